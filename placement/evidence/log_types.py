@@ -1,0 +1,75 @@
+"""What ORT's log says about one session. Each fact keeps its line, as `line`, without colours."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Placed(NamedTuple):
+    """One kernel of the final graph, from "Node placements". Bodies are flattened in."""
+
+    op: str
+    name: str
+    provider: str
+
+
+class PassedOver(NamedTuple):
+    """A provider's remark on a node. It is no verdict: ORT may ask twice, or inline the node."""
+
+    provider: str | None  # None for "Force fallback" where the log doesn't show whose turn it was
+    # kernel_not_found, not_supported, cpu_preferred, forced (by an option), dropped (with its
+    # reason in the line), capacity
+    reason: str
+    op: str | None
+    name: str
+    line: str
+
+
+class AddedCopy(NamedTuple):
+    op: str  # MemcpyFromHost, MemcpyToHost
+    tensor: str
+    provider: str
+    line: str
+
+
+class ParserRefusal(NamedTuple):
+    """TensorRT's "While parsing node number" block."""
+
+    op: str
+    output: str  # the node's first output tensor, which is the safe key
+    name: str | None
+    reason: str
+    line: str
+
+
+class LoadFailure(NamedTuple):
+    provider: str
+    missing_library: str | None
+    line: str
+
+
+class Remark(NamedTuple):
+    """A line that matters as a whole.
+
+    kind, with its subject: conv_fallback_mode (node name), trt_missing_shape (tensor), trt_verdict,
+    openvino_verdict, memcpy_count (the count), not_assigned, cpu_fallback_disabled, event_cap,
+    python_retry, capability (a compiling provider's own totals), error (any other E or F line).
+    """
+
+    kind: str
+    subject: str | None
+    line: str
+
+
+@dataclass(slots=True)
+class SessionLog:
+    label: str = ""  # tells it from the file's other sessions: log id, time, first line
+    placed: list[Placed] = field(default_factory=list)  # in the log's order
+    # Kernels per provider. With a single provider ORT gives only this, and no list.
+    counts: dict[str, int | None] = field(default_factory=dict)
+    registered: list[str] = field(default_factory=list)  # providers, in priority order, if logged
+    passed_over: list[PassedOver] = field(default_factory=list)
+    copies: list[AddedCopy] = field(default_factory=list)  # in the log's order
+    parser_refusals: list[ParserRefusal] = field(default_factory=list)
+    load_failures: list[LoadFailure] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    verbose: bool = False

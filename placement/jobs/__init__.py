@@ -1,0 +1,1 @@
+"""The commands' work, from a model or from files to a record."""

@@ -1,0 +1,1 @@
+"""The ONNX file as a graph without weights, and inputs for it."""

@@ -1,0 +1,1 @@
+"""The only code that runs ONNX Runtime, always in a child process."""

@@ -1,0 +1,83 @@
+"""What tests share: models written as text, real models, and other environments."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+ROOT = Path(__file__).parent.parent
+REAL_MODELS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_q": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "kokoro_q": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+SOFTWARE_VULKAN = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
+
+
+def lacking(reason):
+    """Skip a test whose needs are not met, except in CI, which must meet them all."""
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must not skip this: {reason}")
+    pytest.skip(reason)
+
+
+def parse_model(text, opset=17, imports=""):
+    """A model from ONNX text syntax; the header is added unless the text has one."""
+    if not text.lstrip().startswith("<"):
+        text = f'<ir_version: 10, opset_import: ["" : {opset}{imports and ", " + imports}]>\n{text}'
+    return onnx.parser.parse_model(text)
+
+
+def save_model(folder, text, name="model.onnx", **header):
+    path = Path(folder) / name
+    onnx.save(parse_model(text, **header), path)
+    return path
+
+
+def real_model(name):
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(*REAL_MODELS[name])
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(*REAL_MODELS[name]))
+    except Exception as error:
+        return lacking(f"{name} could not be downloaded: {error}")
+
+
+def shared_file(relative):
+    """Outside material that lies beside some checkouts. It is optional in CI too."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"{relative} is not beside this checkout")
+    return path
+
+
+def other_python(name):
+    """The interpreter of an environment that .ci/run makes: openvino, ort-1.20 or gpu-1.23."""
+    python = ROOT / ".envs" / name / "bin" / "python"
+    if not python.exists():
+        lacking(f"no {name} environment; .ci/run makes it")
+    return python
+
+
+def use_software_webgpu(monkeypatch):
+    if importlib.util.find_spec("onnxruntime_ep_webgpu") is None or not SOFTWARE_VULKAN.exists():
+        lacking("WebGPU needs onnxruntime-ep-webgpu and Chromium's software Vulkan driver")
+    monkeypatch.setenv("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(SOFTWARE_VULKAN))
+
+
+def run_cli(*arguments, cwd, **keywords):
+    """Run the command as a user would, and make sure that it never shows a traceback."""
+    command = [sys.executable, "-m", "placement", *map(str, arguments)]
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, **keywords)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
