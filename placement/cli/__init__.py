@@ -1,0 +1,81 @@
+"""The command line. Commands load when they are used, and errors become exit codes here."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from placement import progress
+from placement.errors import PlacementError
+
+CHECK_FAILED, ERROR, INTERRUPTED = 1, 2, 130
+# Command to module; the function in it has the module's name.
+_COMMANDS = {
+    "report": "report",
+    "plan": "plan",
+    "import": "import_",
+    "why": "why",
+    "doctor": "doctor",
+    "compare": "compare",
+    "diff": "diff",
+    "check": "check",
+    "fix": "fix",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = _COMMANDS[cmd_name]
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), module)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ort-placement", prog_name="placement")
+def placement() -> None:
+    """Where each node of an ONNX model runs under ONNX Runtime, why, and what fixes it."""
+
+
+def fail(message: str, status: int = ERROR) -> NoReturn:
+    from placement.render.text import printable
+
+    click.echo(f"error: {printable(message)}", err=True)
+    sys.exit(status)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Unwinding stops the workers and removes their folders.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    progress.enable()
+    try:
+        sys.exit(placement.main(prog_name="placement", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        fail(error.format_message())
+    except PlacementError as error:
+        fail(str(error))
+    except MemoryError:
+        fail("out of memory")
+    except (click.Abort, KeyboardInterrupt):
+        fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes stdout again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(ERROR)
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -1,0 +1,48 @@
+"""Signs of life on stderr during long steps. Silent unless the command line switches it on."""
+
+import sys
+import time
+from types import TracebackType
+
+_QUIET_SECONDS = 3
+_LOG_INTERVAL_SECONDS = 30
+_enabled = False
+
+
+def enable() -> None:
+    global _enabled
+    _enabled = True
+
+
+class Step:
+    """A terminal gets one line, rewritten on each tick; a log file gets a line now and then."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._started = time.monotonic()
+        self._next_report: float = _QUIET_SECONDS
+        self._drawn = False
+
+    def __enter__(self) -> "Step":
+        return self
+
+    def tick(self) -> None:
+        elapsed = time.monotonic() - self._started
+        if not _enabled or elapsed < self._next_report:
+            return
+        line = f"{self._text} ({elapsed:.0f} s)"
+        if sys.stderr.isatty():
+            self._drawn = True
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        else:
+            self._next_report = elapsed + _LOG_INTERVAL_SECONDS
+            print(line, file=sys.stderr, flush=True)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._drawn:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,176 @@
+"""A child process that runs ORT for us, in a temporary folder, with its native output kept.
+
+`call("module.function", **arguments)` runs that function of the `worker` package, with JSON in
+both directions. State lasts between calls, so one session can be created, then run, then timed.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from placement.errors import PlacementError
+from placement.progress import Step
+
+_ENTRY = Path(__file__).parent / "worker" / "__main__.py"
+
+
+class WorkerError(PlacementError):
+    """A call did not return."""
+
+
+class CallFailed(WorkerError):
+    """The function raised, as ORT does for a model it can't load or run. The worker lives on."""
+
+
+class WorkerDied(WorkerError):
+    """The process crashed or was killed."""
+
+
+class WorkerTimedOut(WorkerDied):
+    """The process outlived --timeout and was stopped."""
+
+
+class Worker:
+    def __init__(
+        self,
+        python: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self._python = find_interpreter(python)
+        self._env = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **(env or {})}
+        self._timeout = timeout
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def __enter__(self) -> "Worker":
+        with contextlib.ExitStack() as cleanup:
+            self.folder = Path(tempfile.mkdtemp(prefix="placement-"))
+            cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            self.log_path = self.folder / "ort.log"
+            self._start()
+            cleanup.callback(self.stop)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._cleanup.close()
+
+    def _start(self) -> None:
+        self._started = time.monotonic()
+        try:
+            with self.log_path.open("ab") as log:
+                self._process = subprocess.Popen(
+                    [self._python, str(_ENTRY)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    cwd=self.folder,
+                    # What a provider leaves in the temporary folder then goes with ours.
+                    env={**self._env, "TMPDIR": str(self.folder)},
+                    # Ctrl-C reaches only us, and we can stop whatever the worker started.
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise PlacementError(f"cannot start {self._python}: {error.strerror}") from error
+        threading.Thread(target=self._collect_replies, daemon=True).start()
+
+    def _collect_replies(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                # A sitecustomize or a wrapper script may print before the worker takes over.
+                if line.startswith(b'{"placement"'):
+                    self._replies.put(line)
+        self._replies.put(b"")
+
+    def call(self, function: str, /, *, step: str = "", **arguments: Any) -> Any:
+        self.send(function, **arguments)
+        return self.receive(step)
+
+    def send(self, function: str, /, **arguments: Any) -> None:
+        """Start a call without waiting for it. Each needs its `receive`, in order."""
+        assert self._process.stdin
+        request = json.dumps({"function": function, "arguments": arguments}).encode() + b"\n"
+        with contextlib.suppress(OSError, ValueError):  # `receive` reports a dead worker
+            self._process.stdin.write(request)
+            self._process.stdin.flush()
+
+    def receive(self, step: str = "") -> Any:
+        doing = step or "waiting for ONNX Runtime"
+        line = self._next_reply(doing)
+        if not line:
+            self._replies.put(line)
+            raise WorkerDied(f"{self._how_it_ended()} while {doing}")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise CallFailed(reply["error"])
+        return reply["result"]
+
+    def _next_reply(self, doing: str) -> bytes:
+        with Step(doing) as progress:
+            while True:
+                left = float("inf")
+                if self._timeout is not None:
+                    left = self._started + self._timeout - time.monotonic()
+                try:
+                    return self._replies.get(timeout=min(1.0, max(left, 0)))
+                except queue.Empty:
+                    if left <= 0:
+                        self.stop()
+                        raise WorkerTimedOut(
+                            f"stopped by --timeout after {self._timeout:g} s while {doing}"
+                        ) from None
+                    progress.tick()
+
+    def _how_it_ended(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        status = self._process.returncode
+        if status is not None and status < 0:
+            name = signal.strsignal(-status) or f"signal {-status}"
+            cause = ", perhaps for lack of memory" if -status == 9 else ""
+            return f"ONNX Runtime's process died ({name}{cause})"
+        return f"ONNX Runtime's process ({self._python}) ended with status {status}"
+
+    def stop(self) -> None:
+        """End the process and give its memory back. The folder stays until the block ends."""
+        if self._process.returncode is None:
+            with contextlib.suppress(OSError):
+                if sys.platform == "win32":
+                    self._process.kill()
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+
+
+def find_interpreter(python: Path | None) -> str:
+    """Accept an interpreter, its name on PATH, or an environment's folder."""
+    if python is None:
+        return sys.executable
+    candidates = [python, python / "bin" / "python", python / "Scripts" / "python.exe"]
+    found = next((str(path) for path in candidates if path.is_file()), None)
+    found = found or shutil.which(python)
+    if found is None:
+        raise PlacementError(f"--python {python}: there is no such interpreter")
+    # Not resolved: a virtual environment is known by the link's own place.
+    return os.path.abspath(found)

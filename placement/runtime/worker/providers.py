@@ -1,0 +1,129 @@
+"""Make providers loadable, and create sessions that never fall back behind our back."""
+
+import contextlib
+import ctypes
+import glob
+import importlib
+import io
+import os
+import pkgutil
+import sys
+from typing import Any
+
+import onnxruntime as ort
+
+CPU = "CPUExecutionProvider"
+Requests = list[tuple[str, dict[str, str]]]
+
+# A model with no nodes, whose input is its output: no provider has anything to compile.
+_EMPTY_MODEL = bytes.fromhex(
+    "08073a251201675a0f0a0178120a0a08080112040a020801620f0a0178120a0a08080112040a0208014202100d"
+)
+_plugin_providers: set[str] = set()
+
+
+class CreationError(Exception):
+    """Neither a ValueError nor a RuntimeError, after which ORT would retry with other providers."""
+
+
+class _Session(ort.InferenceSession):  # type: ignore[misc]
+    # The enable_fallback keyword does the same, but only from ORT 1.23.
+    def _create_inference_session(self, *arguments: Any, **keywords: Any) -> None:
+        try:
+            super()._create_inference_session(*arguments, **keywords)
+        except (ValueError, RuntimeError) as error:
+            raise CreationError(str(error)) from error
+
+
+def preload_nvidia_libraries(tensorrt: bool) -> None:
+    """Load the CUDA, cuDNN and TensorRT libraries that pip installed, which no loader path has."""
+    if hasattr(ort, "preload_dlls"):
+        # It prints each library that it can't find; the probe tells us which ones matter.
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Exception):
+            ort.preload_dlls()
+    else:
+        for library in ("cudart", "cublasLt", "cublas", "nvrtc", "curand", "cufft", "cudnn"):
+            _load_from_site_packages(f"nvidia/*/lib/lib{library}.so.*")
+    if tensorrt:
+        for library in ("nvinfer", "nvinfer_plugin", "nvonnxparser"):
+            _load_from_site_packages(f"tensorrt_libs/lib{library}.so.*")
+            _load_from_site_packages(f"tensorrt_libs/{library}_[0-9]*.dll")
+
+
+def _load_from_site_packages(pattern: str) -> None:
+    site_packages = os.path.dirname(os.path.dirname(ort.__file__))
+    for path in glob.glob(os.path.join(glob.escape(site_packages), pattern)):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(path)
+
+
+def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:
+    """Register --plugin libraries, and installed plugin packages for wanted providers not built in.
+
+    Returns the providers that now have a device, and those registered without one.
+    """
+    missing = {name.lower() for name in wanted} - {p.lower() for p in ort.get_available_providers()}
+    can_register = hasattr(ort, "register_execution_provider_library")
+    if libraries and not can_register:
+        raise RuntimeError(f"--plugin needs ONNX Runtime 1.23 or later, not {ort.__version__}")
+    if not can_register or not (libraries or missing):
+        return {"with_device": [], "without_device": []}
+
+    built_in = set(ort.get_available_providers())
+    for number, library in enumerate(libraries):
+        ort.register_execution_provider_library(f"plugin{number}", library)
+    registered = []
+    for name, library in installed_plugins().items():
+        if name.lower() in missing and name not in {d.ep_name for d in ort.get_ep_devices()}:
+            ort.register_execution_provider_library(name, library)
+            registered.append(name)
+    _plugin_providers.update({device.ep_name for device in ort.get_ep_devices()} - built_in)
+    return {
+        "with_device": sorted(_plugin_providers),
+        "without_device": sorted(set(registered) - _plugin_providers),
+    }
+
+
+def installed_plugins() -> dict[str, str]:
+    """Provider name to library, for packages that follow ORT's convention for plugins."""
+    plugins = {}
+    for module in pkgutil.iter_modules():
+        if module.name.startswith("onnxruntime_ep_") or module.name == "onnxruntime_qnn":
+            with contextlib.suppress(Exception):
+                package = importlib.import_module(module.name)
+                plugins[package.get_ep_name()] = package.get_library_path()
+    return plugins
+
+
+def open_session(model: "str | bytes", options: Any, requests: Requests) -> Any:
+    if not any(name in _plugin_providers for name, _ in requests):
+        session = _Session(model, options, providers=[tuple(request) for request in requests])
+    else:
+        # `providers=` would replace the plugins, so all go through the options, in priority order.
+        for index, (name, settings) in enumerate(requests):
+            if name in _plugin_providers:
+                devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
+                options.add_provider_for_devices(devices[:1], settings)
+            elif name != CPU or index + 1 < len(requests):
+                options.add_provider(name, settings)
+        session = _Session(model, options)
+    session.disable_fallback()
+    return session
+
+
+def probe(name: str, settings: dict[str, str]) -> "str | None":
+    """None if the provider loads with these options, else what ORT raised and logged."""
+    sys.stderr.flush()
+    start = os.fstat(2).st_size
+    raised = ""
+    try:
+        session = open_session(_EMPTY_MODEL, ort.SessionOptions(), [(name, settings)])
+        if name in session.get_providers():
+            return None
+    except Exception as error:
+        raised = str(error)
+    sys.stderr.flush()
+    with open("ort.log", "rb") as log:
+        log.seek(start)
+        logged = log.read().replace(b"\0", b"").decode(errors="replace")
+    return f"{raised}\n{logged}".strip() or "ONNX Runtime left it out without saying why"

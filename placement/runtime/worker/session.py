@@ -1,0 +1,167 @@
+"""Create one session, run it and time it. The session lasts until the next `create`."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from . import providers, values
+
+_LEVELS = {
+    "disable": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+_VERBOSE, _WARNING = 0, 2
+_NOT_IN_NUMPY = ("bfloat16", "float8", "float4", "int4", "int2")
+
+
+class State:
+    session: Any = None
+    weights: "list[Any]" = []  # noqa: RUF012 - ORT borrows them for the session's lifetime
+    run_once: Callable[[], Any]
+
+
+def create(
+    model: str,
+    requests: providers.Requests,
+    settings: dict[str, Any],
+    observe: bool = False,
+    profile: bool = False,
+    graph: "str | None" = None,
+    keep_weights: bool = False,
+) -> dict[str, Any]:
+    """`observe` turns on the verbose log and the assignment record; `graph` saves the final one."""
+    State.session = None
+    options = _session_options(settings)
+    if observe:
+        options.log_severity_level = _VERBOSE
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    ort.set_default_logger_severity(_VERBOSE if observe else _WARNING)
+    if profile:
+        options.enable_profiling = True
+        options.profile_file_prefix = "profile"
+    if graph:
+        _save_graph(options, graph, keep_weights)
+    if hasattr(ort, "set_seed"):
+        ort.set_seed(settings["seed"])
+
+    started = time.perf_counter_ns()
+    State.session = providers.open_session(model, options, requests)
+    elapsed = time.perf_counter_ns() - started
+    return {
+        "us": elapsed / 1000,
+        "providers": State.session.get_providers(),
+        "assignment": _assignment() if observe else None,
+    }
+
+
+def _session_options(settings: dict[str, Any]) -> Any:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = _LEVELS[settings["opt_level"]]
+    if settings["threads"] is not None:
+        options.intra_op_num_threads = settings["threads"]
+    for library in settings["custom_ops"]:
+        options.register_custom_ops_library(library)
+    for key, text in settings["session_options"].items():
+        _set_option(options, key, text)
+
+    State.weights = [values.map_weight(override) for override in settings["initializers"]]
+    for override, weight in zip(settings["initializers"], State.weights, strict=True):
+        if override["external"]:
+            options.add_external_initializers([override["name"]], [weight])
+        else:
+            options.add_initializer(override["name"], weight)
+    return options
+
+
+def _set_option(options: Any, key: str, text: str) -> None:
+    """Keys with a dot are config entries; the others are attributes of SessionOptions."""
+    if "." in key:
+        options.add_session_config_entry(key, text)
+        return
+    current = getattr(options, key, None)
+    try:
+        if isinstance(current, bool):
+            value: Any = {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+        elif hasattr(type(current), "__members__"):
+            value = type(current).__members__[text.upper()]
+        elif isinstance(current, (int, str)):
+            value = type(current)(text)
+        else:
+            raise RuntimeError(f"--session-option {key}: ONNX Runtime has no such option")
+    except (KeyError, ValueError):
+        raise RuntimeError(f"--session-option {key}: {text!r} is not a valid value") from None
+    setattr(options, key, value)
+
+
+def _save_graph(options: Any, graph: str, keep_weights: bool) -> None:
+    weights = f"{graph}.weights"
+    if not keep_weights and os.name == "posix":
+        with contextlib.suppress(OSError):
+            os.symlink(os.devnull, weights)
+    options.optimized_model_filepath = os.path.abspath(graph)
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", weights
+    )
+
+
+def _assignment() -> "list[Any] | None":
+    if not hasattr(State.session, "get_provider_graph_assignment_info"):
+        return None
+    return [
+        [entry.ep_name, [[node.op_type, node.name] for node in entry.get_nodes()]]
+        for entry in State.session.get_provider_graph_assignment_info()
+    ]
+
+
+def set_feed(feed: dict[str, Any]) -> None:
+    session = State.session
+    inputs = {name: values.decode(value) for name, value in feed.items()}
+    run_options = ort.RunOptions()
+    # Verbose lines on every run would be timed with it.
+    run_options.log_severity_level = _WARNING
+    run = session.run
+    if any(kind in output.type for output in session.get_outputs() for kind in _NOT_IN_NUMPY):
+        run = session.run_with_ort_values
+        inputs = {
+            name: ort.OrtValue.ortvalue_from_numpy(value)
+            if isinstance(value, np.ndarray)
+            else value
+            for name, value in inputs.items()
+        }
+    State.run_once = lambda: run(None, inputs, run_options)
+
+
+def run(count: int) -> list[float]:
+    """The microseconds that each of `count` runs took."""
+    run_once = State.run_once
+    times = []
+    for _ in range(count):
+        started = time.perf_counter_ns()
+        run_once()
+        times.append((time.perf_counter_ns() - started) / 1000)
+    ort.set_default_logger_severity(_WARNING)
+    return times
+
+
+def end_profiling() -> str:
+    return os.path.abspath(State.session.end_profiling())
+
+
+def peak_memory() -> "int | None":
+    if sys.platform == "linux":
+        # Not ru_maxrss, which starts at the parent's size.
+        with open("/proc/self/status") as status:
+            return next((int(line.split()[1]) * 1024 for line in status if "VmHWM" in line), None)
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return None
