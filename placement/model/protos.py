@@ -1,0 +1,144 @@
+"""Small questions about ONNX's protobuf messages."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    helper,
+    numpy_helper,
+)
+
+from placement.model.wire import SKIPPED
+from placement.record import Dimension
+
+Array = NDArray[Any]
+FunctionKey = tuple[str, str, str]  # domain, name, overload
+
+_PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2, "uint2": 2, "float4e2m1": 4}
+_PACKED_BITS |= {"float6e2m3": 6, "float6e3m2": 6}
+# What exporters write for a dimension that has no name.
+_NO_NAME = {"", "?", "*", "-1", "None"}
+
+
+def type_name(elem_type: int) -> str:
+    """As ONNX writes it: float, int64, float16."""
+    if elem_type not in TensorProto.DataType.values():
+        return f"type {elem_type}"
+    return TensorProto.DataType.Name(elem_type).lower()
+
+
+def numpy_type(elem_type: int) -> np.dtype[Any] | None:
+    try:
+        return helper.tensor_dtype_to_np_dtype(elem_type)
+    except KeyError:
+        return None
+
+
+def stored_bytes(elem_type: int, shape: Iterable[int]) -> int | None:
+    """The size of a tensor's raw data, in which types below 8 bits are packed."""
+    dtype = numpy_type(elem_type)
+    if dtype is None or elem_type == TensorProto.STRING:
+        return None
+    bits = _PACKED_BITS.get(type_name(elem_type), dtype.itemsize * 8)
+    return (math.prod(shape) * bits + 7) // 8
+
+
+def declared_shape(tensor: TypeProto.Tensor) -> list[Dimension] | None:
+    """None when even the rank is open."""
+    if not tensor.HasField("shape"):
+        return None
+    shape: list[Dimension] = []
+    for dim in tensor.shape.dim:
+        if dim.HasField("dim_value"):
+            shape.append(dim.dim_value if dim.dim_value >= 0 else None)
+        else:
+            shape.append(None if dim.dim_param in _NO_NAME else dim.dim_param)
+    return shape
+
+
+def format_shape(shape: Sequence[Dimension]) -> str:
+    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
+
+
+def external_fields(tensor: TensorProto) -> dict[str, str] | None:
+    """Location, offset and length, for a tensor that the user's file keeps in another file."""
+    if tensor.data_location != TensorProto.EXTERNAL:
+        return None
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    return None if fields.get("location") == SKIPPED else fields
+
+
+def tensor_value(tensor: TensorProto) -> Array | None:
+    """None for a weight that was left on disk, or one that is malformed."""
+    if tensor.data_location == TensorProto.EXTERNAL:
+        return None
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+def constant_tensor(node: NodeProto) -> TensorProto | None:
+    """A Constant node's value, in whichever attribute it is written."""
+    for entry in node.attribute:
+        if entry.ref_attr_name:
+            continue
+        if entry.name == "value":
+            return entry.t
+        if entry.name in ("value_int", "value_ints", "value_float", "value_floats"):
+            dtype = np.int64 if "int" in entry.name else np.float32
+            return numpy_helper.from_array(np.array(helper.get_attribute_value(entry), dtype))
+    return None
+
+
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    for entry in node.attribute:
+        if entry.name == name and not entry.ref_attr_name:
+            return helper.get_attribute_value(entry)
+    return default
+
+
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    found = []
+    for entry in node.attribute:
+        if entry.type == AttributeProto.GRAPH:
+            found.append(entry.g)
+        elif entry.type == AttributeProto.GRAPHS:
+            found += entry.graphs
+    return found
+
+
+def call_key(node: NodeProto) -> FunctionKey:
+    return node.domain, node.op_type, node.overload
+
+
+def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Initializers and attribute values, in every graph and function."""
+    graphs = [model.graph]
+    bodies = [function.node for function in model.functions]
+    while graphs or bodies:
+        if graphs:
+            graph = graphs.pop()
+            yield from graph.initializer
+            for sparse in graph.sparse_initializer:
+                yield from (sparse.values, sparse.indices)
+            bodies.append(graph.node)
+        for node in bodies.pop():
+            for entry in node.attribute:
+                kind = entry.type
+                if kind == AttributeProto.TENSOR:
+                    yield entry.t
+                elif kind == AttributeProto.GRAPH:
+                    graphs.append(entry.g)
+                elif kind in (AttributeProto.TENSORS, AttributeProto.GRAPHS):
+                    yield from entry.tensors
+                    graphs += entry.graphs

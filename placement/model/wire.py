@@ -1,0 +1,189 @@
+"""Reads an ONNX file's protobuf encoding and skips the weights, which are never in memory.
+
+It seeks instead of mapping the file, because a mapping counts against `ulimit -v`.
+"""
+
+from typing import BinaryIO
+
+from onnx import TensorProto
+
+from placement.model import limits
+
+# A tensor whose data was skipped is marked external, at this location. ONNX reserves "#".
+SKIPPED = "#skipped"
+KEPT_TENSOR_BYTES = 1024
+# An EPContext node holds a whole compiled engine in a string attribute.
+_KEPT_STRING_BYTES = 1 << 20
+
+_VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
+# For each message, the fields that can lead to a tensor.
+_CHILDREN = {
+    "model": {7: "graph", 20: "training", 25: "function"},
+    "training": {1: "graph", 2: "graph"},
+    "function": {7: "node", 11: "attribute"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
+}
+_MODEL_NUMBERS = {1, 5}
+_MODEL_MESSAGES = {2, 3, 4, 6, 7, 8, 14, 20, 25, 26}
+_MAX_MODEL_FIELDS = 200_000
+_TENSOR_DATA = {4, 5, 6, 7, 9, 10, 11}
+_TENSOR_LOCATION = 14
+_ATTRIBUTE_STRING = 4
+_ATTRIBUTE_LISTS = {7, 8, 9}
+_SKIPPED_MARK = TensorProto(
+    data_location=TensorProto.EXTERNAL, external_data=[{"key": "location", "value": SKIPPED}]
+).SerializeToString()
+
+
+class Malformed(Exception):
+    """The bytes are not a ModelProto."""
+
+
+class Truncated(Malformed):
+    """The file ends inside a field of the model."""
+
+    def __init__(self, needed: int) -> None:
+        self.needed = needed
+
+
+class TooLarge(Exception):
+    """A limit was passed; the message says which."""
+
+
+def too_many_nodes() -> TooLarge:
+    return TooLarge(f"has more than {limits.MAX_NODES:,} nodes, which is the limit")
+
+
+def too_deep() -> TooLarge:
+    return TooLarge(
+        f"nests subgraphs and functions more than {limits.MAX_NESTING} deep, which is the limit"
+    )
+
+
+def strip_weights(file: BinaryIO, size: int) -> bytes:
+    """The file's ModelProto, encoded again without the data of large tensors."""
+    reader = _Reader(file)
+    reader.check_outline(size)
+    return reader.message("model", 0, size, depth=-1)
+
+
+class _Reader:
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.nodes = 0
+        self.kept = 0
+
+    def field(self, at: int) -> tuple[int, int, int, int]:
+        """The field's number and wire type, and where its payload starts and ends."""
+        self.file.seek(at)
+        head = self.file.read(20)
+        try:
+            tag, used = _varint(head, 0)
+            number, wire = tag >> 3, tag & 7
+            if number and wire in (_SIZED, _VARINT):
+                value, after = _varint(head, used)
+                if wire == _VARINT:
+                    return number, wire, at + used, at + after
+                return number, wire, at + after, at + after + value
+        except IndexError:
+            raise (Truncated(at + len(head) + 1) if len(head) < 20 else Malformed()) from None
+        if number and wire in (_FIXED32, _FIXED64):
+            return number, wire, at + used, at + used + (4 if wire == _FIXED32 else 8)
+        raise Malformed
+
+    def check_outline(self, size: int) -> None:
+        """Refuse other formats from the top-level fields alone, before anything is kept."""
+        at = 0
+        for _ in range(_MAX_MODEL_FIELDS):
+            if at == size:
+                return
+            number, wire, _, at = self.field(at)
+            if number in _MODEL_NUMBERS and wire != _VARINT:
+                break
+            if number in _MODEL_MESSAGES and wire != _SIZED:
+                break
+            if at > size:
+                raise Truncated(at) if number in _MODEL_MESSAGES else Malformed()
+        raise Malformed
+
+    def copy(self, start: int, end: int) -> bytes:
+        self.kept += end - start
+        if self.kept > limits.MAX_GRAPH_BYTES:
+            limit = limits.format_size(limits.MAX_GRAPH_BYTES)
+            raise TooLarge(f"has more than {limit} of graph besides its weights, the limit")
+        self.file.seek(start)
+        return self.file.read(end - start)
+
+    def message(self, kind: str, start: int, end: int, depth: int) -> bytes:
+        if kind == "tensor":
+            return self.tensor(start, end)
+        depth += kind == "graph"
+        if depth > limits.MAX_NESTING:
+            raise too_deep()
+        children = _CHILDREN[kind]
+        parts = []
+        at = copied = start
+        while at < end:
+            number, wire, payload, after = self.field(at)
+            if after > end:
+                raise Malformed
+            child = children.get(number) if wire == _SIZED else None
+            if child == "node":
+                self.nodes += 1
+                if self.nodes > limits.MAX_NODES:
+                    raise too_many_nodes()
+            smaller = None
+            if child and after - payload > KEPT_TENSOR_BYTES:
+                smaller = self.message(child, payload, after, depth)
+            elif kind == "attribute":
+                if number in _ATTRIBUTE_LISTS:
+                    break  # no tensor follows, and a tree ensemble has millions of these
+                if number == _ATTRIBUTE_STRING and after - payload > _KEPT_STRING_BYTES:
+                    smaller = SKIPPED.encode()
+            if smaller is not None:
+                header = _encode(number << 3 | _SIZED) + _encode(len(smaller))
+                parts += [self.copy(copied, at), header, smaller]
+                copied = after
+            at = after
+        parts.append(self.copy(copied, end))
+        return b"".join(parts)
+
+    def tensor(self, start: int, end: int) -> bytes:
+        parts = []
+        data_bytes = 0
+        external = False
+        at = start
+        while at < end:
+            number, _, payload, after = self.field(at)
+            if after > end:
+                raise Malformed
+            if number in _TENSOR_DATA:
+                data_bytes += max(after - payload, 1)
+            else:
+                parts.append(self.copy(at, after))
+                external |= number == _TENSOR_LOCATION and parts[-1][-1] == TensorProto.EXTERNAL
+            at = after
+        if data_bytes <= KEPT_TENSOR_BYTES:
+            return self.copy(start, end)
+        return b"".join(parts) + (b"" if external else _SKIPPED_MARK)
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while (byte := data[at]) & 0x80:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        at += 1
+    return value | byte << shift, at + 1
+
+
+def _encode(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
