@@ -1,0 +1,147 @@
+"""Stand-ins for NVIDIA's libraries, under which ORT's real providers partition without a GPU."""
+
+import hashlib
+import importlib.util
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from placement.errors import PlacementError
+from placement.evidence.log_types import ParserRefusal
+from placement.runtime import wheel
+from placement.runtime.process import find_interpreter
+from placement.runtime.providers import CUDA, TENSORRT
+from placement.runtime.standins.build import PREFIX, SOURCES, build
+from placement.runtime.standins.cache import cached_files
+from placement.runtime.standins.options import (
+    UNSAFE_VARIABLES,
+    safe_options,
+    safe_session_options,
+)
+
+__all__ = ["StandIns", "prepare", "read_refusals", "safe_options", "safe_session_options"]
+
+_PARSER = SOURCES.parent / "worker" / "standin_parser"
+_OLDEST_ORT = (1, 23)
+# The current folder is not searched, since the worker runs elsewhere.
+_FIND_PACKAGE = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "import importlib.util, json; spec = importlib.util.find_spec('onnxruntime'); "
+    "print(json.dumps(spec and spec.origin))"
+)
+
+
+@dataclass(frozen=True)
+class StandIns:
+    libraries: tuple[Path, ...]
+    tensorrt_version: str  # of the allow list
+
+    safe_options = staticmethod(safe_options)
+    safe_session_options = staticmethod(safe_session_options)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Variables under which a new Python process finds CUDA and TensorRT."""
+        return _environment(self.libraries)
+
+    @property
+    def cuda_only_env(self) -> dict[str, str]:
+        """The same without TensorRT, as on a machine where only CUDA is installed."""
+        tensorrt = (f"{PREFIX}libnvinfer", f"{PREFIX}libnvonnxparser")
+        return _environment(tuple(f for f in self.libraries if not f.name.startswith(tensorrt)))
+
+
+def prepare(python: Path | None = None) -> StandIns:
+    """The stand-ins for an interpreter's ORT (default: this one's), built if not yet cached."""
+    if sys.platform != "linux" or platform.machine() != "x86_64":
+        raise PlacementError(
+            f"planning needs x86-64 Linux, and this is {platform.system()} on "
+            f"{platform.machine()}; use WSL 2 or a container (docker run --platform linux/amd64)"
+        )
+    package = _find_package(python)
+    release = _release(package)
+    cuda = wheel.provider_library(package, CUDA)
+    advice = "install onnxruntime-gpu in an environment of its own and name it with --python"
+    if cuda is None:
+        raise PlacementError(
+            f"planning needs the CUDA provider, which this ONNX Runtime {release} lacks; "
+            f"{advice} (it needs no GPU)"
+        )
+    if tuple(map(int, release.split(".")[:2])) < _OLDEST_ORT:
+        raise PlacementError(
+            f"the stand-ins fit ONNX Runtime 1.23 and later, not {release}; "
+            + advice.replace("install", "install a newer")
+        )
+    libraries = [cuda, *filter(None, [wheel.provider_library(package, TENSORRT)])]
+    version: str = json.loads((_PARSER / "allow_list.json").read_bytes())["tensorrt"]
+    key = f"{release}-{_fingerprint(libraries, version)}"
+    return StandIns(tuple(cached_files(key, lambda to: build(libraries, version, to))), version)
+
+
+def read_refusals(folder: Path) -> list[ParserRefusal]:
+    """What the stand-in parser refused in a worker's folder, once each, in order.
+
+    A call that ORT went on to inline can be among them, so match on `op` as well as `output`.
+    """
+    path = folder / "standin_refusals.jsonl"
+    # What follows the last newline is empty, or was cut short by a crash.
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [ParserRefusal(**json.loads(line), line="") for line in dict.fromkeys(lines)]
+
+
+def _environment(libraries: tuple[Path, ...]) -> dict[str, str]:
+    def ahead(variable: str, *entries: str) -> str:
+        return ":".join(filter(None, [*entries, os.environ.get(variable)]))
+
+    # A library that is already loaded answers for its soname, whatever the machine's search
+    # paths hold. The names are bare because LD_PRELOAD can't take a path with a space.
+    return {
+        "LD_LIBRARY_PATH": ahead("LD_LIBRARY_PATH", str(libraries[0].parent)),
+        "LD_PRELOAD": ahead("LD_PRELOAD", *(library.name for library in libraries)),
+        "PLACEMENT_STANDIN_PARSER": str(_PARSER / "__init__.py"),
+    } | {name: "" for name in UNSAFE_VARIABLES if name in os.environ}
+
+
+def _find_package(python: Path | None) -> Path:
+    if python is None:
+        spec = importlib.util.find_spec("onnxruntime")
+        origin = spec.origin if spec else None
+    else:
+        try:
+            command = [find_interpreter(python), "-c", _FIND_PACKAGE]
+            answer = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
+            origin = json.loads(answer.splitlines()[-1])
+        except OSError as error:
+            raise PlacementError(f"cannot run {python}: {error.strerror}") from error
+        except (ValueError, IndexError) as error:
+            raise PlacementError(f"{python} is not a working Python interpreter") from error
+    if not origin:
+        raise PlacementError(
+            f"{python or sys.executable} has no ONNX Runtime; pip install onnxruntime-gpu there"
+        )
+    return Path(origin).parent
+
+
+def _release(package: Path) -> str:
+    source = (package / "__init__.py").read_text(encoding="utf-8", errors="replace")
+    found = re.search(r"""__version__ = ["'](\d+\.\d+[\w.]*)""", source)
+    if not found:
+        raise PlacementError(f"{package} is not a whole ONNX Runtime; reinstall onnxruntime-gpu")
+    return found[1]
+
+
+def _fingerprint(libraries: list[Path], version: str) -> str:
+    """Tells wheels and stand-in sources apart without reading hundreds of megabytes."""
+    digest = hashlib.sha256(repr((version, platform.libc_ver())).encode())
+    for library in libraries:
+        with library.open("rb") as stream:
+            # The build id and the table of imports are at the start.
+            digest.update(b"%d %b" % (library.stat().st_size, stream.read(1 << 16)))
+    for source in (*sorted(SOURCES.glob("*.c")), SOURCES / "build.py", Path(wheel.__file__)):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]

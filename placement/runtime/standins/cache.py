@@ -1,0 +1,85 @@
+"""Where built stand-ins are kept. A folder appears whole, by a rename, or not at all."""
+
+import atexit
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from placement.errors import PlacementError
+
+_CONTENTS = "contents.txt"
+
+
+def cached_files(key: str, fill: Callable[[Path], None]) -> list[Path]:
+    """The files kept under the key; `fill` writes them into an empty folder if there are none."""
+    chosen = os.environ.get("PLACEMENT_CACHE")
+    root = Path(os.path.abspath(os.path.expanduser(chosen))) if chosen else _user_cache()
+    try:
+        return _find_or_fill(root / "standins" / key, fill)
+    except OSError as error:
+        cause = error.strerror or str(error)
+    if not chosen:
+        # Containers often have no home that can be written.
+        with contextlib.suppress(OSError):
+            return _find_or_fill(_process_cache() / key, fill)
+    raise PlacementError(
+        f"cannot keep the stand-ins in {root}: {cause}; set PLACEMENT_CACHE to another folder"
+    )
+
+
+def _user_cache() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "placement")
+
+
+@cache
+def _process_cache() -> Path:
+    folder = tempfile.mkdtemp(prefix="placement-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _find_or_fill(folder: Path, fill: Callable[[Path], None]) -> list[Path]:
+    import fcntl  # not on Windows, where this module is imported but never used
+
+    if files := _intact_files(folder):
+        return files
+    if not folder.is_absolute() or set(":;$") & set(str(folder)):
+        raise OSError("the loader needs a full path without ':', ';' or '$'")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if os.statvfs(folder.parent).f_flag & os.ST_NOEXEC:
+        raise OSError("its file system does not let libraries load")
+    with (folder.parent / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _intact_files(folder):
+            draft = folder.with_name(f"{folder.name}.draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                fill(draft)
+                (draft / _CONTENTS).write_text(_listing(draft))
+                shutil.rmtree(folder, ignore_errors=True)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    return _files(folder)
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.name != _CONTENTS)
+
+
+def _listing(folder: Path) -> str:
+    return "".join(f"{file.name} {file.stat().st_size}\n" for file in _files(folder))
+
+
+def _intact_files(folder: Path) -> list[Path]:
+    """Nothing, if a cleaner or a full disk has been at the folder."""
+    try:
+        return _files(folder) if (folder / _CONTENTS).read_text() == _listing(folder) else []
+    except (OSError, UnicodeError):
+        return []

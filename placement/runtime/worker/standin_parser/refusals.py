@@ -1,0 +1,110 @@
+"""Which nodes of a model TensorRT would refuse, going by allow_list.json."""
+
+from __future__ import annotations
+
+import json
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .graph import Graph, Model, Node, Reference, Value
+from .limits import LIMITS, Use
+
+_LIST = json.loads(Path(__file__).with_name("allow_list.json").read_bytes())
+_TYPES: dict[str, set[str]] = {
+    op: {kind for name in group["types"] for kind in _LIST["type_sets"].get(name, [name])}
+    for group in _LIST["operators"]
+    for op in group["ops"]
+}
+_ANY_TYPE = set().union(*_TYPES.values())
+_REFUSAL = f"TensorRT {_LIST['tensorrt']} does not support"
+
+
+def find_refusals(model: Model) -> dict[int, str]:
+    """A reason for each refused node of the main graph, by its position."""
+    graph = model.graph
+    fed = {
+        name: replace(graph.values[name], varies=True)
+        for name in graph.inputs
+        if graph.values[name].constant is None
+    }
+    faults = dict(_faults(graph, fed, {}, model.functions))
+    if not faults:
+        # Only now are the group's edges final: a split can turn such a tensor into an output.
+        faults = {
+            index: f"{node.op} when it gives uint8 inside an engine"
+            for index, node in enumerate(graph.nodes)
+            for name in node.outputs
+            if graph.values.get(name, Value()).type == "uint8" and name not in graph.outputs
+        }
+    return {index: f"{_REFUSAL} {fault}" for index, fault in faults.items()}
+
+
+def _faults(
+    graph: Graph,
+    given: Mapping[str, Value],
+    call: Mapping[str, Any],
+    functions: Mapping[str, Graph],
+    outer: Mapping[str, Value] | None = None,
+) -> Iterator[tuple[int, str]]:
+    own = {**graph.values, **given}
+    values = ChainMap(own, outer or {})  # type: ignore[arg-type]
+    for index, written in enumerate(graph.nodes):
+        use = Use(_bind(written, call), values)
+        node = use.node
+        varies = node.op not in ("Shape", "Size") and any(
+            values[name].varies for name in node.inputs if name in values
+        )
+        for name in filter(None, node.outputs):
+            if node.op == "Constant" and isinstance(node.attributes.get("value"), Value):
+                own[name] = node.attributes["value"]
+            elif varies:
+                own[name] = replace(own.get(name, Value()), varies=True)
+        if fault := next(_node_faults(use, call, functions), None):
+            yield index, fault
+
+
+def _bind(node: Node, call: Mapping[str, Any]) -> Node:
+    """Give a node in a function's body the attributes of the call."""
+    attributes = {
+        name: call[value.name] if isinstance(value, Reference) else value
+        for name, value in node.attributes.items()
+        if not isinstance(value, Reference) or value.name in call
+    }
+    return replace(node, attributes=attributes)
+
+
+def _node_faults(
+    use: Use, call: Mapping[str, Any], functions: Mapping[str, Graph]
+) -> Iterator[str]:
+    # Like the real parser, this goes by the operator's name and ignores its domain.
+    node = use.node
+    if node.op in _TYPES:
+        yield from _type_faults(use)
+        for kind, entry in _LIST["limits"].get(node.op, {}).items():
+            yield from (f"{node.op} {fault}" for fault in LIMITS[kind](use, entry))
+        for body in node.attributes.values():
+            if isinstance(body, Graph):
+                for _, fault in _faults(body, {}, call, functions, use.values):
+                    yield f"{fault}, which is inside this {node.op}"
+    elif node.op in functions:
+        body = functions[node.op]
+        arguments = {name: use.input(index) for index, name in enumerate(body.inputs)}
+        others = {name: other for name, other in functions.items() if name != node.op}
+        for _, fault in _faults(body, arguments, node.attributes, others):
+            yield f"{fault}, which the function {node.op} uses"
+    else:
+        yield node.op if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op}"
+
+
+def _type_faults(use: Use) -> Iterator[str]:
+    """An operator's listed types are those of its data; any tensor must have a TensorRT type."""
+    node = use.node
+    position = _LIST["data_input"].get(node.op, 0)
+    data = node.outputs[:1] if position is None else node.inputs[position:][:1]
+    for name in (*node.inputs, *node.outputs):
+        kind = use.values.get(name, Value()).type
+        if kind and kind not in (_TYPES[node.op] if name in data else _ANY_TYPE):
+            yield f"{node.op} {'on' if name in node.inputs else 'giving'} {kind}"
