@@ -1,0 +1,65 @@
+"""Which inputs may have made a run fail, and the flag that would change them."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from onnx import ModelProto
+
+from placement.model.feeding.flow import Flow, Step
+from placement.model.feeding.slots import model_slots
+from placement.record import Input
+
+_GIVE = "--inputs FILE.npz"
+_INDEXING = re.compile("Gather|Scatter|Embed|OneHot")
+
+
+def blame(model: ModelProto, inputs: Sequence[Input], node_name: str) -> tuple[list[str], str]:
+    flow = Flow(model)
+    step = _find_step(flow, node_name)
+    fed = {entry.name: entry for entry in inputs}
+    slots = model_slots(model)
+    if step is None:
+        near = by_value = list(fed)
+    else:
+        # Later operands are indices and settings, which fail more often than data does.
+        operands = step.inputs[::-1]
+        by_value = [name for name in flow.ancestors(operands, through_shapes=False) if name in fed]
+        near = by_value + [n for n in flow.ancestors(operands) if n in fed and n not in by_value]
+    suspects = sorted(near, key=lambda name: fed[name].source != "generated")
+    if not suspects:
+        return [], _GIVE
+    first = fed[suspects[0]]
+    if first.source == "given":
+        return suspects, f"{_GIVE} with another {first.name}"
+    indexing = step is not None and _INDEXING.search(step.op)
+    if first.name in by_value and first.dtype.startswith(("int", "bool")):
+        direct = step is not None and any(use.step is step for use in flow.uses(first.name))
+        if indexing or direct:
+            value = "0" if indexing else "V[,V...]"
+            return suspects, f"--value {shlex.quote(first.name)}={value} or {_GIVE}"
+    declared = slots[first.name].shape
+    if declared is None or not all(isinstance(dim, int) for dim in declared):
+        last = [dim for dim in declared or [None] if not isinstance(dim, int)][-1]
+        if isinstance(last, str) and sum(not isinstance(d, int) for d in declared or ()) <= 2:
+            return suspects, f"--dim {shlex.quote(last)}=N or {_GIVE}"
+        sizes = [str(dim) if isinstance(dim, int) else "N" for dim in declared or [None, None]]
+        return suspects, f"--shape {shlex.quote(first.name)}:{'x'.join(sizes)} or {_GIVE}"
+    return suspects, f"--value {shlex.quote(first.name)}=V or {_GIVE}"
+
+
+def _find_step(flow: Flow, name: str) -> Step | None:
+    """ORT names a fused or rewritten kernel after one of its nodes, or after a tensor."""
+    if not name:
+        return None
+    labelled = [(step.node.name, step) for step in flow.steps if step.node is not None]
+    for label, step in labelled:
+        if label == name:
+            return step
+    labelled += [(output, step) for step in flow.steps for output in step.outputs]
+    within = [
+        (label, step)
+        for label, step in labelled
+        if label and label in name and re.search(rf"(^|[ _/]){re.escape(label)}($|[ _/])", name)
+    ]
+    return max(within, key=lambda pair: len(pair[0]))[1] if within else None

@@ -1,0 +1,145 @@
+"""Values for inputs that an operator takes as a shape, axes, a count or another setting."""
+
+from collections.abc import Callable, Sequence
+
+from placement.model.feeding.context import Context, Fill
+from placement.model.feeding.dims import OTHER
+from placement.model.feeding.flow import EXACT, Step, Use
+from placement.model.protos import attribute
+
+Rule = Callable[[Context, Step, int], Sequence[float] | None]
+
+# For each operator, by operand: what it is, and a value that is always valid.
+_FIXED: dict[str, dict[int, tuple[str, float]]] = {
+    "Slice": {1: ("starts", 0), 2: ("ends", 2**31 - 1), 4: ("steps", 1)},
+    "Pad": {1: ("pads", 0)},
+    "Tile": {1: ("repeats", 1)},
+    "TopK": {1: ("k", 1)},
+    "Resize": {1: ("scales", 1), 2: ("scales", 1)},
+    "Upsample": {1: ("scales", 1)},
+    "Range": {0: ("start", 0), 1: ("limit", OTHER), 2: ("step", 1)},
+    "Loop": {0: ("trip count", 4), 1: ("condition", 1)},
+    "CumSum": {1: ("axis", 0)},
+    "CumProd": {1: ("axis", 0)},
+    "Trilu": {1: ("diagonal", 0)},
+    "OneHot": {1: ("depth", OTHER)},
+    "Clip": {1: ("minimum", 0), 2: ("maximum", 1)},
+    "Dropout": {1: ("ratio", 0), 2: ("training mode", 0)},
+    "DFT": {1: ("length", OTHER), 2: ("axis", 1)},
+    "STFT": {1: ("frame step", 8), 3: ("frame length", OTHER)},
+    "HannWindow": {0: ("size", OTHER)},
+    "HammingWindow": {0: ("size", OTHER)},
+    "BlackmanWindow": {0: ("size", OTHER)},
+    "MelWeightMatrix": {
+        0: ("bins", 8),
+        1: ("length", OTHER),
+        2: ("sample rate", 16000),
+        3: ("lower edge", 0),
+        4: ("upper edge", 8000),
+    },
+    "NonMaxSuppression": {2: ("boxes", OTHER), 3: ("threshold", 0.5), 4: ("threshold", 0)},
+    "SequenceAt": {1: ("position", 0)},
+    "SequenceErase": {1: ("position", 0)},
+    "SequenceInsert": {2: ("position", 0)},
+    "TensorScatter": {2: ("write position", 0)},
+    "RoiAlign": {2: ("batch index", 0)},
+    "MaxUnpool": {1: ("indices", 0)},
+    "ScatterND": {1: ("indices", 0)},
+    "QuantizeLinear": {2: ("zero point", 0)},
+    "DequantizeLinear": {2: ("zero point", 0)},
+}
+
+
+def parameter_fill(context: Context, use: Use, count: int) -> Fill | None:
+    """None if the operand is not a setting."""
+    step, position = use.step, use.position
+    if step.op.startswith("Reduce") and position == 1:
+        what, rule = "axes", _first_axes
+    elif (step.op, position) in _DERIVED:
+        what, rule = _DERIVED[step.op, position]
+    elif position in _FIXED.get(step.op, {}):
+        what, value = _FIXED[step.op][position]
+        return Fill(f"{what} for {step.op}", [value])
+    else:
+        return None
+    # One piece of a shape that the graph assembles can't be chosen as the whole can.
+    values = rule(context, step, count) if use.route == EXACT else None
+    if values is None or len(values) != count:
+        values = [0 if what == "axes" else OTHER if step.op == "ConstantOfShape" else 1]
+    return Fill(f"{what} for {step.op}", list(values))
+
+
+def _known(context: Context, name: str) -> list[int]:
+    return [size if isinstance(size, int) else OTHER for size in context.shape(name)]
+
+
+def _first_axes(context: Context, step: Step, count: int) -> Sequence[float]:
+    return range(count)
+
+
+def _unit_axes(context: Context, step: Step, count: int) -> Sequence[float]:
+    return [at for at, size in enumerate(context.shape(step.inputs[0])) if size == 1][:count]
+
+
+def _reshaped(context: Context, step: Step, count: int) -> Sequence[float]:
+    if promised := context.promised(step.outputs[0]):
+        return promised
+    kept = min(count, len(context.shape(step.inputs[0]))) - 1
+    if step.node is not None and attribute(step.node, "allowzero"):
+        kept = 0
+    return [0] * max(kept, 0) + [1] * (count - 1 - max(kept, 0)) + [-1]
+
+
+def _filled(context: Context, step: Step, count: int) -> Sequence[float]:
+    return context.promised(step.outputs[0]) or [OTHER if count <= 3 else 2] * count
+
+
+def _promised(context: Context, step: Step, count: int) -> Sequence[float] | None:
+    return context.promised(step.outputs[0])
+
+
+def _resized(context: Context, step: Step, count: int) -> Sequence[float]:
+    shape = context.promised(step.outputs[0]) or _known(context, step.inputs[0])
+    axes = attribute(step.node, "axes") if step.node is not None else None
+    return [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)] if axes else shape
+
+
+def _parts(context: Context, step: Step, count: int) -> Sequence[float] | None:
+    axis = attribute(step.node, "axis", 0) if step.node is not None else 0
+    promised = [context.promised(output) for output in step.outputs]
+    if step.op == "Split" and all(shape and axis < len(shape) for shape in promised):
+        return [shape[axis] for shape in promised if shape]
+    size = context.size(step.inputs[0], axis)
+    return None if size is None else [(size + at) // count for at in range(count)]
+
+
+def _grid(context: Context, step: Step, count: int) -> Sequence[float]:
+    return [context.size(step.inputs[0], 0) or 1, 1] + [OTHER] * (count - 2)
+
+
+def _keys_before(context: Context, step: Step, count: int) -> Sequence[float]:
+    return [_all_keys(context, step, 1)[0] - 1] * count
+
+
+def _all_keys(context: Context, step: Step, count: int) -> Sequence[float]:
+    new = context.size(step.inputs[0], 1) or context.sizes.new_tokens()
+    return [(context.sizes.past or 0) + new] * count
+
+
+_DERIVED: dict[tuple[str, int], tuple[str, Rule]] = {
+    ("Reshape", 1): ("shape", _reshaped),
+    ("Expand", 1): ("shape", _promised),
+    ("ConstantOfShape", 0): ("shape", _filled),
+    ("Resize", 3): ("sizes", _resized),
+    ("CenterCropPad", 1): ("sizes", _resized),
+    ("MaxUnpool", 2): ("sizes", _promised),
+    ("AffineGrid", 1): ("sizes", _grid),
+    ("Squeeze", 1): ("axes", _unit_axes),
+    ("Unsqueeze", 1): ("axes", _first_axes),
+    ("Slice", 3): ("axes", _first_axes),
+    ("Pad", 3): ("axes", _first_axes),
+    ("Split", 1): ("parts", _parts),
+    ("SplitToSequence", 1): ("parts", _parts),
+    ("GroupQueryAttention", 5): ("key lengths", _keys_before),
+    ("GroupQueryAttention", 6): ("total length", _all_keys),
+}

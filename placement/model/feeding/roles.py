@@ -1,0 +1,109 @@
+"""What an input is for, judged by the operators that use it and never by its name."""
+
+from itertools import islice
+
+from onnx import TensorProto
+
+from placement.model.feeding.flow import COMPUTED, EXACT, Flow, Use
+from placement.model.feeding.slots import Slot
+from placement.model.protos import attribute
+
+CONVOLUTIONS = {"Conv", "ConvInteger", "QLinearConv", "FusedConv", "ConvTranspose"}
+# Operands that take one length for each item of the batch.
+_LENGTHS = {
+    *(("LSTM", 4), ("GRU", 4), ("RNN", 4), ("DynamicQuantizeLSTM", 4), ("ReverseSequence", 1)),
+    *(("Attention", 3), ("Attention", 6), ("QAttention", 5), ("MultiHeadAttention", 4)),
+}
+COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_PAST_OPERANDS = {
+    "GroupQueryAttention": (3, 4),
+    "MultiHeadAttention": (6, 7),
+    "Attention": (4, 5),
+    "QAttention": (8,),
+}
+_INTEGERS = (TensorProto.INT64, TensorProto.INT32)
+
+
+def length_use(flow: Flow, slot: Slot) -> Use | None:
+    """Where the input says how much of a padded sequence counts."""
+    # Real numbers that reach a comparison with positions are scales of a predicted length.
+    if slot.elem_type not in _INTEGERS or (slot.shape or [])[1:] not in ([], [1]):
+        return None
+    for use in flow.uses(slot.name):
+        if (use.step.op, use.position) in _LENGTHS:
+            return use
+        if use.step.op in COMPARISONS and _counts_up(flow, use.step.input(1 - use.position)):
+            return use
+    return None
+
+
+def _counts_up(flow: Flow, name: str) -> bool:
+    """Whether the value is 0, 1, 2..., made by Range or folded at export."""
+    for source in islice(flow.ancestors([name], through_shapes=False), 24):
+        step = flow.producers.get(source)
+        if step is not None and step.op in ("Range", "NonZero"):
+            return True
+        tensor = flow.constant(source)
+        if tensor is not None and tensor.data_type in _INTEGERS and max(tensor.dims, default=0) > 4:
+            value = flow.value(source)
+            if value is None or value.ravel()[:4].tolist() == [0, 1, 2, 3]:
+                return True
+    return False
+
+
+def past_axis(flow: Flow, slot: Slot) -> int | None:
+    """The axis that grows, if the input is a decoder's cache: extended, and handed back."""
+    rank = len(slot.shape or ())
+    if rank < 3:
+        return None
+    for step, position, route, _ in flow.uses(slot.name):
+        if route != EXACT or step.node is None:
+            continue
+        if position in _PAST_OPERANDS.get(step.op, ()):
+            return rank - 2
+        if step.op == "Concat" and position == 0 and len(step.inputs) == 2:
+            axis: int = attribute(step.node, "axis", 0) % rank
+            if step.inputs[1] in flow.producers and _is_returned(flow, step.outputs[0]):
+                return axis
+    return None
+
+
+def _is_returned(flow: Flow, name: str) -> bool:
+    return name in flow.outputs or any(
+        use.route == EXACT
+        and use.step.op in ("Identity", "Cast")
+        and use.step.outputs[0] in flow.outputs
+        for use in flow.uses(name)
+    )
+
+
+def is_mask(flow: Flow, slot: Slot) -> bool:
+    """Whether its values are taken as true or false, or as factors of 1 or 0."""
+    if len(slot.shape or ()) < 2:
+        return False
+    if slot.elem_type == TensorProto.BOOL:
+        return True
+    integer = slot.elem_type in _INTEGERS
+    for step, position, route, _ in flow.uses(slot.name):
+        if route == COMPUTED or step.node is None:
+            continue
+        if step.op == "Cast" and attribute(step.node, "to") == TensorProto.BOOL:
+            return True
+        if step.op == "Sub" and position == 1:
+            minuend = flow.value(step.inputs[0])
+            if minuend is not None and minuend.size == 1 and minuend.item() == 1:
+                return True
+        if integer and (step.op in ("ReduceSum", "CumSum", "Equal") or _is_mask_operand(step.op)):
+            return True
+    return False
+
+
+def _is_mask_operand(op: str) -> bool:
+    return op in ("Attention", "QAttention", "MultiHeadAttention")
+
+
+def convolution_use(flow: Flow, slot: Slot) -> Use | None:
+    for use in flow.uses(slot.name):
+        if use.step.op in CONVOLUTIONS and use.position == 0:
+            return use
+    return None

@@ -1,0 +1,176 @@
+"""What the model is fed: the user's values, and valid ones generated for the rest."""
+
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from placement.errors import PlacementError
+from placement.model import limits
+from placement.model.feeding.blame import blame
+from placement.model.feeding.context import Context
+from placement.model.feeding.convert import convert_given, parse_values
+from placement.model.feeding.dims import Sizes, check_shape
+from placement.model.feeding.files import read_inputs
+from placement.model.feeding.fills import choose_fill, generate, spread
+from placement.model.feeding.flow import Flow
+from placement.model.feeding.slots import Slot, model_slots, no_such
+from placement.model.protos import Array, format_shape, numpy_type
+from placement.options import InputOptions
+from placement.record import Input
+
+_SEQUENCE_LENGTH = 3
+_MAX_RANK = 32  # of a NumPy 1 array
+
+
+@dataclass(frozen=True)
+class Feed:
+    # Arrays; lists for sequences, dicts for maps, and None for an optional that is absent.
+    values: dict[str, Any]
+    inputs: list[Input]
+
+
+def make_feed(model: ModelProto, options: InputOptions) -> Feed:
+    plan = _Plan(model, options)
+    try:
+        return Feed({slot.name: plan.make(slot) for slot in plan.slots}, plan.describe())
+    except MemoryError:
+        raise PlacementError(
+            "there is not enough memory for the inputs: make them smaller with --dim or --shape"
+        ) from None
+
+
+def plan_inputs(model: ModelProto, options: InputOptions) -> list[Input]:
+    """What `make_feed` would feed, with the same checks, but without generating it."""
+    return _Plan(model, options).describe()
+
+
+def suggest_flag(
+    model: ModelProto, feed: Feed, failed_node_name: str | None
+) -> tuple[list[str], str]:
+    """The inputs that feed a node which failed, most suspect first, and the flag to try."""
+    return blame(model, feed.inputs, failed_node_name or "")
+
+
+class _Plan:
+    def __init__(self, model: ModelProto, options: InputOptions) -> None:
+        self.seed = options.seed
+        declared = model_slots(model)
+        self.positions = {name: at for at, name in enumerate(declared)}
+        _check_names("--shape", options.shapes, declared)
+        _check_names("--value", options.values, declared)
+        source = options.given or {}
+        flag = f"--inputs {source}" if isinstance(source, Path) else "inputs"
+        given = read_inputs(source, declared) if isinstance(source, Path) else source
+        _check_names(flag, given, declared)
+        named = {*given, *options.values, *options.shapes}
+        self.slots = [s for s in declared.values() if not s.has_default or s.name in named]
+        for slot in self.slots:
+            if slot.kind == "unsupported" or numpy_type(slot.elem_type) is None:
+                raise PlacementError(f"input {slot.name!r} has a type that can't be fed")
+        self.given = {name: convert_given(given[name], declared[name], flag) for name in given}
+        self.typed = {name: parse_values(w, declared[name]) for name, w in options.values.items()}
+
+        flow = Flow(model)
+        sizes = Sizes(self.slots, flow, options.dims)
+        for name, value in self.given.items():
+            if isinstance(value, np.ndarray):
+                sizes.state(declared[name], value.shape, flag)
+            elif isinstance(value, list):
+                for item in value:
+                    check_shape(declared[name], item.shape, flag)
+        for name, shape in options.shapes.items():
+            sizes.state(declared[name], shape, "--shape")
+        for name, values in self.typed.items():
+            self.given.pop(name, None)
+            if values.size != 1:
+                sizes.fit(declared[name], values.size)
+        sizes.complete()
+        self.shapes = sizes.shapes
+        self.check_sizes()
+
+        context = Context(model, flow, sizes)
+        self.fills = {
+            slot.name: choose_fill(context, slot)
+            for slot in self.slots
+            if slot.name not in self.given and slot.name not in self.typed
+        }
+
+    def check_sizes(self) -> None:
+        for name, values in self.typed.items():
+            shape = self.shapes[name]
+            if values.size not in (1, math.prod(shape)):
+                raise PlacementError(
+                    f"--value {name}: {values.size} values don't fill shape {format_shape(shape)}; "
+                    f"give 1 or {math.prod(shape)}"
+                )
+        needs = {}
+        for slot in self.slots:
+            shape, dtype = self.shapes[slot.name], numpy_type(slot.elem_type)
+            if len(shape) > _MAX_RANK:
+                raise PlacementError(f"input {slot.name!r} has over {_MAX_RANK} dimensions")
+            if slot.name not in self.given and dtype is not None:
+                copies = _SEQUENCE_LENGTH if slot.kind == "sequence" else 1
+                elements = math.prod(shape) or max(shape) >> 16
+                needs[slot.name] = elements * dtype.itemsize * copies
+        if sum(needs.values()) > limits.MAX_INPUT_BYTES:
+            largest = max(needs, key=needs.__getitem__)
+            raise PlacementError(
+                f"generated inputs would pass the limit of "
+                f"{limits.format_size(limits.MAX_INPUT_BYTES)}, with {largest!r} at "
+                f"{format_shape(self.shapes[largest])}: make them smaller with --dim or --shape"
+            )
+
+    def describe(self) -> list[Input]:
+        inputs = []
+        for slot in self.slots:
+            name = slot.name
+            shape = self.shapes[name] if slot.kind == "tensor" else None
+            if name in self.fills:
+                source, detail = "generated", self.fills[name].detail
+                if shape is not None and 0 in shape:
+                    detail = "empty"
+                elif slot.kind == "sequence":
+                    detail = f"{_SEQUENCE_LENGTH} of {format_shape(self.shapes[name])}, {detail}"
+            elif name in self.typed:
+                words = [str(value) for value in self.typed[name][:9]]
+                source, detail = "value", ", ".join(words[:8] + ["..."] * (len(words) > 8))
+            elif self.given[name] is None:
+                source, detail, shape = "given", "absent", None
+            else:
+                source, detail = "given", ""
+            inputs.append(
+                Input(name=name, dtype=slot.dtype, shape=shape, source=source, detail=detail)
+            )
+        return inputs
+
+    def make(self, slot: Slot) -> Any:
+        name = slot.name
+        if name in self.given:
+            return self.given[name]
+        # Seeded by position, so that renaming or giving one input leaves the others as they are.
+        position = self.positions[name]
+        random = np.random.default_rng([zlib.crc32(str(self.seed).encode()), position])
+
+        def tensor() -> Array:
+            if name in self.typed:
+                return spread(self.typed[name], self.shapes[name])
+            return generate(self.fills[name], slot, self.shapes[name], random)
+
+        if slot.kind == "map":
+            keys = ["alpha", "beta"] if slot.key_type == TensorProto.STRING else [0, 1]
+            items = generate(self.fills[name], slot, [len(keys)], random)
+            return dict(zip(keys, items.tolist(), strict=True))
+        return [tensor() for _ in range(_SEQUENCE_LENGTH)] if slot.kind == "sequence" else tensor()
+
+
+def _check_names(flag: str, names: Iterable[str], slots: dict[str, Slot]) -> None:
+    for name in names:
+        if name not in slots:
+            required = [slot.name for slot in slots.values() if not slot.has_default]
+            raise PlacementError(f"{flag}: {no_such('input', str(name), required)}")
