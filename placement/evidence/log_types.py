@@ -73,3 +73,4 @@ class SessionLog:
     load_failures: list[LoadFailure] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     verbose: bool = False
+    warnings: list[str] = field(default_factory=list)  # doubts about the log itself

@@ -47,6 +47,7 @@ class Call(NamedTuple):
 class Profile:
     kernels: list[ProfiledKernel] = field(default_factory=list)  # in order of first start
     runs: list[ProfiledRun] = field(default_factory=list)  # complete ones only
+    warmup: int = 0  # how many of the leading runs are warm-up
     load_us: int | None = None
     initialization_us: int | None = None
     # One typical steady run (its index in runs) and its calls in order of start.

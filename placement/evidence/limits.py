@@ -1,0 +1,14 @@
+"""How much the readers take. Each limit is well above what ORT writes."""
+
+MIB = 1 << 20
+
+# ORT stops at 1,000,000 events, of about 1 KB each, or 4 KB with 64 threads.
+MAX_UNPACKED_BYTES = 8192 * MIB
+# Real profiles and logs shrink 10 to 100 times. Small files may shrink as much as they like.
+MAX_GZIP_RATIO = 500
+GZIP_RATIO_APPLIES_FROM = 64 * MIB
+# One line of a log, or one event of a profile: a minified profile is all one line.
+MAX_LINE_BYTES = 16 * MIB
+MAX_EVENTS = 5_000_000
+MAX_KERNELS_TIMES_RUNS = 20_000_000
+MAX_BODY_DEPTH = 200

@@ -1,0 +1,115 @@
+"""A profile's events as columns of numbers, with each distinct name and shape kept once."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placement.errors import PlacementError
+from placement.evidence import limits
+from placement.evidence.profile_json import Event, EventReader, unquote
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+_T = TypeVar("_T", bound=Hashable)
+UNKNOWN = -1
+# Beyond this a float no longer holds whole numbers, and sums could overflow.
+_LARGEST_NUMBER = 2**53
+
+
+class Identity(NamedTuple):
+    category: str
+    name: str
+    op: str
+    provider: str
+    node_index: int | None
+
+
+@dataclass(slots=True)
+class Events:
+    """One row an event, in the file's order."""
+
+    identities: list[Identity]
+    shapes: list[bytes]  # JSON, left undecoded
+    identity: Ints
+    thread: Ints
+    start: Ints
+    us: Ints
+    output_bytes: Ints  # or UNKNOWN
+    activation_bytes: Ints  # or UNKNOWN
+    input_shapes: Ints
+    output_shapes: Ints
+    dropped: int | None  # what ORT says its cap left out
+
+    def of(self, wanted: list[bool]) -> Mask:
+        """The rows whose identity is wanted."""
+        return np.array(wanted, dtype=np.bool_)[self.identity]
+
+    def named(self, *names: str) -> Mask:
+        return self.of([one.category != "Node" and one.name in names for one in self.identities])
+
+
+def _numbering() -> defaultdict[_T, int]:
+    return defaultdict(count().__next__)
+
+
+def read_events(reader: EventReader) -> Events:
+    identities: defaultdict[tuple[str, bytes, bytes, str, int | None], int] = _numbering()
+    threads: defaultdict[int | str, int] = _numbering()
+    shapes: defaultdict[bytes, int] = _numbering()
+    blocks = [np.empty((8, 0), dtype=np.int64)]
+    total = 0
+    dropped = None
+    for batch in reader.batches():
+        total += len(batch)
+        if total > limits.MAX_EVENTS:
+            raise PlacementError(
+                f"{reader.file.path} has more than the limit of {limits.MAX_EVENTS:,} events; "
+                "capture fewer runs"
+            )
+        args = [event.args for event in batch]
+        columns = [
+            [identities[_raw_identity(event)] for event in batch],
+            [threads[event.tid] for event in batch],
+            [event.ts for event in batch],
+            [event.dur for event in batch],
+            [one.output_size for one in args],
+            [one.activation_size for one in args],
+            [shapes[bytes(one.input_type_shape)] for one in args],
+            [shapes[bytes(one.output_type_shape)] for one in args],
+        ]
+        numbers = np.array(columns, dtype=np.float64)
+        is_sound = (numbers >= 0) & (numbers < _LARGEST_NUMBER)
+        blocks.append(np.where(is_sound, numbers.round(), UNKNOWN).astype(np.int64))
+        dropped = next(filter(None, [one.dropped_event_count for one in args]), dropped)
+
+    names = {name for identity in identities for name in identity[1:3]}
+    # Memory statistics came with 1.28 and escaping with 1.31.
+    text = unquote(names, known_unescaped=reader.in_ort_layout and not reader.has_memory_stats)
+    identity, thread, start, us, output, activation, inputs, outputs = np.hstack(blocks)
+    return Events(
+        [
+            Identity(category, text[name], text[op], provider, index)
+            for category, name, op, provider, index in identities
+        ],
+        list(shapes),
+        identity=identity,
+        thread=thread,
+        start=start,
+        us=us,
+        output_bytes=output,
+        activation_bytes=activation,
+        input_shapes=inputs,
+        output_shapes=outputs,
+        dropped=dropped,
+    )
+
+
+def _raw_identity(event: Event) -> tuple[str, bytes, bytes, str, int | None]:
+    args = event.args
+    index = args.graph_index if args.node_index is None else args.node_index
+    return event.cat, bytes(event.name), bytes(args.op_name), args.provider, index

@@ -1,0 +1,181 @@
+"""Finds the events in a profile's text, whatever its layout and whatever lies between them.
+
+A block of events goes to msgspec whole. Only a block that isn't valid JSON is taken apart.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from placement.errors import PlacementError
+from placement.evidence import limits
+from placement.evidence.text import TextFile, decode
+
+_ABSENT = msgspec.Raw(b"")
+
+
+# Names stay raw: whether their backslashes are escapes is known only at the end of the file.
+class Args(msgspec.Struct, gc=False):
+    op_name: msgspec.Raw = _ABSENT
+    provider: str = ""
+    node_index: int | None = None
+    graph_index: int | None = None
+    output_size: float = math.nan
+    activation_size: float = math.nan
+    input_type_shape: msgspec.Raw = _ABSENT
+    output_type_shape: msgspec.Raw = _ABSENT
+    dropped_event_count: int | None = None
+
+
+class Event(msgspec.Struct, gc=False):
+    cat: str = ""
+    name: msgspec.Raw = _ABSENT
+    tid: int | str = 0
+    ts: float = math.nan
+    dur: float = math.nan
+    args: Args = msgspec.field(default_factory=Args)
+
+
+_decode_block = msgspec.json.Decoder(list[Event], strict=False).decode
+_decode_event = msgspec.json.Decoder(Event, strict=False).decode
+_UNREADABLE = (ValueError, RecursionError)
+
+# The first branch uses up an `args` object that happens to begin like an event.
+_EVENT_START = re.compile(rb'"args"\s*:\s*\{|(\{)\s*"(?=(?:cat|name|ph|pid|tid|ts|dur|args)"\s*:)')
+_ORT_LAYOUT = b'{"cat" : "'
+_ORT_NAME = re.compile(rb'("name" :)(".*")(,"args" : \{)', re.DOTALL)
+_ORT_OP_NAME = re.compile(rb'("op_name" : )(".*?")(,"\w+" : |\}\})', re.DOTALL)
+_ORT_PARENT_NAME = re.compile(rb'("parent_name" : )(".*?")(,"\w+" : |\}\})', re.DOTALL)
+_STRAY_COMMA = re.compile(rb'("(?:[^"\\]|\\.)*+")|,(?=\s*[,\]}])|(?<=[\[{])\s*,')
+_COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
+_OPENING = re.compile(rb"\[\s*$", re.MULTILINE)
+_CLOSING = re.compile(rb"\A[\s,]*\]|\][ \t}]*$", re.MULTILINE)
+
+
+class EventReader:
+    """The attributes describe the file once `batches` is exhausted."""
+
+    def __init__(self, file: TextFile) -> None:
+        self.file = file
+        self.found_events = False
+        self.has_opening = False
+        self.cut_short = False
+        self.damaged_events = 0
+        self.in_ort_layout = False
+        self.has_memory_stats = False
+
+    def batches(self) -> Iterator[list[Event]]:
+        rest = b""
+        for block in self.file.blocks():
+            self.in_ort_layout = self.in_ort_layout or _ORT_LAYOUT in block
+            if not self.in_ort_layout and b"\x1b" in block:
+                block = _COLOUR.sub(b"", block)
+            rest += block
+            if not self.found_events:
+                rest = self._from_first_event(rest)
+            if self.found_events and (end := _last_start(rest)):
+                yield self._events(rest[:end])
+                rest = rest[end:]
+            if len(rest) > limits.MAX_LINE_BYTES:
+                raise PlacementError(
+                    f"{self.file.path} has no complete event within the limit of "
+                    f"{limits.MAX_LINE_BYTES // limits.MIB} MiB a line; "
+                    f"it looks like {self.file.looks_like()}"
+                )
+        if self.found_events:
+            event, after = self._event(rest)
+            self.cut_short = event is None or (self.has_opening and not _CLOSING.search(after))
+            yield [event] if event else []
+
+    def _from_first_event(self, text: bytes) -> bytes:
+        start = next(_starts(text), None)
+        if start is None:
+            return text
+        self.found_events = True
+        self.has_opening = _OPENING.search(text[:start]) is not None
+        return text[start:]
+
+    def _events(self, text: bytes) -> list[Event]:
+        if b"\\" in text and b'"mem_in_use_delta"' in text:
+            self.has_memory_stats = True
+        try:
+            return _decode_block(b"[%b]" % text.rstrip(b", \t\n"))
+        except _UNREADABLE:
+            starts = list(_starts(text))
+            pieces = zip(starts, [*starts[1:], len(text)], strict=True)
+            events = [self._event(text[start:end])[0] for start, end in pieces]
+            self.damaged_events += events.count(None)
+            return [event for event in events if event]
+
+    def _event(self, text: bytes) -> tuple[Event | None, bytes]:
+        """The event that `text` begins with, and what follows it."""
+        try:
+            return _leading_event(text)
+        except _UNREADABLE:
+            pass
+        try:
+            return self._mended_event(text)
+        except _UNREADABLE:
+            return None, b""
+
+    def _mended_event(self, text: bytes) -> tuple[Event, bytes]:
+        """Through 1.30 ORT wrote names unescaped, and in 2022 a comma too many."""
+        text, name = _take_out(_ORT_NAME, text)
+        text, op_name = _take_out(_ORT_OP_NAME, text)
+        text, _ = _take_out(_ORT_PARENT_NAME, text)
+        event, after = _leading_event(_STRAY_COMMA.sub(rb"\1", text))
+        if name:
+            event.name = msgspec.Raw(name)
+        if op_name:
+            event.args.op_name = msgspec.Raw(op_name)
+        return event, after
+
+
+def _starts(text: bytes, position: int = 0) -> Iterator[int]:
+    return (match.start() for match in _EVENT_START.finditer(text, position) if match[1])
+
+
+def _last_start(text: bytes) -> int:
+    """Where the last event begins, or 0 if there is only one."""
+    # Far enough back to see whether a match is the value of "args".
+    margin = 64
+    window = 4096
+    while True:
+        position = max(0, len(text) - window)
+        last = max(_starts(text, position), default=0)
+        if position == 0 or last > position + margin:
+            return last
+        window *= 16
+
+
+def _leading_event(text: bytes) -> tuple[Event, bytes]:
+    end = text.rfind(b"}") + 1
+    try:
+        return _decode_event(text[:end]), text[end:]
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # What follows has braces too. Latin-1 keeps the offsets those of the bytes.
+        _, end = json.JSONDecoder().raw_decode(text.decode("latin-1"))
+        return _decode_event(text[:end]), text[end:]
+
+
+def _take_out(field: re.Pattern[bytes], text: bytes) -> tuple[bytes, bytes]:
+    match = field.search(text)
+    if not match:
+        return text, b""
+    return text[: match.start(2)] + b'""' + text[match.end(2) :], match[2]
+
+
+def unquote(names: set[bytes], known_unescaped: bool) -> dict[bytes, str]:
+    """The text of each quoted name. One that can't be JSON shows that none was escaped."""
+    literal = {name: decode(name[1:-1]) for name in names}
+    if known_unescaped:
+        return literal
+    try:
+        return {name: json.loads(f'"{text}"') for name, text in literal.items()}
+    except ValueError:
+        return literal

@@ -1,0 +1,194 @@
+"""A file as people keep it, turned into blocks of plain UTF-8 with LF line ends."""
+
+import codecs
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from placement.errors import PlacementError
+from placement.evidence import limits, utf16
+
+BLOCK_BYTES = 1 << 19
+_HEAD_BYTES = 4096
+_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS
+_BIG_ENDIAN = re.compile(rb"\xfe\xff|(?:\0[\t-~]){4}")
+_LINE_END = re.compile(rb"\r+\n")
+_DOCKER_ENTRY = re.compile(rb'\s*\{\s*"log"\s*:\s*"')
+_ARCHIVES = {
+    b"PK\x03\x04": "a zip archive",
+    b"\xfd7zXZ": "an xz archive",
+    b"BZh9": "a bzip2 archive",
+    b"\x28\xb5\x2f\xfd": "a zstd archive",
+    b"7z\xbc\xaf": "a 7z archive",
+}
+_LOOKALIKES = [
+    (rb"\A\x08[\x01-\x20][\x12\x1a\x22\x28\x3a]|\A.{0,4}ORTM", "an ONNX model"),
+    (rb"\Aversion https://git-lfs", "a Git LFS pointer (fetch the file with git lfs pull)"),
+    (rb"(?i)\A\s*<(?:!doctype|html)", "a web page"),
+    (rb'"cat"\s*:\s*"(?:Session|Node)"', "an ORT profile (give it as --profile)"),
+    (rb"\[[VIWEF]:onnxruntime:| ort::\w+", "an ORT log (give it as --log)"),
+    (rb'\A\s*\{\s*"format"\s*:\s*\d', "a placement record (give it to placement report)"),
+    (rb'"traceEvents"|"ph"\s*:', "another program's trace"),
+    (rb'\A\s*(?:\{\s*["}]|\[\s*[\[{"\]]|\[[\d\s,.]*\]\s*\Z)', "some other JSON"),
+    (rb"[\x01-\x06\x0e-\x1a]", "binary data"),
+]
+
+
+class _DockerEntry(msgspec.Struct):
+    log: str
+
+
+class TextFile:
+    """Blocks end at a line's end, except within a line that is longer than a block."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.head = b""
+        self.cut_short = False  # known only for gzip, once every block has been read
+
+    def blocks(self) -> Iterator[bytes]:
+        blocks = self._decoded(self._unpacked())
+        first = next(blocks, b"")
+        blocks = chain([first], blocks)
+        if _DOCKER_ENTRY.match(first):
+            blocks = self._decoded(map(_docker_output, self.whole_lines(blocks)))
+        for block in blocks:
+            if len(self.head) < _HEAD_BYTES:
+                self.head = (self.head + block[:_HEAD_BYTES]).lstrip(b" \n")
+            yield block
+
+    def whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        rest = b""
+        for block in blocks:
+            end = block.rfind(b"\n") + 1
+            if len(rest) + (block.find(b"\n") if end else len(block)) > limits.MAX_LINE_BYTES:
+                raise PlacementError(
+                    f"{self.path} has a line longer than the limit of "
+                    f"{limits.MAX_LINE_BYTES // limits.MIB} MiB; it looks like {self.looks_like()}"
+                )
+            if end:
+                yield rest + block[:end]
+                rest = b""
+            rest += block[end:]
+        if rest:
+            yield rest
+
+    def looks_like(self) -> str:
+        matches = (kind for pattern, kind in _LOOKALIKES if re.search(pattern, self.head))
+        return next(matches, "plain text" if self.head else "blank space")
+
+    def _unpacked(self) -> Iterator[bytes]:
+        size = self.path.stat().st_size
+        self._check_size(size)
+        with self.path.open("rb") as file:
+            first = file.read(max(BLOCK_BYTES, _HEAD_BYTES))
+            blocks = chain([first], iter(lambda: file.read(BLOCK_BYTES), b""))
+            total = 0
+            for block in self._gunzipped(blocks) if first.startswith(_GZIP_MAGIC) else blocks:
+                if not total:
+                    self._refuse_archive(block)
+                total += len(block)
+                self._check_size(total)
+                yield block
+
+    def _gunzipped(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """The gzip module would lose the last block of a file that was cut short."""
+        stream = zlib.decompressobj(_GZIP_WINDOW)
+        packed = unpacked = 0
+        for data in blocks:
+            packed += len(data)
+            while data:
+                if stream.eof:
+                    if not _GZIP_MAGIC.startswith(data[:2]):
+                        return  # padding
+                    stream = zlib.decompressobj(_GZIP_WINDOW)
+                block = stream.decompress(data, BLOCK_BYTES)
+                data = stream.unused_data if stream.eof else stream.unconsumed_tail
+                unpacked += len(block)
+                allowed = limits.MAX_GZIP_RATIO * (packed - len(data))
+                if unpacked > max(allowed, limits.GZIP_RATIO_APPLIES_FROM):
+                    raise PlacementError(
+                        f"{self.path} unpacks to over {limits.MAX_GZIP_RATIO} times its size, "
+                        "which is the limit; no profile or log shrinks that much"
+                    )
+                yield block
+        yield stream.flush()
+        self.cut_short = not stream.eof
+
+    def _check_size(self, size: int) -> None:
+        if size > limits.MAX_UNPACKED_BYTES:
+            raise PlacementError(
+                f"{self.path} holds more than the limit of "
+                f"{limits.MAX_UNPACKED_BYTES // limits.MIB:,} MiB; capture fewer runs"
+            )
+
+    def _refuse_archive(self, start: bytes) -> None:
+        kinds = [kind for magic, kind in _ARCHIVES.items() if start.startswith(magic)]
+        if start.startswith(b"ustar", 257):
+            kinds.append("a tar archive")
+        if start.startswith(_GZIP_MAGIC):
+            kinds.append("packed with gzip twice")
+        if kinds:
+            raise PlacementError(f"{self.path} is {kinds[0]}; unpack it first")
+
+    @staticmethod
+    def _decoded(blocks: Iterator[bytes]) -> Iterator[bytes]:
+        first = next(blocks, b"")
+        blocks = chain([first], blocks)
+        if _BIG_ENDIAN.match(first):
+            blocks = (text.encode() for text in codecs.iterdecode(blocks, "utf-16-be", "replace"))
+        rest = b""
+        wide = False
+        for block in blocks:
+            data = rest + block
+            has_nuls = b"\0" in data
+            end = utf16.safe_cut(data) if has_nuls else data.rfind(b"\n") + 1 or len(data)
+            rest = data[end:]
+            yield _tidied(utf16.to_utf8(data[:end], wide) if has_nuls else data[:end])
+            wide = has_nuls
+        yield _tidied(utf16.to_utf8(rest, wide))
+
+
+def _tidied(block: bytes) -> bytes:
+    if not block.isascii():
+        block = block.replace(codecs.BOM_UTF8, b"")
+    if b"\r" in block:
+        block = _LINE_END.sub(b"\n", block) if b"\n" in block else block.replace(b"\r", b"\n")
+    return block
+
+
+def _docker_output(block: bytes) -> bytes:
+    """What the container printed, from Docker's json-file log."""
+    parts = []
+    for line in block.split(b"\n"):
+        try:
+            parts.append(msgspec.json.decode(line, type=_DockerEntry).log.encode())
+        except (ValueError, RecursionError):
+            continue
+    return b"".join(parts)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or else what an older Windows editor saves."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+@contextmanager
+def explaining_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlacementError(f"cannot read {path}: {error.strerror}") from error
+    except zlib.error as error:
+        raise PlacementError(f"{path} is a damaged gzip file; copy it again") from error
+    except MemoryError as error:
+        raise PlacementError(f"not enough memory to read {path}; capture fewer runs") from error
