@@ -176,6 +176,7 @@ def _kernels(
     for number, (parent, identity) in enumerate(identified):
         _, name, op, provider, index = events.identities[identity]
         label = name.removesuffix(KERNEL_SUFFIX)
+        other = events.other_readings.get(name)
         kernels.append(
             ProfiledKernel(
                 name="" if label == f"{op}_{index}" else label,
@@ -190,6 +191,7 @@ def _kernels(
                 run_calls=run_calls[number].tolist(),
                 run_output_bytes=None if unsized[number] else run_sizes[number].tolist(),
                 device_us=run_device_us[number].tolist() if device_calls[number] else None,
+                alternative_name=other and other.removesuffix(KERNEL_SUFFIX),
             )
         )
     return kernels

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from placement.errors import PlacementError
 from placement.evidence import limits
-from placement.evidence.profile_json import Event, EventReader, unquote
+from placement.evidence.profile_json import Event, EventReader
+from placement.evidence.profile_names import unquote
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -44,6 +45,7 @@ class Events:
     input_shapes: Ints
     output_shapes: Ints
     dropped: int | None  # what ORT says its cap left out
+    other_readings: dict[str, str]  # of names whose backslashes are in doubt
 
     def of(self, wanted: list[bool]) -> Mask:
         """The rows whose identity is wanted."""
@@ -88,8 +90,7 @@ def read_events(reader: EventReader) -> Events:
         dropped = next(filter(None, [one.dropped_event_count for one in args]), dropped)
 
     names = {name for identity in identities for name in identity[1:3]}
-    # Memory statistics came with 1.28 and escaping with 1.31.
-    text = unquote(names, known_unescaped=reader.in_ort_layout and not reader.has_memory_stats)
+    text, other_readings = unquote(names, reader.in_ort_layout, reader.has_memory_stats)
     identity, thread, start, us, output, activation, inputs, outputs = np.hstack(blocks)
     return Events(
         [
@@ -106,6 +107,7 @@ def read_events(reader: EventReader) -> Events:
         input_shapes=inputs,
         output_shapes=outputs,
         dropped=dropped,
+        other_readings=other_readings,
     )
 
 

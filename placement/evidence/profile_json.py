@@ -12,7 +12,7 @@ import msgspec
 
 from placement.errors import PlacementError
 from placement.evidence import limits
-from placement.evidence.text import TextFile, decode
+from placement.evidence.text import TextFile
 
 _ABSENT = msgspec.Raw(b"")
 
@@ -99,8 +99,7 @@ class EventReader:
         return text[start:]
 
     def _events(self, text: bytes) -> list[Event]:
-        if b"\\" in text and b'"mem_in_use_delta"' in text:
-            self.has_memory_stats = True
+        self.has_memory_stats = self.has_memory_stats or b'"mem_in_use_delta"' in text
         try:
             return _decode_block(b"[%b]" % text.rstrip(b", \t\n"))
         except _UNREADABLE:
@@ -168,14 +167,3 @@ def _take_out(field: re.Pattern[bytes], text: bytes) -> tuple[bytes, bytes]:
     if not match:
         return text, b""
     return text[: match.start(2)] + b'""' + text[match.end(2) :], match[2]
-
-
-def unquote(names: set[bytes], known_unescaped: bool) -> dict[bytes, str]:
-    """The text of each quoted name. One that can't be JSON shows that none was escaped."""
-    literal = {name: decode(name[1:-1]) for name in names}
-    if known_unescaped:
-        return literal
-    try:
-        return {name: json.loads(f'"{text}"') for name, text in literal.items()}
-    except ValueError:
-        return literal

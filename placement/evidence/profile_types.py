@@ -27,6 +27,9 @@ class ProfiledKernel:
     # Of one call. ORT skips absent and non-tensor values, so positions may shift.
     input_shapes: Sequence[TypedShape] = ()
     output_shapes: Sequence[TypedShape] = ()
+    # Where the file doesn't show whether ORT escaped the name's backslashes: the less likely
+    # reading. The model or the log can settle it.
+    alternative_name: str | None = None
 
 
 class ProfiledRun(NamedTuple):
