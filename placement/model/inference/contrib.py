@@ -1,0 +1,120 @@
+"""Output types of the operators that ORT adds to ONNX, which its optimisers write into files."""
+
+from collections.abc import Sequence
+
+from onnx import NodeProto, TensorProto
+
+from placement.model.inference.facts import Fact, Shape, Size, broadcast
+from placement.model.protos import attribute
+
+# ORT keeps a few of its own in ONNX's domain.
+DOMAINS = ("com.microsoft", "")
+
+# A standard operator with the same shapes, and the attributes that it shares.
+STANDARD_TWINS = {
+    "FusedConv": ("Conv", ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"), 3),
+    "FusedGemm": ("Gemm", ("transA", "transB"), 3),
+    "QuantizeLinear": ("QuantizeLinear", ("axis",), 3),
+    "DequantizeLinear": ("DequantizeLinear", ("axis",), 3),
+    "GridSample": ("GridSample", (), 2),
+}
+_LIKE_FIRST_INPUT = {
+    *("Gelu", "FastGelu", "BiasGelu", "QuickGelu", "BiasSoftmax", "BiasAdd", "BiasDropout"),
+    *("LayerNormalization", "SimplifiedLayerNormalization", "GroupNorm", "SkipGroupNorm"),
+    *("RotaryEmbedding", "MoE", "QMoE", "Inverse", "Trilu", "MemcpyToHost", "MemcpyFromHost"),
+    *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "LongformerAttention"),
+}
+
+
+def infer_contrib(node: NodeProto, inputs: Sequence[Fact]) -> list[Fact]:
+    """Facts for the first outputs; none if the operator is not known here."""
+    op = node.op_type
+    operands = [*inputs, *[Fact()] * 10]
+    first, second = Fact(*operands[0][:2]), operands[1]
+    elem_type = first.elem_type
+    if op in _LIKE_FIRST_INPUT:
+        return [first]
+    match op:
+        case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
+            return [first, Fact(TensorProto.FLOAT), Fact(TensorProto.FLOAT), first]
+        case "EmbedLayerNormalization":
+            words = operands[2]
+            embedded = Fact(words.elem_type, (first.size(0), first.size(1), words.size(1)))
+            return [embedded, Fact(TensorProto.INT32, (first.size(0),)), embedded]
+        case "FusedMatMul" | "TransposeMatMul":
+            if attribute(node, "transBatchA") or attribute(node, "transBatchB"):
+                return [Fact(elem_type)]
+            left = _swapped(first.shape, attribute(node, "transA"))
+            right = _swapped(second.shape, attribute(node, "transB"))
+            return [Fact(elem_type, _multiplied(left, right))]
+        case "DynamicQuantizeMatMul" | "GemmFastGelu":
+            return [Fact(elem_type, _multiplied(first.shape, second.shape))]
+        case "MatMulIntegerToFloat":
+            return [Fact(operands[2].elem_type, _multiplied(first.shape, second.shape))]
+        case "MatMulNBits" | "MatMulBnb4":
+            return [Fact(elem_type, _with_last(first, attribute(node, "N")))]
+        case "QGemm":
+            rows = first.size(attribute(node, "transA", 0))
+            columns = operands[3].size(1 - attribute(node, "transB", 0))
+            return [Fact(operands[8].elem_type or TensorProto.FLOAT, (rows, columns))]
+        case "BiasSplitGelu":
+            return [Fact(elem_type, _with_last(first, _share(first.size(-1), 1, 2)))]
+        case "QLinearAdd" | "QLinearMul":
+            return [Fact(elem_type, broadcast([first.shape, operands[3].shape]))]
+        case "QLinearGlobalAveragePool" if first.shape and not attribute(node, "channels_last"):
+            return [Fact(elem_type, (*first.shape[:2], *[1] * (len(first.shape) - 2)))]
+        case "QLinearGlobalAveragePool" | "QLinearAveragePool" | "NhwcConv" | "NhwcMaxPool":
+            return [Fact(elem_type)]
+        case "QLinearConcat":
+            return [Fact(second.elem_type)]
+        case "GatherBlockQuantized":
+            return [Fact(operands[2].elem_type)]
+        case "DynamicQuantizeLSTM":
+            directions = 2 if attribute(node, "direction") == b"bidirectional" else 1
+            state = (directions, first.size(1), attribute(node, "hidden_size"))
+            return [Fact(elem_type, (first.size(0), *state)), *[Fact(elem_type, state)] * 2]
+    return _attention(node, operands)
+
+
+def _attention(node: NodeProto, operands: Sequence[Fact]) -> list[Fact]:
+    query, elem_type = operands[0], operands[0].elem_type
+    match node.op_type:
+        case "Attention" | "QAttention":
+            elem_type = operands[2 if node.op_type == "QAttention" else 0].elem_type
+            widths = attribute(node, "qkv_hidden_sizes")
+            width = widths[2] if widths else _share(operands[1].size(1), 1, 3)
+        case "MultiHeadAttention":
+            value = operands[2]
+            width = value.size(2) if len(value.shape or ()) == 3 else None
+        case "GroupQueryAttention":
+            heads, shared = attribute(node, "num_heads"), attribute(node, "kv_num_heads")
+            packed = len(node.input) < 2 or not node.input[1]
+            width = _share(query.size(2), heads, heads + 2 * shared) if packed else query.size(2)
+            # How long the cache grows depends on the values of the lengths.
+            past = operands[3]
+            present = Fact(past.elem_type or elem_type, (query.size(0), shared, None, past.size(3)))
+            return [Fact(elem_type, (query.size(0), query.size(1), width)), present, present]
+        case _:
+            return []
+    return [Fact(elem_type, (query.size(0), query.size(1), width)), *[Fact(elem_type)] * 2]
+
+
+def _share(size: Size, part: int, whole: int) -> Size:
+    return None if size is None else size * part // whole
+
+
+def _with_last(fact: Fact, size: Size) -> Shape | None:
+    return None if fact.shape is None else (*fact.shape[:-1], size)
+
+
+def _swapped(shape: Shape | None, transposed: int | None) -> Shape | None:
+    if not transposed or shape is None or len(shape) < 2:
+        return shape
+    return (*shape[:-2], shape[-1], shape[-2])
+
+
+def _multiplied(left: Shape | None, right: Shape | None) -> Shape | None:
+    if not left or not right:
+        return None
+    batch = broadcast([left[:-2], right[:-2]]) or ()
+    return (*batch, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))

@@ -1,0 +1,110 @@
+"""What is known of one value before a run."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from onnx import TensorProto, TypeProto, helper
+
+from placement.model.protos import declared_shape, tensor_value
+
+Size = int | None
+Shape = tuple[Size, ...]
+
+# Values are followed only where they could end up in a shape.
+MAX_ELEMENTS = 64
+FOLLOWED = {
+    *(TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL),
+    *(TensorProto.FLOAT, TensorProto.DOUBLE),
+}
+
+
+class Fact(NamedTuple):
+    """Hashable, so that a node like one already seen costs a look-up."""
+
+    elem_type: int = TensorProto.UNDEFINED
+    shape: Shape | None = None
+    values: tuple[Any, ...] | None = None  # flat, with None for an element that isn't known
+    container: bytes = b""  # the TypeProto of a sequence, map or optional
+
+    @property
+    def sizes(self) -> tuple[int, ...] | None:
+        """The shape, if all of it is known."""
+        return None if self.shape is None or None in self.shape else self.shape  # type: ignore[return-value]
+
+    @property
+    def constant(self) -> tuple[Any, ...] | None:
+        return None if self.values is None or None in self.values else self.values
+
+    def size(self, axis: int) -> Size:
+        shape = self.shape or ()
+        return shape[axis] if -len(shape) <= axis < len(shape) else None
+
+
+UNKNOWN = Fact()
+
+
+def from_tensor(tensor: TensorProto) -> Fact:
+    shape = tuple(tensor.dims)
+    small = tensor.data_type in FOLLOWED and math.prod(shape) <= MAX_ELEMENTS
+    array = tensor_value(tensor) if small else None
+    return Fact(tensor.data_type, shape, None if array is None else tuple(array.ravel().tolist()))
+
+
+def from_type(proto: TypeProto) -> Fact:
+    if proto.HasField("tensor_type"):
+        shape = declared_shape(proto.tensor_type)
+        sizes = None if shape is None else tuple(d if isinstance(d, int) else None for d in shape)
+        return Fact(proto.tensor_type.elem_type, sizes)
+    return Fact(container=proto.SerializeToString())
+
+
+@lru_cache(maxsize=4096)
+def to_type(elem_type: int, shape: Shape | None, container: bytes) -> TypeProto:
+    """Shared between callers, so it must not be changed."""
+    if container:
+        return TypeProto.FromString(container)
+    return helper.make_tensor_type_proto(elem_type, shape)
+
+
+def without_shape(fact: Fact) -> Fact:
+    if not fact.container:
+        return Fact(fact.elem_type)
+    proto = inner = TypeProto.FromString(fact.container)
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, kind).elem_type
+    if kind == "tensor_type":
+        inner.tensor_type.ClearField("shape")
+    return Fact(container=proto.SerializeToString())
+
+
+def either(first: Fact, second: Fact) -> Fact:
+    """What holds whichever of the two a run produces."""
+    if first == second:
+        return first
+    if first.shape is None or second.shape is None or len(first.shape) != len(second.shape):
+        return without_shape(second if first == UNKNOWN else first)
+    shape = tuple(a if a == b else None for a, b in zip(first.shape, second.shape, strict=True))
+    return Fact(first.elem_type or second.elem_type, shape)
+
+
+def broadcast(shapes: Sequence[Shape | None]) -> Shape | None:
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes):
+        return None
+    result: list[Size] = []
+    for axis in range(-max(map(len, known)), 0):
+        sizes = {shape[axis] for shape in known if len(shape) >= -axis} - {1}
+        fixed = sizes - {None}
+        result.append(1 if not sizes else fixed.pop() if len(fixed) == 1 else None)
+    return tuple(result)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total = 1
+    for size in sizes:
+        if size is None:
+            return None
+        total *= size
+    return total

@@ -1,0 +1,188 @@
+"""Output types of ONNX's own operators: the onnx package's answer, mended where ORT differs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto, helper
+from onnx.defs import OpSchema
+
+from placement.model.inference.facts import (
+    UNKNOWN,
+    Fact,
+    Shape,
+    Size,
+    broadcast,
+    from_type,
+    product,
+    to_type,
+    without_shape,
+)
+from placement.model.protos import attribute
+
+# Operators that some opsets define by a function body alone, with no rule for their shapes.
+_BROADCASTING = {"GreaterOrEqual", "LessOrEqual"}
+_KEEPS_SHAPE = {"MeanVarianceNormalization", "GroupNormalization"}
+_POOLS = {"MaxPool", "AveragePool", "LpPool"}
+_MAX_RANK = 64
+
+
+@lru_cache(maxsize=1024)
+def find_schema(op: str, domain: str, version: int) -> OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op, version, domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def infer_standard(
+    schema: OpSchema, node: NodeProto, inputs: Sequence[Fact], opsets: Mapping[str, int]
+) -> list[Fact]:
+    outputs = _ask_onnx(schema, node, inputs, opsets)
+    if outputs is None:
+        # Shapes that don't fit, or in a branch that they would never take. Types still follow.
+        outputs = _ask_onnx(schema, node, [without_shape(fact) for fact in inputs], opsets)
+        outputs = [without_shape(fact) for fact in outputs or _typed(schema, node, inputs)]
+        return outputs
+    if outputs and not outputs[0].container:
+        shape = _mended(node, inputs, outputs[0].shape)
+        if shape != outputs[0].shape:
+            alike = outputs if node.op_type in _POOLS else outputs[:1]
+            outputs[: len(alike)] = [Fact(fact.elem_type, shape) for fact in alike]
+    return outputs
+
+
+def _ask_onnx(
+    schema: OpSchema, node: NodeProto, inputs: Sequence[Fact], opsets: Mapping[str, int]
+) -> list[Fact] | None:
+    types, data = {}, {}
+    for name, fact in zip(node.input, inputs, strict=True):
+        if name:
+            types[name] = to_type(fact.elem_type, fact.shape, fact.container)
+            if fact.constant is not None and fact.sizes is not None:
+                data[name] = _tensor(fact)
+    imports = [helper.make_opsetid(schema.domain, opsets[schema.domain])]
+    try:
+        found = onnx.shape_inference.infer_node_outputs(schema, node, types, data, None, imports)
+    except Exception:  # its C++ raises many kinds
+        return None
+    return [from_type(found[name]) if name in found else UNKNOWN for name in node.output]
+
+
+@lru_cache(maxsize=4096)
+def _tensor(fact: Fact) -> TensorProto:
+    dtype = helper.tensor_dtype_to_np_dtype(fact.elem_type)
+    return onnx.numpy_helper.from_array(np.array(fact.values, dtype).reshape(fact.sizes or ()))
+
+
+def _typed(schema: OpSchema, node: NodeProto, inputs: Sequence[Fact]) -> list[Fact]:
+    """Types from the schema's constraints alone, for when an input's is not known."""
+    bound = {
+        formal.type_str: fact
+        for formal, fact in zip(schema.inputs, inputs, strict=False)
+        if fact != UNKNOWN
+    }
+    outputs = []
+    for at in range(len(node.output)):
+        formal = schema.outputs[min(at, len(schema.outputs) - 1)]
+        only = next(iter(formal.types)) if len(formal.types) == 1 else ""
+        if only.startswith("tensor("):
+            outputs.append(Fact(TensorProto.DataType.Value(only[7:-1].upper())))
+        elif node.op_type == "Cast" and isinstance(target := attribute(node, "to"), int):
+            outputs.append(Fact(target))
+        else:
+            outputs.append(bound.get(formal.type_str, UNKNOWN))
+    return outputs
+
+
+def _mended(node: NodeProto, inputs: Sequence[Fact], shape: Shape | None) -> Shape | None:
+    op = node.op_type
+    if op in _BROADCASTING:
+        return broadcast([fact.shape for fact in inputs])
+    if op in _KEEPS_SHAPE:
+        return inputs[0].shape
+    if op in _POOLS and shape is not None:
+        return _pooled(node, inputs[0], shape)
+    if op == "Resize" and shape is not None:
+        return _resized(node, inputs, shape)
+    if op == "STFT" and shape is not None and attribute(node, "onesided") is None:
+        return (*shape[:2], None, *shape[3:])
+    if shape is not None and None not in shape:
+        return shape
+    if op == "ConstantOfShape":
+        return _as_shape(inputs[0])
+    if op == "Expand":
+        return broadcast([inputs[0].shape, _as_shape(inputs[1])])
+    if op == "Reshape" and len(inputs) > 1:
+        return _reshaped(node, inputs[0], _as_shape(inputs[1]))
+    if op == "NonZero" and inputs[0].shape:
+        values = inputs[0].constant
+        return len(inputs[0].shape), None if values is None else sum(map(bool, values))
+    if op == "Compress" and inputs[0].shape is not None:
+        return _compressed(node, inputs[0].shape, inputs[1])
+    if shape is None and op in ("Slice", "Pad", "Tile") and inputs[0].shape is not None:
+        return (None,) * len(inputs[0].shape)
+    return shape
+
+
+def _as_shape(fact: Fact) -> Shape | None:
+    rank = fact.size(0)
+    if rank is None or rank > _MAX_RANK:
+        return None
+    return fact.values or (None,) * rank
+
+
+def _reshaped(node: NodeProto, data: Fact, target: Shape | None) -> Shape | None:
+    if target is None:
+        return None
+    keeps = not attribute(node, "allowzero")
+    shape = [data.size(at) if size == 0 and keeps else size for at, size in enumerate(target)]
+    open_axes = [at for at, size in enumerate(shape) if size is None or size < 0]
+    for at in open_axes:
+        shape[at] = None
+    total = None if data.shape is None else product(data.shape)
+    rest = math.prod(size for size in shape if size is not None)
+    if len(open_axes) == 1 and total is not None and rest and total % rest == 0:
+        shape[open_axes[0]] = total // rest
+    return tuple(shape)
+
+
+def _compressed(node: NodeProto, shape: Shape, condition: Fact) -> Shape:
+    axis = attribute(node, "axis")
+    sizes = [product(shape)] if axis is None else list(shape)
+    size, kept = sizes[axis or 0], condition.constant
+    sizes[axis or 0] = None if kept is None or size is None else sum(kept[:size])
+    return tuple(sizes)
+
+
+def _pooled(node: NodeProto, data: Fact, shape: Shape) -> Shape:
+    """At every opset, ORT leaves out a last window that would start in the padding."""
+    padding = attribute(node, "auto_pad", b"NOTSET")
+    if padding != b"NOTSET":
+        plain = not attribute(node, "ceil_mode") and set(attribute(node, "dilations", [1])) == {1}
+        return shape if plain else (*shape[:2], *[None] * (len(shape) - 2))
+    if not attribute(node, "ceil_mode"):
+        return shape
+    strides = attribute(node, "strides") or [1] * len(shape)
+    pads = attribute(node, "pads") or [0] * len(shape)
+    sides: list[Size] = []
+    for at, side in enumerate(shape[2:]):
+        size = data.size(at + 2)
+        if side is not None and size is not None and (side - 1) * strides[at] >= size + pads[at]:
+            side -= 1
+        sides.append(side)
+    return (*shape[:2], *sides)
+
+
+def _resized(node: NodeProto, inputs: Sequence[Fact], shape: Shape) -> Shape:
+    """ORT multiplies by the scales in single precision, and onnx in double."""
+    scales = inputs[min(2, len(inputs) - 1)].constant
+    if not scales:
+        return shape
+    sizes = list(shape)
+    for axis, scale in zip(attribute(node, "axes") or range(len(shape)), scales, strict=True):
+        size = inputs[0].size(axis)
+        sizes[axis] = None if size is None else int(np.float32(size) * np.float32(scale))
+    return tuple(sizes)
