@@ -19,7 +19,7 @@ from placement.runtime.providers import CUDA, TENSORRT
 from placement.runtime.standins.build import PREFIX, SOURCES, build
 from placement.runtime.standins.cache import cached_files
 from placement.runtime.standins.options import (
-    UNSAFE_VARIABLES,
+    UNSAFE_VARIABLE,
     safe_options,
     safe_session_options,
 )
@@ -104,7 +104,7 @@ def _environment(libraries: tuple[Path, ...]) -> dict[str, str]:
         "LD_LIBRARY_PATH": ahead("LD_LIBRARY_PATH", str(libraries[0].parent)),
         "LD_PRELOAD": ahead("LD_PRELOAD", *(library.name for library in libraries)),
         "PLACEMENT_STANDIN_PARSER": str(_PARSER / "__init__.py"),
-    } | {name: "" for name in UNSAFE_VARIABLES if name in os.environ}
+    } | {name: "" for name in os.environ if UNSAFE_VARIABLE.fullmatch(name)}
 
 
 def _find_package(python: Path | None) -> Path:

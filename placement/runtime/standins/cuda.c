@@ -123,8 +123,9 @@ int cudnnBackendCreateDescriptor(int kind, void **descriptor) {
     return ANSWER(descriptor, &any);
 }
 int cudnnBackendGetAttribute(void *descriptor, int name, int type, int64_t room, int64_t *count, void *values) {
-    enum { INT64 = 3, HEURISTIC_RESULTS = 202, CONFIGURED_ENGINE = 300 };
-    if (type == INT64 && values) memset(values, 0, room * sizeof(int64_t));
-    if (count) *count = type == INT64 || name == HEURISTIC_RESULTS || name == CONFIGURED_ENGINE;
+    enum { INT64 = 3, INT32 = 23, HEURISTIC_RESULTS = 202, CONFIGURED_ENGINE = 300 };
+    size_t width = type == INT64 ? 8 : type == INT32 ? 4 : 0;
+    if (values) memset(values, 0, room * width);
+    if (count) *count = width || name == HEURISTIC_RESULTS || name == CONFIGURED_ENGINE;
     return SUCCESS;
 }

@@ -28,23 +28,10 @@ _UNSAFE_IN_SESSION = re.compile(
     r"|session\.(compile_only|optimized_model_\w+|save_\w+|collect_node_memory_stats_to_file)"
 )
 # ORT reads these when the provider has no options. To it, an empty one is not set.
-UNSAFE_VARIABLES = tuple(
-    f"ORT_TENSORRT_{name}"
-    for name in (
-        "ENGINE_CACHE_ENABLE",
-        "ENGINE_CACHE_PATH",
-        "CACHE_PATH",
-        "GLOBAL_CACHE_PATH",
-        "TIMING_CACHE_ENABLE",
-        "FORCE_TIMING_CACHE_ENABLE",
-        "ENGINE_DECRYPTION_ENABLE",
-        "WEIGHT_STRIPPED_ENGINE_ENABLE",
-        "INT8_CALIBRATION_TABLE_NAME",
-        "EXTRA_PLUGIN_LIB_PATHS",
-        "CONTEXT_MEMORY_SHARING_ENABLE",
-        "DLA_ENABLE",
-    )
-) + ("ORT_DUMP_EP_CONTEXT_MODEL",)
+UNSAFE_VARIABLE = re.compile(
+    r"ORT_TENSORRT_\w*(CACHE|DECRYPTION|CALIBRATION|STRIPPED|PLUGIN|CONTEXT|DLA)\w*"
+    r"|ORT_\w*EP_CONTEXT\w*"
+)
 
 
 def safe_options(provider: str, options: Mapping[str, str]) -> dict[str, str]:
