@@ -23,6 +23,11 @@ def provider_library(package: Path, provider: str) -> Path | None:
     return library if library.is_file() else None
 
 
+def release_numbers(version: str) -> tuple[int, ...]:
+    """(1, 23) for "1.23.2"."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
 def major(sonames: Iterable[str], stem: str) -> int | None:
     """13 for the stem "cudart", if libcudart.so.13 is among the names."""
     prefix = f"lib{stem}.so."

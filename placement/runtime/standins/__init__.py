@@ -72,7 +72,7 @@ def prepare(python: Path | None = None) -> StandIns:
             f"planning needs the CUDA provider, which this ONNX Runtime {release} lacks; "
             f"{advice} (it needs no GPU)"
         )
-    if tuple(map(int, release.split(".")[:2])) < _OLDEST_ORT:
+    if wheel.release_numbers(release) < _OLDEST_ORT:
         raise PlacementError(
             f"the stand-ins fit ONNX Runtime 1.23 and later, not {release}; "
             + advice.replace("install", "install a newer")

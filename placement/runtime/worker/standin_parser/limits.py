@@ -136,7 +136,7 @@ def steady_carried_shapes(use: Use, _: bool) -> Iterator[str]:
 
 
 LIMITS: dict[str, Callable[[Use, Any], Iterator[str]]] = {
-    limit.__name__: limit  # type: ignore[misc]
+    limit.__name__: limit
     for limit in (
         absent_inputs,
         attributes,

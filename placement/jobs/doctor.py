@@ -1,0 +1,223 @@
+"""Examine an environment: its ORT, each provider, NVIDIA's libraries, and whether plans work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+
+from placement.checkup import Checkup, Planning, ProviderCheck
+from placement.errors import PlacementError
+from placement.options import ProviderRequest
+from placement.render.text import join_words
+from placement.runtime import standins
+from placement.runtime.diagnosis import (
+    NO_DEVICE,
+    describe_missing,
+    explain_collision,
+    explain_no_device,
+    explain_unavailable,
+)
+from placement.runtime.gpus import list_gpus
+from placement.runtime.libraries import Installation, Survey, mending_command, pip_command, survey
+from placement.runtime.ort_errors import own_words
+from placement.runtime.process import CallFailed, Worker, WorkerError, find_interpreter
+from placement.runtime.providers import CPU, CUDA, TENSORRT, display_name, match_offered
+
+_TIMEOUT = 120  # for each provider: enough to build a tiny engine, and a hung driver ends
+# A convolution, because from ORT 1.28 nothing else shows that cuDNN is missing.
+_TINY_MODEL = """<ir_version: 8, opset_import: ["" : 13]>
+tiny (float[1,1,2,2] x) => (float[1,1,2,2] y) <float[1,1,1,1] w = {2}> {
+    doubled = Conv(x, w)
+    y = Relu(doubled)
+}"""
+_TINY_INPUT, _TINY_OUTPUT = [[[[1, -2], [3, 4]]]], [[[[2, 0], [6, 8]]]]
+_RUNS_NO_NODES = "AzureExecutionProvider"
+
+
+@dataclass(frozen=True)
+class _Site:
+    """What is known of the environment before any provider is tried."""
+
+    installation: Installation
+    libraries: Survey
+    has_gpu: bool | None
+    plugins: dict[str, Path | None]  # provider to its --plugin library; None if from a package
+
+
+def examine(
+    python: Path | None = None,
+    providers: Sequence[ProviderRequest] | None = None,
+    plugins: Sequence[Path] = (),
+) -> Checkup:
+    interpreter = Path(find_interpreter(python))
+    gpus = list_gpus()
+    checkup = Checkup(
+        python=str(interpreter),
+        gpus=gpus,
+        driver=gpus[0].driver if gpus else None,
+        plan=Planning(works=False, detail="it needs a working ONNX Runtime"),
+    )
+    with Worker(interpreter, timeout=_TIMEOUT) as worker:
+        checkup.distributions = worker.call("doctor.distributions")
+        collision = explain_collision(checkup.distributions, checkup.python)
+        checkup.collision = collision is not None
+        checkup.detail, checkup.advice = collision or ("", "")
+        try:
+            installation = worker.call("installation.describe")
+        except WorkerError as error:
+            return _without_ort(checkup, str(error))
+        offered: dict[str, Path | None] = dict.fromkeys(worker.call("providers.installed_plugins"))
+    checkup.python_version = installation["python_version"]
+    checkup.platform = installation["platform"]
+    checkup.ort_version = installation["ort_version"]
+
+    idle_plugins = []
+    for library in plugins:
+        names, idle = _register(interpreter, library)
+        offered |= dict.fromkeys(names, library)
+        idle_plugins += [idle] if idle else []
+    found = _survey_libraries(checkup, installation)
+    has_gpu = False if found.lacks_driver else bool(gpus) or None
+    site = _Site(installation, found, has_gpu, offered)
+    checkup.providers = [_check(request, site) for request in _choose(providers, site)]
+    checkup.providers += idle_plugins
+    checkup.plan = _check_planning(interpreter, installation)
+    return checkup
+
+
+def _without_ort(checkup: Checkup, error: str) -> Checkup:
+    checkup.detail = f"{own_words(error).rstrip('.')}. {checkup.detail}".strip()
+    if not checkup.collision:
+        pins = [f"--force-reinstall {name}=={v}" for name, v in checkup.distributions.items()]
+        package = pins[0] if pins else "onnxruntime-gpu" if checkup.gpus else "onnxruntime"
+        checkup.advice = f"Run: {pip_command(checkup.python)} install {package}"
+    return checkup
+
+
+def _survey_libraries(checkup: Checkup, installation: Installation) -> Survey:
+    try:
+        found = survey(installation)
+    except PlacementError as error:
+        checkup.detail += f" NVIDIA's libraries could not be listed: {error}."
+        checkup.detail = checkup.detail.strip()
+        return Survey([])
+    checkup.libraries, checkup.components = found.libraries, found.components()
+    checkup.library_advice = mending_command(found.missing(), found, installation)
+    checkup.driver_cuda = found.driver_cuda
+    return found
+
+
+def _register(python: Path, library: Path) -> tuple[list[str], ProviderCheck | None]:
+    """A plugin's providers. ORT names them only by their devices, so without any, a check."""
+    check = ProviderCheck(name=library.name, built_in=False, plugin=True, loads=False)
+    try:
+        with Worker(python, timeout=_TIMEOUT) as worker:
+            plugin = worker.call("providers.register_plugins", libraries=[str(library)], wanted=[])
+    except WorkerError as error:
+        check.detail = f"The plugin did not register: {own_words(str(error))}"
+        return [], check
+    if plugin["with_device"]:
+        return plugin["with_device"], None
+    check.loads, check.has_device = True, False
+    check.detail, check.advice = explain_no_device(library.name)
+    return [], check
+
+
+def _choose(requests: Sequence[ProviderRequest] | None, site: _Site) -> list[ProviderRequest]:
+    offered = [*site.installation["built_in_providers"], *site.plugins]
+    if requests is not None:
+        return [ProviderRequest(match_offered(r.name, offered), r.options) for r in requests]
+    others = [name for name in offered if name not in (CPU, _RUNS_NO_NODES)]
+    return [ProviderRequest(name) for name in dict.fromkeys([TENSORRT, CUDA, *others, CPU])]
+
+
+def _check(request: ProviderRequest, site: _Site) -> ProviderCheck:
+    """Each provider has a process of its own, so that a crash spoils no other answer."""
+    name, installation = request.name, site.installation
+    built_in = name in installation["built_in_providers"]
+    check = ProviderCheck(
+        name=name, built_in=built_in, plugin=name in site.plugins and not built_in
+    )
+    if not built_in and not check.plugin:
+        check.detail, check.advice = explain_unavailable(name, installation, "")
+        return check
+    check.loads = False
+    try:
+        with Worker(Path(installation["python"]), timeout=_TIMEOUT) as worker:
+            if _loads(worker, request, site, check):
+                check.runs = False
+                _run_tiny_model(worker, request, site, check)
+    except WorkerError as error:
+        check.detail = f"{own_words(str(error)).rstrip('.')}."
+    return check
+
+
+def _loads(worker: Worker, request: ProviderRequest, site: _Site, check: ProviderCheck) -> bool:
+    name, step = request.name, f"loading {display_name(request.name)}"
+    if name in (CUDA, TENSORRT):
+        check.has_device = site.has_gpu
+        worker.call("providers.preload_nvidia_libraries", step=step, tensorrt=name == TENSORRT)
+    libraries = [str(library)] if (library := site.plugins.get(name)) else []
+    plugins = worker.call(
+        "providers.register_plugins", step=step, libraries=libraries, wanted=[name]
+    )
+    if name in plugins["without_device"]:
+        check.loads, check.has_device = True, False
+        check.detail, check.advice = explain_no_device(display_name(name))
+        return False
+    error = worker.call("providers.probe", step=step, name=name, settings=dict(request.options))
+    if error is None:
+        check.loads = check.has_device = True
+        return True
+    if NO_DEVICE.search(error):
+        check.loads, check.has_device = True, False
+    check.detail, check.advice = explain_unavailable(name, site.installation, error, site.libraries)
+    return False
+
+
+def _run_tiny_model(
+    worker: Worker, request: ProviderRequest, site: _Site, check: ProviderCheck
+) -> None:
+    try:
+        output = worker.call(
+            "doctor.run_tiny_model",
+            step=f"running a tiny model on {display_name(request.name)}",
+            provider=request.name,
+            settings=dict(request.options),
+            model=onnx.parser.parse_model(_TINY_MODEL).SerializeToString().hex(),
+            values=_TINY_INPUT,
+        )
+    except CallFailed as error:
+        cudnn = [library for library in site.libraries.missing() if library.component == "cuDNN"]
+        if "fallback to CPU EP has been explicitly disabled" in str(error):
+            check.runs, check.detail = None, "It left the tiny model (Conv, Relu) to CPU."
+        elif cudnn and "cudnn" in str(error).lower():
+            check.detail = f"It loads, but {describe_missing(cudnn, site.libraries)}."
+            check.advice = f"Run: {mending_command(cudnn, site.libraries, site.installation)}"
+        else:
+            check.detail = f"The tiny model failed: {own_words(str(error))}"
+        return
+    check.runs = np.shape(output) == np.shape(_TINY_OUTPUT) and np.allclose(output, _TINY_OUTPUT)
+    if not check.runs:
+        check.detail = "The tiny model gave a wrong result."
+
+
+def _check_planning(python: Path, installation: Installation) -> Planning:
+    """Build the stand-ins and load the providers over them, as a plan would."""
+    providers = [name for name in (CUDA, TENSORRT) if name in installation["built_in_providers"]]
+    try:
+        built = standins.prepare(python)
+        if CUDA not in providers:
+            return Planning(works=False, detail="the build that loads has no CUDA provider")
+        with Worker(python, env=built.env, timeout=_TIMEOUT) as worker:
+            for name in providers:
+                step = f"loading {display_name(name)} over the stand-ins"
+                if error := worker.call("providers.probe", step=step, name=name, settings={}):
+                    return Planning(works=False, detail=f"{step} failed: {own_words(error)}")
+    except PlacementError as failure:
+        return Planning(works=False, detail=str(failure))
+    predicted = f"; TensorRT is predicted for {built.tensorrt_version}" * (TENSORRT in providers)
+    names = join_words([display_name(name) for name in providers])
+    return Planning(works=True, detail=f"for {names}{predicted}")

@@ -1,0 +1,93 @@
+"""A checkup as text. Lines are never wrapped, so that commands can be copied whole."""
+
+from collections.abc import Iterator
+
+import click
+
+from placement.checkup import Checkup, Gpu, ProviderCheck
+from placement.render.text import format_bytes, format_share, printable
+from placement.runtime.providers import display_name
+
+_MARKS = {True: "yes", False: "no", None: "-"}
+_COLOURS = {"yes": "green", "no": "red"}
+
+
+def render_checkup(checkup: Checkup) -> str:
+    sections = (_installation(checkup), _providers(checkup), _libraries(checkup), _faults(checkup))
+    return "\n\n".join(filter(None, map("\n".join, sections)))
+
+
+def _table(rows: list[list[str]], headed: bool = True) -> Iterator[str]:
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        cells = []
+        for cell, width in zip(row, widths, strict=True):
+            if headed and number == 0:
+                styled = click.style(cell, bold=True)
+            else:
+                styled = click.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
+            cells.append(styled + " " * (width - len(cell)))
+        yield "  ".join(cells).rstrip()
+
+
+def _installation(checkup: Checkup) -> Iterator[str]:
+    python = checkup.python
+    if checkup.python_version:
+        python += f" ({checkup.python_version}, {checkup.platform})"
+    ort = checkup.ort_version or "does not import"
+    if checkup.distributions:
+        ort += f" ({', '.join(f'{name} {v}' for name, v in checkup.distributions.items())})"
+    rows = [["Python", python], ["ONNX Runtime", ort], ["NVIDIA driver", _driver(checkup)]]
+    rows += [[f"GPU {index}", _gpu(gpu)] for index, gpu in enumerate(checkup.gpus)]
+    verdict = "works " if checkup.plan.works else "does not work: "
+    rows.append(["placement plan", verdict + checkup.plan.detail])
+    return _table(rows, headed=False)
+
+
+def _driver(checkup: Checkup) -> str:
+    serves = checkup.driver_cuda and f"serves CUDA up to {checkup.driver_cuda}"
+    return ", ".join(filter(None, [checkup.driver, serves])) or "none found"
+
+
+def _gpu(gpu: Gpu) -> str:
+    parts = [gpu.name]
+    if gpu.memory_bytes is not None:
+        parts.append(f"{format_bytes(gpu.used_bytes)} of {format_bytes(gpu.memory_bytes)} in use")
+    if gpu.utilisation is not None:
+        parts.append(f"{format_share(gpu.utilisation)} busy")
+    return ", ".join(parts)
+
+
+def _providers(checkup: Checkup) -> Iterator[str]:
+    def row(check: ProviderCheck) -> list[str]:
+        origin = "plugin" if check.plugin else _MARKS[check.built_in]
+        steps = (check.loads, check.has_device, check.runs)
+        return [display_name(check.name), origin, *(_MARKS[step] for step in steps)]
+
+    if checkup.providers:
+        heading = ["Provider", "Built in", "Loads", "Device", "Runs"]
+        yield from _table([heading, *map(row, checkup.providers)])
+
+
+def _libraries(checkup: Checkup) -> Iterator[str]:
+    rows = [
+        [c.name, str(c.needed), ", ".join(map(str, c.found)) or "none", " ".join(c.missing) or "-"]
+        for c in checkup.components
+    ]
+    if rows:
+        yield from _table([["Library", "Needs", "Found", "Missing"], *rows])
+    yield from (printable(library.error) for library in checkup.libraries if library.error)
+    command = checkup.library_advice
+    if command and not any(check.advice.endswith(command) for check in checkup.providers):
+        yield f"To get them all: {printable(command)}"
+
+
+def _faults(checkup: Checkup) -> Iterator[str]:
+    faults = [("Installation", checkup.detail, checkup.advice)]
+    faults += [(display_name(c.name), c.detail, c.advice) for c in checkup.providers]
+    for subject, detail, advice in faults:
+        if detail:
+            yield f"{click.style(printable(subject), bold=True)}: {printable(detail)}"
+            if advice:
+                yield f"  {printable(advice)}"

@@ -1,0 +1,25 @@
+"""ORT's error text without its colours, time stamps, source paths and C++ signatures."""
+
+import re
+
+_LONGEST = 240
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x00")
+_LOG_RECORD = re.compile(r"^.*?\[([VIWEF]):onnxruntime:[^\]]*\] ")
+_NOISE = re.compile(
+    # A source position and the signature after it; the status; the failed call's particulars.
+    r"\S+\.(?:cc|cpp|cu|h):\d+ (?:[^()]*?\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with .*?\])? )?"
+    r"|\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"| ; GPU=.*"
+)
+
+
+def own_words(error: str) -> str:
+    """The most telling line: what was raised, else a logged error, else a warning."""
+    ranked = []
+    for line in _COLOUR.sub("", error).splitlines():
+        record = _LOG_RECORD.match(line)
+        words = " ".join(_NOISE.sub("", line[record.end() :] if record else line).split())
+        if words and not re.search(r"UserWarning: |^warnings\.warn\(", words):
+            ranked.append(("-FEWIV".index(record[1] if record else "-"), words))
+    words = min(ranked, key=lambda entry: entry[0])[1] if ranked else "no reason was given"
+    return words if len(words) <= _LONGEST else words[: _LONGEST - 3] + "..."
