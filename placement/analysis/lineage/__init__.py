@@ -1,0 +1,45 @@
+"""Which nodes of an earlier graph each node of a later, optimised graph stands for.
+
+Tensor names mostly survive at the edges of a rewrite (anchors.py). A later node then stands for
+the earlier nodes between its outputs and its inputs (matching.py), and what no node stands for was
+folded or removed, or stays unknown (leftovers.py).
+"""
+
+from dataclasses import dataclass
+
+from placement.analysis.lineage.leftovers import leftover_fates
+from placement.analysis.lineage.matching import Matcher
+from placement.analysis.lineage.operators import is_function, same_kind
+from placement.model.graph import Graph, Node, Value
+
+
+@dataclass(slots=True)
+class Lineage:
+    members: dict[Node, list[Node]]  # later node to earlier nodes; none if inserted or unmatched
+    inserted: set[Node]  # later nodes that ORT added: copies, casts, changes of layout
+    values: dict[Value, Value]  # later to earlier, perhaps in another layout, type or memory
+    fates: dict[Node, str]  # of each earlier node but calls
+
+
+def trace(earlier: Graph, later: Graph) -> Lineage:
+    matcher = Matcher(earlier)
+    matcher.match_scope(later.root, earlier.root)
+    order = {node: index for index, node in enumerate(earlier.nodes)}
+    members = {
+        kernel: sorted(nodes, key=order.__getitem__) for kernel, nodes in matcher.members.items()
+    }
+    fates: dict[Node, str] = {}
+    for kernel, nodes in members.items():
+        for node in nodes:
+            if fates.get(node) not in ("kernel", "expanded"):
+                fates[node] = "expanded" if node in matcher.expanded else _fate(node, kernel, nodes)
+    fates |= leftover_fates(earlier, matcher, fates)
+    return Lineage(members, matcher.inserted, matcher.values, fates)
+
+
+def _fate(node: Node, kernel: Node, members: list[Node]) -> str:
+    if len(members) > 1:
+        return "fused"
+    if same_kind(kernel.op, node.op):
+        return "kernel"
+    return "expanded" if is_function(node) and not kernel.domain else "fused"

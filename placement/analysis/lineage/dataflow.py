@@ -1,0 +1,73 @@
+"""Facts about the earlier graph's values that say what an optimiser could have done with them."""
+
+from collections.abc import Hashable
+
+from onnx import TensorProto
+
+from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS
+from placement.model.graph import Graph, Node, Value
+
+
+class Dataflow:
+    def __init__(self, graph: Graph) -> None:
+        self.constant: set[Value] = {value for value in graph.values if value.kind == "constant"}
+        self.from_shapes: set[Value] = set()  # computed from shapes and constants alone
+        # The output of an If that ORT replaced by one branch, to that branch's output.
+        self.replaced: dict[Value, Value] = {}
+        self._numbers: dict[Value, int] = {}
+        self._expressions: dict[Hashable, int] = {}
+        for node in graph.root.walk():
+            self._classify(node)
+            self._number_outputs(node)
+
+    def resolve(self, value: Value) -> Value:
+        while value in self.replaced:
+            value = self.replaced[value]
+        return value
+
+    def reads(self, node: Node) -> list[Value]:
+        return [self.resolve(value) for value in node.reads] if self.replaced else node.reads
+
+    def data_reads(self, node: Node) -> list[Value]:
+        return [value for value in self.reads(node) if value not in self.constant]
+
+    def number(self, value: Value) -> int:
+        """Equal numbers mean equal contents, so that ORT may have kept only one of the two."""
+        if value not in self._numbers:
+            self._numbers[value] = self._intern(_contents(value.data) or value)
+        return self._numbers[value]
+
+    def _intern(self, expression: Hashable) -> int:
+        return self._expressions.setdefault(expression, len(self._expressions))
+
+    def _classify(self, node: Node) -> None:
+        if node.op in RANDOM or node.bodies:
+            return
+        variable = [value for value in node.reads if value not in self.constant]
+        if not variable:
+            self.constant.update(node.writes)
+        elif node.op in SHAPE_READERS or all(value in self.from_shapes for value in variable):
+            self.from_shapes.update(node.writes)
+
+    def _number_outputs(self, node: Node) -> None:
+        if node.op in RANDOM or node.bodies or any(v.data is not None for v in node.writes):
+            return
+        if node.op in NO_OPS and node.reads and node.writes:
+            self._numbers[node.writes[0]] = self.number(node.reads[0])
+            return
+        expression = (
+            node.op,
+            node.domain,
+            tuple(sorted((key, a.SerializeToString()) for key, a in node.attributes.items())),
+            tuple(value and self.number(value) for value in node.inputs),
+        )
+        for index, value in enumerate(node.outputs):
+            if value:
+                self._numbers[value] = self._intern((expression, index))
+
+
+def _contents(tensor: TensorProto | None) -> Hashable:
+    if tensor is None or tensor.data_location == TensorProto.EXTERNAL:
+        return None
+    data = tensor.raw_data or (*tensor.float_data, *tensor.int64_data, *tensor.int32_data)
+    return (tensor.data_type, tuple(tensor.dims), data) if data else None

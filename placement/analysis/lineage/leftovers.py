@@ -1,0 +1,76 @@
+"""The fate of earlier nodes that no later node stands for. Without a reason it is `unknown`."""
+
+from collections.abc import Mapping
+
+from placement.analysis.lineage.matching import Matcher
+from placement.analysis.lineage.operators import NO_OPS
+from placement.model.graph import Graph, Node, Scope, Value
+
+
+def leftover_fates(graph: Graph, matcher: Matcher, claimed: Mapping[Node, str]) -> dict[Node, str]:
+    judge = _Judge(matcher, claimed)
+    judge.judge_scope(graph.root)
+    return judge.fates
+
+
+class _Judge:
+    """Consumers are judged before producers, since a node is dead when nothing needs its result."""
+
+    def __init__(self, matcher: Matcher, claimed: Mapping[Node, str]) -> None:
+        self.fates: dict[Node, str] = {}
+        self._matcher, self._flow, self._claimed = matcher, matcher.flow, claimed
+        self._needed: set[Value] = set()  # read by something that runs
+        self._feeds_folded: set[Value] = set()
+        self._computed = {self._flow.number(value) for node in claimed for value in node.writes}
+
+    def judge_scope(self, scope: Scope, needed: bool = True) -> None:
+        if needed:
+            self._needed.update(scope.outputs)
+        for node in reversed(scope.nodes):
+            if node in self._claimed:
+                self._needed.update(node.reads)
+            else:
+                self.fates[node] = self._judge(node)
+            for body in node.bodies.values():
+                self._judge_body(body, node)
+
+    def _judge_body(self, body: Scope, owner: Node) -> None:
+        if body in self._matcher.matched_scopes:
+            self.judge_scope(body)
+            return
+        fate = (
+            "removed" if body in self._matcher.untaken_scopes else self.fates.get(owner, "unknown")
+        )
+        for node in body.walk():
+            self.fates[node] = "folded" if node.op == "Constant" and fate == "unknown" else fate
+
+    def _judge(self, node: Node) -> str:
+        matcher, flow = self._matcher, self._flow
+        outputs = node.writes
+        needed = [value for value in outputs if value in self._needed]
+        feeds_folded = any(value in self._feeds_folded for value in outputs)
+        if node in matcher.inlined_ifs:
+            self._feeds_folded.update(node.reads[:1])
+            return "folded"
+        if not needed and not feeds_folded:
+            return "removed"
+        if node.op == "Constant":
+            return "folded"
+        if any(value in matcher.folded for value in outputs) or flow.constant.issuperset(outputs):
+            return self._fold(node)
+        if node in matcher.dropped or node.op in NO_OPS or node.op == "Transpose":
+            (self._needed if needed else self._feeds_folded).update(node.reads)
+            return "removed"
+        if not needed:
+            return self._fold(node)
+        if all(v in matcher.duplicates or flow.number(v) in self._computed for v in needed):
+            return "removed"
+        if flow.from_shapes.issuperset(outputs):
+            # The kernel that took in its consumer works the shape out by itself.
+            return "removed"
+        self._needed.update(node.reads)
+        return "unknown"
+
+    def _fold(self, node: Node) -> str:
+        self._feeds_folded.update(node.reads)
+        return "folded"

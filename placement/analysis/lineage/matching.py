@@ -1,0 +1,254 @@
+"""Give each node of the later graph its members in the earlier one, producers first.
+
+A node is found by the names of its outputs, else by its own name, else by what it reads. One that
+none of these identifies waits until a consumer shows what its output holds.
+"""
+
+from collections import Counter
+
+from placement.analysis.lineage import renamed
+from placement.analysis.lineage.anchors import Anchors, is_inserted_cast
+from placement.analysis.lineage.cones import cone
+from placement.analysis.lineage.dataflow import Dataflow
+from placement.analysis.lineage.operators import ADAPTERS, COPIES, is_function, same_kind, vanished
+from placement.model.graph import Graph, Node, Scope, Value
+
+
+class Matcher:
+    def __init__(self, earlier: Graph) -> None:
+        self.flow = Dataflow(earlier)
+        self.members: dict[Node, set[Node]] = {}
+        self.inserted: set[Node] = set()
+        self.values: dict[Value, Value] = {}
+        # The rest is about earlier nodes and values.
+        self.expanded: set[Node] = set()
+        self.dropped: set[Node] = set()
+        self.folded: set[Value] = set()  # the later graph has a constant in their place
+        self.duplicates: set[Value] = set()  # the later graph reads an equal value instead
+        self.inlined_ifs: set[Node] = set()
+        self.matched_scopes: set[Scope] = set()
+        self.untaken_scopes: set[Scope] = set()
+        self._live: set[Value] = set()
+        self._claimed: set[Node] = set()
+        self._reserved: dict[Node, Node] = {}
+        self._waiting: set[Node] = set()
+
+    def match_scope(self, later: Scope, earlier: Scope) -> None:
+        anchors = Anchors(later, earlier, self.flow)
+        self.matched_scopes.update({earlier, *(node.scope for node in anchors.nodes)})
+        self.untaken_scopes.update(anchors.untaken)
+        self.inlined_ifs.update(anchors.inlined_ifs)
+        for new, old in anchors.values.items():
+            self._equate(new, old)
+            if new.kind == "constant" and old.kind == "computed":
+                self.folded.add(old)
+
+        uses = Counter(node.name for node in anchors.nodes)
+        named = {node.name: node for node in anchors.nodes if node.name and uses[node.name] == 1}
+        hints = {kernel: renamed.by_name(kernel, named, anchors) for kernel in later.nodes}
+        for kernel in later.nodes:
+            self._reserve(kernel, hints[kernel])
+        for kernel in later.nodes:
+            self._match(kernel, hints[kernel])
+            self._match_bodies(kernel)
+        for kernel in later.nodes:
+            if kernel in self._waiting:
+                self._settle_unread(kernel)
+
+    def _equate(self, new: Value, old: Value) -> None:
+        self.values[new] = old
+        self._live.add(old)
+
+    def _seeds(self, kernel: Node) -> list[Node]:
+        producers = (self.values[v].producer for v in kernel.writes if v in self.values)
+        return list(dict.fromkeys(node for node in producers if node))
+
+    def _reserve(self, kernel: Node, hint: Node | None) -> None:
+        """Keep nodes that are plainly this kernel's from being taken in by an earlier one."""
+        for node in self._seeds(kernel):
+            if kernel.op == node.op or kernel.op not in ADAPTERS:
+                self._reserved.setdefault(node, kernel)
+        if hint:
+            self._reserved[hint] = kernel
+
+    def _match(self, kernel: Node, hint: Node | None) -> None:
+        if seeds := self._seeds(kernel):
+            self._match_anchored(kernel, seeds)
+            return
+        if _always_inserted(kernel):
+            self._insert(kernel)
+            return
+
+        def is_free(node: Node) -> bool:
+            return node not in self._claimed and self._reserved.get(node, kernel) is kernel
+
+        inputs = self._inputs(kernel)
+        main = hint if hint and hint not in self._claimed else None
+        if main is None and not _is_from_function_body(kernel):
+            main = renamed.by_dataflow(kernel, inputs, is_free, self.flow)
+        if main is None:
+            self._waiting.add(kernel)
+            return
+        chain = [main, *renamed.epilogue(kernel, main, inputs, is_free, self.flow)]
+        for new, old in zip(kernel.outputs, chain[-1].outputs, strict=False):
+            if new and old:
+                self._equate(new, old)
+        self._claim(kernel, chain)
+
+    def _match_anchored(self, kernel: Node, seeds: list[Node]) -> None:
+        self._waiting.discard(kernel)
+        seed = seeds[0]
+        is_itself = kernel.op == seed.op and not (
+            is_inserted_cast(kernel) and kernel.name != seed.name
+        )
+        if _always_inserted(kernel) and not is_itself:
+            self._insert(kernel)
+        elif self._is_expansion(kernel, seed):
+            self._claim_expansion(kernel, seed)
+        elif all(node in self._claimed for node in seeds) and kernel not in self.members:
+            self._insert(kernel)
+        elif kernel.op in ADAPTERS and not is_itself and self._waits_for_compute(kernel):
+            self._insert(kernel)
+        else:
+            self._claim(kernel, seeds)
+
+    def _waits_for_compute(self, kernel: Node) -> bool:
+        producer = kernel.reads[0].producer if kernel.reads else None
+        if producer is None or producer.op not in ADAPTERS:
+            return producer is not None and kernel.reads[0] not in self.values
+        return producer in self._waiting and self._waits_for_compute(producer)
+
+    def _insert(self, kernel: Node) -> None:
+        """An adapter's input and output hold one value; knowing either tells the other."""
+        if not (kernel.reads and kernel.writes):
+            return
+        source, result = kernel.reads[0], kernel.writes[0]
+        self._waiting.discard(kernel)
+        if source in self.values:
+            self.values.setdefault(result, self.values[source])
+        elif result in self.values:
+            self._reveal(source, self.values[result])
+        else:
+            self._waiting.add(kernel)
+            return
+        self.inserted.add(kernel)
+
+    def _reveal(self, new: Value, old: Value) -> None:
+        """A consumer has shown what a waiting node's output holds."""
+        if new.producer is None:
+            return
+        self._equate(new, old)
+        if old.producer:
+            self._match_anchored(new.producer, [old.producer])
+        else:
+            self._insert(new.producer)
+
+    def _upstream_waiting(self, kernel: Node) -> list[Node]:
+        found: dict[Node, None] = {}
+        stack = [kernel]
+        while stack:
+            for value in stack.pop().reads:
+                producer = value.producer
+                if producer and value not in self.values and producer not in found:
+                    found[producer] = None
+                    stack.append(producer)
+        return list(found)
+
+    def _inputs(self, kernel: Node) -> set[Value]:
+        """The earlier values that it reads, directly or through nodes that are still waiting."""
+        readers = [kernel, *self._upstream_waiting(kernel)]
+        return {self.values[v] for node in readers for v in node.reads if v in self.values}
+
+    def _is_expansion(self, kernel: Node, seed: Node) -> bool:
+        if same_kind(kernel.op, seed.op) or kernel.domain or not is_function(seed):
+            return False
+        return seed in self.expanded or any(
+            value.name.startswith(f"_inlfunc_{seed.op}") and value.producer
+            for value in kernel.reads
+        )
+
+    def _claim_expansion(self, kernel: Node, function: Node) -> None:
+        self.expanded.add(function)
+        self._claimed.add(function)
+        for part in [kernel, *self._upstream_waiting(kernel)]:
+            self._waiting.discard(part)
+            if _always_inserted(part):
+                self.inserted.add(part)
+            elif part not in self.members:
+                for node in [part, *_inside(part)]:
+                    self.members[node] = {function}
+
+    def _claim(self, kernel: Node, seeds: list[Node]) -> None:
+        inputs = self._compare_inputs(kernel, seeds[0]) if len(seeds) == 1 else set()
+        inputs |= self._inputs(kernel)
+        nodes = cone(seeds, inputs, self._live, self.flow)
+        is_plain = any(node.op == kernel.op for node in nodes)
+        kept = {node for node in nodes if not vanished(node.op, kernel.op, is_plain)} or set(seeds)
+        self.dropped.update(set(nodes) - kept)
+        self._claimed.update(kept, seeds)
+        self.members.setdefault(kernel, set()).update(kept)
+        for part in self._upstream_waiting(kernel):
+            if part not in self._waiting:
+                continue
+            self._waiting.discard(part)
+            if part.op in ADAPTERS:
+                self.inserted.add(part)
+            else:
+                # One rewrite made several kernels, and nothing tells which has which node.
+                self.members[part] = set(kept)
+
+    def _compare_inputs(self, kernel: Node, node: Node) -> set[Value]:
+        """With the same operator, inputs correspond by position. Returns those already explained."""
+        explained: set[Value] = set()
+        if kernel.op != node.op or len(kernel.inputs) != len(node.inputs):
+            return explained
+        for new, old in zip(kernel.inputs, node.inputs, strict=True):
+            if new is None or old is None:
+                continue
+            old = self.flow.resolve(old)
+            known = self.values.get(new)
+            if known is old or old.producer is None:
+                continue
+            if new.kind == "constant":
+                if old in self.flow.from_shapes:
+                    self.folded.add(old)
+                    explained.add(old)
+            elif known is None:
+                if any(part.op not in ADAPTERS for part in self._waiting_chain(new)):
+                    self._reveal(new, old)
+            elif known.producer and known.producer.op == old.producer.op != kernel.op:
+                self.duplicates.add(old)
+                explained.add(old)
+        return explained
+
+    def _waiting_chain(self, value: Value) -> list[Node]:
+        producer = value.producer
+        return [producer, *self._upstream_waiting(producer)] if producer else []
+
+    def _match_bodies(self, kernel: Node) -> None:
+        owners = [node for node in self.members.get(kernel, ()) if node.op == kernel.op]
+        for key, body in kernel.bodies.items():
+            if len(owners) == 1 and key in owners[0].bodies:
+                self.match_scope(body, owners[0].bodies[key])
+
+    def _settle_unread(self, kernel: Node) -> None:
+        """No consumer explained it: an adapter, or the part of a body whose result is unused."""
+        if kernel.op in ADAPTERS:
+            self.inserted.add(kernel)
+            return
+        neighbours = [v.producer for v in kernel.reads if v not in self.values and v.producer]
+        for neighbour in neighbours:
+            if functions := self.members.get(neighbour, set()) & self.expanded:
+                self.members[kernel] = functions
+
+
+def _always_inserted(kernel: Node) -> bool:
+    return kernel.op in COPIES or kernel.op.startswith("Reorder") or is_inserted_cast(kernel)
+
+
+def _is_from_function_body(kernel: Node) -> bool:
+    return any(value.name.startswith("_inlfunc_") for value in kernel.writes)
+
+
+def _inside(kernel: Node) -> list[Node]:
+    return [node for body in kernel.bodies.values() for node in body.walk()]
