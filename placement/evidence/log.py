@@ -26,21 +26,16 @@ def read_log(path: Path) -> list[SessionLog]:
     """One entry for each ORT session in the file, in order."""
     file = TextFile(path)
     sessions = Sessions()
-    verbose_loggers = set()
     first = None
     with explaining_failures(path):
         for record in read_records(file):
             first = first or record
-            if record.severity == "V":
-                verbose_loggers.add(record.logger)
             _read(record, sessions)
     if first is None:
         found = f"it looks like {file.looks_like()}" if file.head else "it is empty"
         raise PlacementError(f"{path} has no line from ORT: {found}; for a log, {_HOW_TO_CAPTURE}")
     sessions.of(first)
     for session in sessions.all:
-        if not session.log.verbose and session.logger is not None and session.failed:
-            session.log.verbose = session.logger in verbose_loggers
         _finish(session)
     _warn_of_interleaving(sessions.all)
     if file.cut_short:
@@ -49,8 +44,12 @@ def read_log(path: Path) -> list[SessionLog]:
 
 
 def _read(record: Record, sessions: Sessions) -> None:
-    if sessions.all and sessions.of(record).listing and _read_listed_node(record, sessions):
-        return
+    if sessions.all:
+        session = sessions.of(record)
+        if record.severity == "V" and session.stage < Stage.OVER:
+            session.log.verbose |= record.logger == session.logger
+        if session.listing and _read_listed_node(record, session):
+            return
     if _ANY_RULE.match(record.text) and _apply_rule(record, sessions):
         return
     if record.severity not in ("V", "I"):
@@ -70,8 +69,7 @@ def _apply_rule(record: Record, sessions: Sessions) -> bool:
     return False
 
 
-def _read_listed_node(record: Record, sessions: Sessions) -> bool:
-    session = sessions.of(record)
+def _read_listed_node(record: Record, session: Session) -> bool:
     if session.stage != Stage.PLACEMENTS or session.listing is None:
         session.listing = None
         return False
@@ -127,7 +125,7 @@ def _complete_names(session: Session) -> None:
 
 
 def _settle_turns(session: Session) -> None:
-    """ "Force fallback" names no provider. Only those with their own kernels ask for it."""
+    """A "Force fallback" line names no provider. Only those with their own kernels ask for it."""
     log = session.log
     present = session.kernel_providers.union(log.counts, log.registered)
     present.update(copy.provider for copy in log.copies)
@@ -145,15 +143,12 @@ def _settle_turns(session: Session) -> None:
 
 def _warn_of_interleaving(sessions: list[Session]) -> None:
     """A session that neither finished nor failed before the next began was made alongside it."""
-    for number, session in enumerate(sessions[:-1]):
-        is_open = Stage.INITIALIZING <= session.stage < Stage.PLACEMENTS and not session.failed
-        later = sessions[number + 1 : number + 3]
-        if (
-            is_open
-            and len(later) == 2
-            and later[1].logger == session.logger
-            and later[1].log.counts
-        ):
+    opening = {Stage.OPTIONS, Stage.THREADS, Stage.INITIALIZING}
+    for number, session in enumerate(sessions):
+        is_open = Stage.INITIALIZING <= session.stage < Stage.OVER and not session.failed
+        later = [one for one in sessions[number + 1 : number + 3] if one.logger == session.logger]
+        # Its closing lines then look like a session with no opening.
+        if is_open and any(session.stages_seen & opening - one.stages_seen for one in later):
             for one in [session, *later]:
                 one.log.warnings.append(
                     "Sessions seem to have been created at the same time, so their lines may be "

@@ -2,14 +2,23 @@
 
 import re
 
-from placement.evidence.log_messages import add_load_failure
 from placement.evidence.log_records import Record
 from placement.evidence.log_sessions import Sessions, Stage
 from placement.evidence.log_types import LoadFailure, ParserRefusal, Remark
-from placement.runtime.providers import TENSORRT, full_name
+from placement.runtime.providers import CUDA, TENSORRT, full_name
 
-_LOAD_FAILED = re.compile(r"Failed to load library|LoadLibrary failed|Error loading \"")
-_PROVIDER_LIBRARY = re.compile(r"onnxruntime_providers_(?!shared)(\w+)\.(?:so|dll|dylib)")
+_NOT_LOADED = [
+    re.compile(pattern)
+    for pattern in (
+        r"Failed to create (\w+ExecutionProvider)",
+        r"Specified provider '(\w+)' is not in available",
+        r"(?:attempting to|Couldn't) register `(\w+)`",
+        r"`?(\w+ExecutionProvider)`? (?:was not registered|is not enabled)",
+        r"(?:Failed to load library|LoadLibrary failed|Error loading)"
+        r".*?onnxruntime_providers_(?!shared)(\w+)\.(?:so|dll|dylib)",
+    )
+]
+_FASTDEPLOY_WITHOUT_GPU = "Compiled fastdeploy with onnxruntime doesn't support GPU"
 _MISSING_LIBRARY = re.compile(
     r"with error: (\S+): cannot open shared object"
     r'|depends on "([^"]+)" which is missing'
@@ -34,19 +43,30 @@ def read_failure(record: Record, sessions: Sessions) -> None:
         lines[0] = lines[0][relayed.end() :]
     if _read_parser_block(record, lines, is_whole, sessions):
         return
-    if retry := _RETRY.match(text):
-        _note_retry(Remark("python_retry", retry[1], line), record, sessions)
-    elif _LOAD_FAILED.search(text) and (library := _PROVIDER_LIBRARY.search(text)):
+    if not record.severity and text.startswith("EP Error"):
+        rest = (more for more in lines[1:] if more.startswith(" when using "))
+        sessions.banner = line + next(rest, "")
+    elif retry := _RETRY.match(text):
+        _note_retry(
+            Remark("python_retry", retry[1], f"{sessions.banner}\n{line}".strip()), record, sessions
+        )
+        sessions.banner = ""
+    elif provider := _provider_not_loaded(text):
         missing = _MISSING_LIBRARY.search(text)
-        name = "".join(filter(None, missing.groups())) if missing else None
-        failure = LoadFailure(full_name(library[1]), name, line)
-        add_load_failure(sessions.at(Stage.PROVIDERS, record), failure)
-    elif text.startswith("EP Error") and "Please install TensorRT libraries" in text:
-        # Python's stdout may be flushed late, so this says nothing about the order.
-        if not any(one.provider == TENSORRT for s in sessions.all for one in s.log.load_failures):
-            add_load_failure(sessions.of(record), LoadFailure(TENSORRT, None, line))
+        library = "".join(filter(None, missing.groups())) if missing else None
+        # Without a header it is an exception's text, which may come long after.
+        is_repeat = not record.severity and sessions.all and sessions.of(record).log.load_failures
+        session = sessions.of(record) if is_repeat else sessions.at(Stage.PROVIDERS, record)
+        session.fail_to_load(LoadFailure(provider, library, line))
     else:
         _note_error(record, text, line, sessions)
+
+
+def _provider_not_loaded(text: str) -> str | None:
+    if text.startswith(_FASTDEPLOY_WITHOUT_GPU):
+        return CUDA
+    matches = filter(None, (pattern.search(text) for pattern in _NOT_LOADED))
+    return next((full_name(match[1]) for match in matches), None)
 
 
 def _note_error(record: Record, text: str, line: str, sessions: Sessions) -> None:
@@ -54,7 +74,7 @@ def _note_error(record: Record, text: str, line: str, sessions: Sessions) -> Non
         kind, subject = "trt_missing_shape", shape[1]
     elif _FALLBACK_DISABLED.search(text):
         kind, subject = "cpu_fallback_disabled", None
-    elif record.severity in ("E", "F") or text.startswith(("[ONNXRuntimeError]", "EP Error")):
+    elif record.severity in ("E", "F") or text.startswith("[ONNXRuntimeError]"):
         kind, subject = "error", None
     else:
         return
@@ -69,19 +89,24 @@ def _note_error(record: Record, text: str, line: str, sessions: Sessions) -> Non
 def _note_retry(remark: Remark, record: Record, sessions: Sessions) -> None:
     """It goes to the attempt that failed, and to the session that replaced it."""
     current = sessions.of(record)
-    if not current.failed and current.stage == Stage.OVER:
-        # Python's stdout was flushed after ORT's stderr, so the retry is already past.
-        failed = [
-            number
-            for number, session in enumerate(sessions.all)
-            if session.failed and ("python_retry", remark.line) not in session.remarked
-        ]
-        for session in sessions.all[failed[0] : failed[0] + 2] if failed else [current]:
-            session.remark(remark, remark.line)
-        return
-    current.remark(remark, remark.line)
-    if current.stage >= Stage.INITIALIZING:
-        sessions.for_next.append(remark)
+    # The banner is on stdout, which Python may flush long after ORT's stderr.
+    unexplained = (
+        session
+        for session in sessions.all
+        if (session.failed or session.log.load_failures)
+        and ("python_retry", remark.line) not in session.remarked
+    )
+    is_late = current.stage == Stage.OVER and not current.failed
+    attempt = next(unexplained, current) if is_late else current
+    attempt.remark(remark, remark.line)
+    if "Please install TensorRT libraries" in remark.line:
+        attempt.fail_to_load(LoadFailure(TENSORRT, None, remark.line.partition("\n")[0]))
+    if attempt.failed and attempt.stage >= Stage.INITIALIZING:
+        replacement = sessions.all[sessions.all.index(attempt) + 1 :][:1]
+        if replacement:
+            replacement[0].remark(remark, remark.line)
+        else:
+            sessions.for_next.append(remark)
 
 
 def _read_parser_block(
@@ -93,11 +118,9 @@ def _read_parser_block(
         refusal = ParserRefusal(start[1], start[2] or "", None, "", record.quote(lines[0]))
         session.log.parser_refusals.append(refusal)
         session.in_parser_block = True
-    elif (
-        not sessions.all
-        or not (session := sessions.of(record)).in_parser_block
-        or not (lines[0].startswith(("---", "input:", "output:")) or _RELAYED.match(record.text))
-    ):
+    elif _RELAYED.match(record.text) and sessions.of(record).in_parser_block:
+        session = sessions.of(record)
+    else:
         return False
     refusal = session.log.parser_refusals[-1]
     if name := _NODE_NAME.search("\n".join(lines)):

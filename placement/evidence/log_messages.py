@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from placement.evidence.log_records import Record
 from placement.evidence.log_sessions import Session, Sessions, Stage
-from placement.evidence.log_types import AddedCopy, LoadFailure, PassedOver, Placed, Remark
+from placement.evidence.log_types import AddedCopy, PassedOver, Placed, Remark
 from placement.runtime.providers import CPU, CUDA, WEBGPU, full_name
 
 
@@ -233,22 +233,3 @@ def _conv_fallback_mode(message: Message) -> None:
 @on("Maximum number of events reached")
 def _event_cap(message: Message) -> None:
     message.remark(message.session(), "event_cap")
-
-
-@on("Failed to create ", r"(?P<provider>\w+ExecutionProvider)")
-@on("Specified provider '", r"(?P<provider>\w+)' is not in available")
-@on("An error occurred when attempting to register `", r"(?P<provider>\w+)`")
-def _provider_failed(message: Message) -> None:
-    failure = LoadFailure(full_name(message.match["provider"]), None, message.line)
-    add_load_failure(message.session(Stage.PROVIDERS), failure)
-
-
-def add_load_failure(session: Session, failure: LoadFailure) -> None:
-    """One a provider: the first line that names a missing library, or else the first."""
-    failures = session.log.load_failures
-    for index, known in enumerate(failures):
-        if known.provider == failure.provider:
-            if failure.missing_library and not known.missing_library:
-                failures[index] = failure
-            return
-    failures.append(failure)

@@ -16,9 +16,10 @@ _OPEN_COLOUR = re.compile(rf"(?:{_CODE}|\[[01];[\d;]+m)$")
 _CLOSE_COLOUR = re.compile(rf"(?:{_CODE}|\[0?m)+ *$")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\s*$")
 _ORT_HEADER = re.compile(r"\[([VIWEF]):\w+:(.{0,200}?), [\w.+-]+:\d+ .{0,400}?\](?: |$)")
+# A level, maybe a thread and spans, then the target `ort` or one of its modules.
 _TRACING_HEADER = re.compile(
-    r"\b(TRACE|DEBUG|INFO|WARN|ERROR)\b.{0,400}?[ :]ort(?:::[\w:]+)?(?:\{.{0,400}?\})?[:\]]"
-    r"(?: ort(?:::[\w:]+)?:)?(?: \S+\.rs:\d+:)? "
+    r"\b(TRACE|DEBUG|INFO|WARN|ERROR) +(?:[\w()-]+ +){0,2}?(?:\w+(?:\{.{0,400}?\})?: ?){0,9}?"
+    r"ort(?:::\w+)*(?:\{.{0,400}?\})?(?:[:\]]| +>)(?: ort(?:::\w+)*:)?(?: \S+\.rs:\d+:)? "
 )
 _TRACING_ID = re.compile(r'\bid="(.*?)"')
 _TRACING_FIELDS = re.compile(r'(?: (?:id|location|category)=(?:"[^"]*"|\S*))+$')
@@ -29,8 +30,10 @@ _BARE_MESSAGE = re.compile(
     r"|(?:CUDA|ROCM|webgpu) kernel not (?:found in|supported\.)|ORT optimization- Force"
     r"|Add Memcpy(?:From|To)Host |\b\d+ Memcpy nodes are added|\[TensorRT EP\] "
     r"|EP Error:? (?!\*)|Falling back to \[.*\] and retrying|Specified provider '"
-    r"|\[ONNXRuntimeError\]|TensorRT input: |While parsing node number "
+    r"|\[ONNXRuntimeError\]|Compiled fastdeploy with"
+    r"|TensorRT input: |While parsing node number "
 )
+_BARE_WORDS = ("ode", "RT", "Memcpy", "Error", "retrying", "provider")
 _BARE_PLACEMENT = re.compile(r"  \S+ \(")
 _DIGITS = str.maketrans("123456789", "0" * 9)
 _MOST_FOLLOWING_LINES = 200
@@ -124,7 +127,7 @@ def _with_header(line: str) -> Record | None:
         return Record(match[1], match[2], line[: match.start()], match[0], line[match.end() :])
     if "\x1b" in line and (plain := COLOUR.sub("", line)) != line:
         return _with_header(plain)
-    if ("ort:" in line or " ort{" in line) and (match := _TRACING_HEADER.search(line)):
+    if "ort" in line and (match := _TRACING_HEADER.search(line)):
         logger = _TRACING_ID.search(line)
         text = _TRACING_FIELDS.sub("", line[match.end() :])
         severity = _TRACING_SEVERITY[match[1]]
@@ -145,5 +148,8 @@ def _from_tracing_json(line: str) -> Record | None:
 
 
 def _without_header(line: str, in_bare_list: bool) -> Record | None:
-    match = _BARE_MESSAGE.search(line) or (in_bare_list and _BARE_PLACEMENT.search(line))
+    # Searching for plain words first is many times faster than the pattern alone.
+    match = _BARE_MESSAGE.search(line) if any(map(line.__contains__, _BARE_WORDS)) else None
+    if not match and in_bare_list:
+        match = _BARE_PLACEMENT.search(line)
     return Record("", None, line[: match.start()], "", line[match.start() :]) if match else None

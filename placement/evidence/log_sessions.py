@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from placement.evidence.log_records import Record
-from placement.evidence.log_types import Remark, SessionLog
+from placement.evidence.log_types import LoadFailure, Remark, SessionLog
 
 
 class Stage(IntEnum):
@@ -34,6 +34,7 @@ class Session:
     log: SessionLog = field(default_factory=SessionLog)
     logger: str | None = None
     stage: Stage = Stage.PROVIDERS
+    stages_seen: set[Stage] = field(default_factory=set)
     failed: bool = False
     listing: str | None = None  # the provider whose nodes are being listed
     graphs_with_copies: set[str] = field(default_factory=set)
@@ -51,6 +52,16 @@ class Session:
             self.remarked.add((remark.kind, key))
             self.log.remarks.append(remark)
 
+    def fail_to_load(self, failure: LoadFailure) -> None:
+        """One a provider: the first line that names a missing library, or else the first."""
+        failures = self.log.load_failures
+        for index, known in enumerate(failures):
+            if known.provider == failure.provider:
+                if failure.missing_library and not known.missing_library:
+                    failures[index] = failure
+                return
+        failures.append(failure)
+
 
 class Sessions:
     def __init__(self) -> None:
@@ -58,6 +69,7 @@ class Sessions:
         self._current: Session | None = None
         self._by_logger: dict[str | None, Session] = {}
         self.for_next: list[Remark] = []
+        self.banner = ""  # Python's "EP Error", until its last line
 
     def of(self, record: Record) -> Session:
         """The session of a line that could come at any stage."""
@@ -77,6 +89,7 @@ class Sessions:
             session.logger = record.logger
             self._by_logger[record.logger] = session
         session.stage = max(session.stage, stage)
+        session.stages_seen.add(stage)
         self._current = session
         return session
 

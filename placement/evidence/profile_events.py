@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 
 from placement.errors import PlacementError
 from placement.evidence import limits
-from placement.evidence.profile_json import Event, EventReader
-from placement.evidence.profile_names import unquote
+from placement.evidence.profile_json import EventReader
+from placement.evidence.profile_names import read_names
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -20,6 +21,9 @@ _T = TypeVar("_T", bound=Hashable)
 UNKNOWN = -1
 # Beyond this a float no longer holds whole numbers, and sums could overflow.
 _LARGEST_NUMBER = 2**53
+_identity = attrgetter(
+    "cat", "name", "args.op_name", "args.provider", "args.node_index", "args.graph_index"
+)
 
 
 class Identity(NamedTuple):
@@ -60,7 +64,7 @@ def _numbering() -> defaultdict[_T, int]:
 
 
 def read_events(reader: EventReader) -> Events:
-    identities: defaultdict[tuple[str, bytes, bytes, str, int | None], int] = _numbering()
+    identities: defaultdict[tuple[str, str, str, str, int | None, int | None], int] = _numbering()
     threads: defaultdict[int | str, int] = _numbering()
     shapes: defaultdict[bytes, int] = _numbering()
     blocks = [np.empty((8, 0), dtype=np.int64)]
@@ -75,7 +79,7 @@ def read_events(reader: EventReader) -> Events:
             )
         args = [event.args for event in batch]
         columns = [
-            [identities[_raw_identity(event)] for event in batch],
+            [identities[key] for key in map(_identity, batch)],
             [threads[event.tid] for event in batch],
             [event.ts for event in batch],
             [event.dur for event in batch],
@@ -89,13 +93,19 @@ def read_events(reader: EventReader) -> Events:
         blocks.append(np.where(is_sound, numbers.round(), UNKNOWN).astype(np.int64))
         dropped = next(filter(None, [one.dropped_event_count for one in args]), dropped)
 
-    names = {name for identity in identities for name in identity[1:3]}
-    text, other_readings = unquote(names, reader.in_ort_layout, reader.has_memory_stats)
+    written = {name for identity in identities for name in identity[1:3]}
+    meant, other_readings = read_names(written, reader.in_ort_layout, reader.has_memory_stats)
     identity, thread, start, us, output, activation, inputs, outputs = np.hstack(blocks)
     return Events(
         [
-            Identity(category, text[name], text[op], provider, index)
-            for category, name, op, provider, index in identities
+            Identity(
+                category,
+                meant.get(name, name),
+                meant.get(op, op),
+                provider,
+                old_index if index is None else index,
+            )
+            for category, name, op, provider, index, old_index in identities
         ],
         list(shapes),
         identity=identity,
@@ -109,9 +119,3 @@ def read_events(reader: EventReader) -> Events:
         dropped=dropped,
         other_readings=other_readings,
     )
-
-
-def _raw_identity(event: Event) -> tuple[str, bytes, bytes, str, int | None]:
-    args = event.args
-    index = args.graph_index if args.node_index is None else args.node_index
-    return event.cat, bytes(event.name), bytes(args.op_name), args.provider, index

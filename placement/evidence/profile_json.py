@@ -12,14 +12,14 @@ import msgspec
 
 from placement.errors import PlacementError
 from placement.evidence import limits
-from placement.evidence.text import TextFile
+from placement.evidence.text import TextFile, decode
 
 _ABSENT = msgspec.Raw(b"")
 
 
-# Names stay raw: whether their backslashes are escapes is known only at the end of the file.
+# Strings keep their backslashes: whether those are escapes is known only at the end of the file.
 class Args(msgspec.Struct, gc=False):
-    op_name: msgspec.Raw = _ABSENT
+    op_name: str = ""
     provider: str = ""
     node_index: int | None = None
     graph_index: int | None = None
@@ -32,7 +32,7 @@ class Args(msgspec.Struct, gc=False):
 
 class Event(msgspec.Struct, gc=False):
     cat: str = ""
-    name: msgspec.Raw = _ABSENT
+    name: str = ""
     tid: int | str = 0
     ts: float = math.nan
     dur: float = math.nan
@@ -43,12 +43,15 @@ _decode_block = msgspec.json.Decoder(list[Event], strict=False).decode
 _decode_event = msgspec.json.Decoder(Event, strict=False).decode
 _UNREADABLE = (ValueError, RecursionError)
 
-# The first branch uses up an `args` object that happens to begin like an event.
-_EVENT_START = re.compile(rb'"args"\s*:\s*\{|(\{)\s*"(?=(?:cat|name|ph|pid|tid|ts|dur|args)"\s*:)')
+_EVENT_START = re.compile(rb'\{\s*"(?:cat|name|ph|pid|tid|ts|dur|args|id)"\s*:')
 _ORT_LAYOUT = b'{"cat" : "'
-_ORT_NAME = re.compile(rb'("name" :)(".*")(,"args" : \{)', re.DOTALL)
-_ORT_OP_NAME = re.compile(rb'("op_name" : )(".*?")(,"\w+" : |\}\})', re.DOTALL)
-_ORT_PARENT_NAME = re.compile(rb'("parent_name" : )(".*?")(,"\w+" : |\}\})', re.DOTALL)
+_ORT_EVENT_START = re.compile(re.escape(_ORT_LAYOUT))
+_IS_ARGS = re.compile(rb'"args"\s*:\s*\Z')
+# Enough to hold an event's start, or the key before it, in any layout.
+_MARGIN = 64
+_ORT_NAME = re.compile(rb'"name" :"(.*)","args" : \{', re.DOTALL)
+_ORT_OP_NAME = re.compile(rb'"op_name" : "(.*?)"(?:,"\w+" : |\}\})', re.DOTALL)
+_ORT_PARENT_NAME = re.compile(rb'"parent_name" : "(.*?)"(?:,"\w+" : |\}\})', re.DOTALL)
 _STRAY_COMMA = re.compile(rb'("(?:[^"\\]|\\.)*+")|,(?=\s*[,\]}])|(?<=[\[{])\s*,')
 _COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
 _OPENING = re.compile(rb"\[\s*$", re.MULTILINE)
@@ -73,10 +76,12 @@ class EventReader:
             self.in_ort_layout = self.in_ort_layout or _ORT_LAYOUT in block
             if not self.in_ort_layout and b"\x1b" in block:
                 block = _COLOUR.sub(b"", block)
+            searched = max(0, len(rest) - _MARGIN)
             rest += block
             if not self.found_events:
-                rest = self._from_first_event(rest)
-            if self.found_events and (end := _last_start(rest)):
+                rest = self._from_first_event(rest, searched)
+                searched = 0
+            if self.found_events and (end := self._last_start(rest, searched)):
                 yield self._events(rest[:end])
                 rest = rest[end:]
             if len(rest) > limits.MAX_LINE_BYTES:
@@ -90,8 +95,20 @@ class EventReader:
             self.cut_short = event is None or (self.has_opening and not _CLOSING.search(after))
             yield [event] if event else []
 
-    def _from_first_event(self, text: bytes) -> bytes:
-        start = next(_starts(text), None)
+    def _starts(self, text: bytes, position: int = 0) -> Iterator[int]:
+        if self.in_ort_layout:
+            return (match.start() for match in _ORT_EVENT_START.finditer(text, position))
+        starts = (match.start() for match in _EVENT_START.finditer(text, position))
+        return (at for at in starts if not _IS_ARGS.search(text, max(0, at - _MARGIN), at))
+
+    def _last_start(self, text: bytes, position: int) -> int:
+        """Where the last event begins, or 0 if none does from `position` on."""
+        near_end = max(position, len(text) - 8192)
+        last = max(self._starts(text, near_end), default=0)
+        return last or max(self._starts(text, position), default=0)
+
+    def _from_first_event(self, text: bytes, position: int) -> bytes:
+        start = next(self._starts(text, position), None)
         if start is None:
             return text
         self.found_events = True
@@ -101,9 +118,9 @@ class EventReader:
     def _events(self, text: bytes) -> list[Event]:
         self.has_memory_stats = self.has_memory_stats or b'"mem_in_use_delta"' in text
         try:
-            return _decode_block(b"[%b]" % text.rstrip(b", \t\n"))
+            return _decode_block(b"[%b]" % _keep_backslashes(text).rstrip(b", \t\n"))
         except _UNREADABLE:
-            starts = list(_starts(text))
+            starts = list(self._starts(text))
             pieces = zip(starts, [*starts[1:], len(text)], strict=True)
             events = [self._event(text[start:end])[0] for start, end in pieces]
             self.damaged_events += events.count(None)
@@ -111,6 +128,8 @@ class EventReader:
 
     def _event(self, text: bytes) -> tuple[Event | None, bytes]:
         """The event that `text` begins with, and what follows it."""
+        if not text.isascii():
+            text = decode(text).encode()
         try:
             return _leading_event(text)
         except _UNREADABLE:
@@ -126,31 +145,23 @@ class EventReader:
         text, op_name = _take_out(_ORT_OP_NAME, text)
         text, _ = _take_out(_ORT_PARENT_NAME, text)
         event, after = _leading_event(_STRAY_COMMA.sub(rb"\1", text))
-        if name:
-            event.name = msgspec.Raw(name)
-        if op_name:
-            event.args.op_name = msgspec.Raw(op_name)
+        event.name = name or event.name
+        event.args.op_name = op_name or event.args.op_name
         return event, after
 
 
-def _starts(text: bytes, position: int = 0) -> Iterator[int]:
-    return (match.start() for match in _EVENT_START.finditer(text, position) if match[1])
-
-
-def _last_start(text: bytes) -> int:
-    """Where the last event begins, or 0 if there is only one."""
-    # Far enough back to see whether a match is the value of "args".
-    margin = 64
-    window = 4096
-    while True:
-        position = max(0, len(text) - window)
-        last = max(_starts(text, position), default=0)
-        if position == 0 or last > position + margin:
-            return last
-        window *= 16
+def _keep_backslashes(text: bytes) -> bytes:
+    """Escape the escapes, so that each string decodes to what stands between its quotes."""
+    if b"\\" not in text:
+        return text
+    pieces = (
+        piece.replace(b"\\", b"\\\\").replace(b'\\"', b'\\\\"') for piece in text.split(b"\\\\")
+    )
+    return b"\\\\\\\\".join(pieces)
 
 
 def _leading_event(text: bytes) -> tuple[Event, bytes]:
+    text = _keep_backslashes(text)
     end = text.rfind(b"}") + 1
     try:
         return _decode_event(text[:end]), text[end:]
@@ -162,8 +173,8 @@ def _leading_event(text: bytes) -> tuple[Event, bytes]:
         return _decode_event(text[:end]), text[end:]
 
 
-def _take_out(field: re.Pattern[bytes], text: bytes) -> tuple[bytes, bytes]:
+def _take_out(field: re.Pattern[bytes], text: bytes) -> tuple[bytes, str]:
     match = field.search(text)
     if not match:
-        return text, b""
-    return text[: match.start(2)] + b'""' + text[match.end(2) :], match[2]
+        return text, ""
+    return text[: match.start(1)] + text[match.end(1) :], match[1].decode()

@@ -3,35 +3,31 @@
 import json
 import re
 
-from placement.evidence.text import decode
-
 _AS_ORT_ESCAPES = re.compile(r'(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u00[01][\da-fA-F])*+')
 # Through 1.20.
 _FENCE_SUFFIX = "_fence_before"
 
 
-def unquote(
-    names: set[bytes], in_ort_layout: bool, has_memory_stats: bool
-) -> tuple[dict[bytes, str], dict[str, str]]:
-    """The text of each quoted name, and the other reading of those that are in doubt."""
-    literal = {name: decode(name[1:-1]) for name in names}
+def read_names(
+    written: set[str], in_ort_layout: bool, has_memory_stats: bool
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The names that differ from how they are written, and the other reading of any in doubt."""
     if in_ort_layout and any(
-        text.endswith(_FENCE_SUFFIX) or not _AS_ORT_ESCAPES.fullmatch(text)
-        for text in literal.values()
+        name.endswith(_FENCE_SUFFIX) or not _AS_ORT_ESCAPES.fullmatch(name) for name in written
     ):
-        return literal, {}
+        return {}, {}
     try:
-        escaped = {name: _unescaped(text) for name, text in literal.items() if "\\" in text}
+        unescaped = {name: _unescaped(name) for name in written if "\\" in name}
     except ValueError:
-        return literal, {}
+        return {}, {}
     if not in_ort_layout:
         # A formatter wrote it, and formatters escape.
-        return literal | escaped, {}
+        return unescaped, {}
     # Memory statistics came with 1.28, but only for an arena. Without them, "a\tb" is more
     # likely a path than a tab.
-    if has_memory_stats or any(re.search(r'["\\]', text) for text in escaped.values()):
-        return literal | escaped, {text: literal[name] for name, text in escaped.items()}
-    return literal, {literal[name]: text for name, text in escaped.items()}
+    if has_memory_stats or any(re.search(r'["\\]', name) for name in unescaped.values()):
+        return unescaped, {meant: name for name, meant in unescaped.items()}
+    return {}, unescaped
 
 
 def _unescaped(text: str) -> str:

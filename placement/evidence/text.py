@@ -18,7 +18,6 @@ _HEAD_BYTES = 4096
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
 _BIG_ENDIAN = re.compile(rb"\xfe\xff|(?:\0[\t-~]){4}")
-_LINE_END = re.compile(rb"\r+\n")
 _DOCKER_ENTRY = re.compile(rb'\s*\{\s*"log"\s*:\s*"')
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive",
@@ -159,7 +158,10 @@ def _tidied(block: bytes) -> bytes:
     if not block.isascii():
         block = block.replace(codecs.BOM_UTF8, b"")
     if b"\r" in block:
-        block = _LINE_END.sub(b"\n", block) if b"\n" in block else block.replace(b"\r", b"\n")
+        if b"\n" not in block:
+            return block.replace(b"\r", b"\n")
+        # Text mode on Windows makes CRCRLF of a CRLF.
+        block = block.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")
     return block
 
 
