@@ -1,0 +1,87 @@
+"""The record as one table: a row for each node of the file, then each kernel that has no node."""
+
+import csv
+import io
+
+from placement.record import Kernel, Node, Record
+from placement.render.times import Time, measured_times
+
+COLUMNS = (
+    "mode",
+    "kind",
+    "id",
+    "name",
+    "op",
+    "graph",
+    "fate",
+    "provider",
+    "basis",
+    "kernels",
+    "own_us",
+    "shared_us",
+    "time_kind",
+    "bytes",
+    "findings",
+    "reason",
+)
+# A spreadsheet may run a cell that starts with one of these, even after white space.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+_Row = dict[str, str | float | None]
+
+
+def render_csv(record: Record) -> str:
+    times = measured_times(record)
+    bases = {provider.name: provider.basis for provider in record.providers}
+    kernel_names = {kernel.id: kernel.name for kernel in record.kernels}
+    sizes = {boundary.copy: boundary.bytes for boundary in record.boundaries}
+    kinds: dict[tuple[str, str], dict[str, None]] = {}
+    for finding in record.findings:
+        for table, ids in (("node", finding.nodes), ("kernel", finding.kernels)):
+            for id in ids:
+                kinds.setdefault((table, id), {})[finding.kind] = None
+
+    def common(kind: str, step: Node | Kernel, time: Time | None) -> _Row:
+        row: _Row = {
+            "mode": record.mode,
+            "kind": kind,
+            "id": step.id,
+            "name": step.name,
+            "op": step.op,
+            "provider": step.provider,
+            "basis": bases.get(step.provider or ""),
+            "findings": "; ".join(kinds.get(("node" if kind == "node" else "kernel", step.id), {})),
+        }
+        if time:
+            row["shared_us" if time.shared else "own_us"] = round(time.us, 3)
+            row["time_kind"] = "launch" if time.launch_only else "wall"
+        return row
+
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS)
+    writer.writeheader()
+    for node in record.nodes:
+        row = common("node", node, times.nodes.get(node.id)) | {
+            "graph": node.graph,
+            "fate": node.fate,
+            "kernels": "; ".join(kernel_names.get(id, id) for id in node.kernels),
+            "reason": " ".join(answer.reason for answer in node.answers),
+        }
+        writer.writerow(_defuse(row))
+    for kernel in record.kernels:
+        if not kernel.nodes:
+            kind = "kernel" if kernel.role == "compute" else kernel.role
+            row = common(kind, kernel, times.kernels.get(kernel.id))
+            writer.writerow(_defuse(row | {"bytes": sizes.get(kernel.id)}))
+    return text.getvalue()
+
+
+def _defuse(row: _Row) -> _Row:
+    return {
+        column: f"'{value}" if isinstance(value, str) and _is_formula(value) else value
+        for column, value in row.items()
+    }
+
+
+def _is_formula(text: str) -> bool:
+    return text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)

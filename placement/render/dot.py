@@ -1,0 +1,103 @@
+"""The file's graph for Graphviz, coloured by provider; with no model, the graph of kernels.
+
+Constants are left out. Boundaries stand on the edges that they interrupt, and the bodies of If,
+Loop, Scan and function calls are clusters.
+"""
+
+from collections.abc import Iterator
+
+from placement.record import Boundary, Record
+from placement.render.flow import Flow, Item, Scope, file_flow, run_flow
+from placement.render.overview import LAUNCH_NOTE, label_provider, title_of
+from placement.render.palette import (
+    COLOURS,
+    COPY_COLOUR,
+    NO_PROVIDER_COLOUR,
+    assign_colours,
+    providers_in,
+)
+from placement.render.text import format_bytes, format_us, printable
+from placement.render.times import measured_times
+
+_LONGEST_LINE = 200  # Graphviz refuses very long strings and very wide boxes
+
+
+def render_dot(record: Record) -> str:
+    flow = file_flow(record)
+    if not record.nodes:
+        flow = run_flow(record, flow)
+    drawing = _Drawing(record, flow)
+    shown = {number for members in drawing.members.values() for number in members}
+    launching = any(time.launch_only for time in drawing.times.values())
+    mode = "a plan, not a measurement" if record.mode == "planned" else record.mode
+    caption = [f"{title_of(record)} ({mode})", record.verdict, f"† {LAUNCH_NOTE}" * launching]
+    lines = [
+        f'graph [label={_quote(*caption)}, labelloc=t, fontname="Helvetica"];',
+        'node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11];',
+        'edge [color="#8b93a1", arrowsize=0.7];',
+        *drawing.scope(None),
+        *(f"n{a} -> n{b};" for a, b in flow.edges if a in shown and b in shown),
+    ]
+    return "digraph placement {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+class _Drawing:
+    def __init__(self, record: Record, flow: Flow) -> None:
+        self.record, self.items = record, flow.items
+        self.colours = assign_colours(providers_in(record))
+        times = measured_times(record)
+        self.times = times.nodes if record.nodes else times.kernels
+        self.fates = {node.id: node.fate for node in record.nodes}
+        self.boundaries = {boundary.id: boundary for boundary in record.boundaries}
+        self.members: dict[Scope | None, list[int]] = {}
+        self.bodies: dict[int, list[Scope]] = {}
+        for number, item in enumerate(flow.items):
+            if item.minor != "constant":
+                if item.scope and item.scope not in self.members:
+                    self.bodies.setdefault(item.scope.owner, []).append(item.scope)
+                self.members.setdefault(item.scope, []).append(number)
+
+    def scope(self, scope: Scope | None) -> Iterator[str]:
+        for number in self.members.get(scope, []):
+            yield f"n{number} [{self.attributes(self.items[number])}];"
+            for place, body in enumerate(self.bodies.get(number, [])):
+                owner = self.items[number]
+                yield f"subgraph cluster_{number}_{place} {{"
+                yield f"  label={_quote(f'{owner.name or owner.label} {body.attribute}')};"
+                yield from (f"  {line}" for line in self.scope(body))
+                yield "}"
+
+    def attributes(self, item: Item) -> str:
+        if item.kind in ("input", "output"):
+            return f"label={_quote(item.label)}, style=solid"
+        if item.kind == "boundary":
+            return _boundary(self.boundaries[item.id])
+        facts = [label_provider(self.record, item.provider)] if item.provider else []
+        if self.fates.get(item.id, "kernel") != "kernel":
+            facts.append(self.fates[item.id])
+        if time := self.times.get(item.id):
+            facts.append(format_us(time.us) + "†" * time.launch_only + " shared" * time.shared)
+        colour = self.colours.get(item.provider or "", NO_PROVIDER_COLOUR)
+        return f"label={_quote(item.label, item.name, ', '.join(facts))}, {_paint(colour)}"
+
+
+def _boundary(boundary: Boundary) -> str:
+    words = boundary.direction.replace("_", " ")
+    size = "size unknown" if boundary.bytes is None else format_bytes(boundary.bytes)
+    label = _quote(f"copy {words}" if boundary.copy else words, size)
+    colour = COPY_COLOUR if boundary.copy else NO_PROVIDER_COLOUR
+    return f"label={label}, shape=ellipse, {_paint(colour)}"
+
+
+def _paint(colour: str) -> str:
+    return f'color="{COLOURS[colour]}", fillcolor="{COLOURS[colour]}33"'
+
+
+def _quote(*lines: str) -> str:
+    """Graphviz reads backslashes and HTML entities even inside quotes."""
+    cut = (line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines if line)
+    escaped = (
+        printable(line).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        for line in cut
+    )
+    return '"' + "\\n".join(escaped) + '"'

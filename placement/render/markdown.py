@@ -1,0 +1,109 @@
+"""The record's summary as Markdown, short enough for a comment on a pull request."""
+
+from collections.abc import Iterator
+
+from placement.record import Finding, Record, TimeShare
+from placement.render.markup import code, code_block, escape, folded, table
+from placement.render.overview import (
+    LAUNCH_NOTE,
+    Overview,
+    describe_failure,
+    list_findings,
+    summarise,
+    title_of,
+    unavailable_providers,
+)
+from placement.render.text import cost_line, format_share, format_us, plural
+from placement.runtime.providers import display_name
+
+_PLAN_NOTE = "> **A plan, not a measurement.** Nothing was timed on a GPU."
+_MOST_FINDINGS = 10
+_MOST_NAMES = 5
+
+
+def render_markdown(record: Record) -> str:
+    blocks = [f"## placement: {code(title_of(record))} ({escape(record.mode)})", *_blocks(record)]
+    if record.plan:
+        blocks += ["### The plan", *_blocks(record.plan)]
+    if record.command:
+        version = record.environment and record.environment.ort_version
+        blocks.append(f"To reproduce this{f' with ORT {escape(version)}' if version else ''}:")
+        blocks.append(code_block(record.command))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _blocks(record: Record) -> Iterator[str]:
+    if record.mode == "planned":
+        yield _PLAN_NOTE
+    for provider in unavailable_providers(record):
+        heading = f"{escape(display_name(provider.name))} was requested and did not load"
+        yield _alert(heading, provider.detail, provider.advice)
+    if failure := describe_failure(record):
+        yield _alert(escape(failure), record.error or "")
+    yield escape(record.verdict)
+    overview = summarise(record)
+    if overview.providers:
+        yield _shares(overview)
+    if overview.launch_only:
+        yield f"† {LAUNCH_NOTE}"
+    yield "\n".join(
+        f"- {figure.label}: **{figure.value}** {f'({escape(figure.detail)})' * bool(figure.detail)}"
+        for figure in overview.figures
+    )
+    problems, remarks = list_findings(record)
+    names = {node.id: node.name or node.op for node in record.nodes}
+    if problems:
+        yield "**Findings**"
+        yield _findings(problems, names)
+    if remarks:
+        yield folded(f"{len(remarks):,} for information only", _findings(remarks, names))
+    if record.notes:
+        yield "**Notes**"
+        yield "\n".join(f"- {escape(note)}" for note in record.notes)
+
+
+def _alert(heading: str, *lines: str) -> str:
+    return "> " + "\\\n> ".join([f"**{heading}.**", *(escape(line) for line in lines if line)])
+
+
+def _shares(overview: Overview) -> str:
+    def time_cells(time: TimeShare | None) -> list[str]:
+        if time is None:
+            return ["", ""]
+        return [format_us(time.us) + "†" * time.launch_only, escape(format_share(time.share))]
+
+    rows = []
+    for row in overview.providers:
+        provider = row.provider
+        status = {"unavailable": "did not load"}.get(provider.status, provider.status)
+        if provider.status == "active" and provider.basis != "observed":
+            status = provider.basis
+        count = "" if row.count is None else f"{row.count:,}"
+        share = "" if row.share is None else escape(format_share(row.share))
+        name = escape(display_name(provider.name))
+        rows.append([name, escape(status), count, share, *time_cells(row.time)])
+    rows += [[escape(label), "", "", "", *time_cells(time)] for label, time in overview.other_times]
+    header = ["Provider", "Status", f"{overview.unit.capitalize()}s", "Share", "Time", "Share"]
+    width = len(header) if any(row[-1] for row in rows) else 4
+    return table(header[:width], [row[:width] for row in rows], text_columns=2)
+
+
+def _findings(findings: list[tuple[int, Finding]], names: dict[str, str]) -> str:
+    entries = [_finding(finding, names) for _, finding in findings[:_MOST_FINDINGS]]
+    if rest := len(findings) - len(entries):
+        entries.append(f"- and {plural(rest, 'more finding')}")
+    return "\n".join(entries)
+
+
+def _finding(finding: Finding, names: dict[str, str]) -> str:
+    subjects = [names[id] for id in finding.nodes if id in names] or finding.names
+    listed = ", ".join(code(name) for name in subjects[:_MOST_NAMES])
+    rest = len(subjects) - _MOST_NAMES
+    labels = f"{code(finding.kind)}, {escape(finding.evidence)}"
+    lines = [
+        f"**{escape(finding.severity.capitalize())}:** {escape(finding.message)} ({labels})",
+        escape(cost_line(finding.cost)),
+        listed + (f" and {rest:,} more" if rest > 0 else ""),
+        finding.advice and f"→ {escape(finding.advice)}",
+    ]
+    return "- " + "\\\n  ".join(filter(None, lines))

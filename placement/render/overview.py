@@ -1,0 +1,166 @@
+"""The figures that open the page and the Markdown: who took what, and where the time went."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from placement.record import Finding, Node, Provider, Record, TimeShare
+from placement.render.palette import providers_in
+from placement.render.text import format_bytes, format_us, plural
+from placement.runtime.providers import display_name
+
+LAUNCH_NOTE = "Host launch time: how long the CPU took to queue the work, not time on the device."
+_WITHOUT_PROVIDER = {"folded": "folded at load", "removed": "removed"}
+_FAILURES = {
+    "ok": None,
+    "run_failed": "The run failed",
+    "session_failed": "ORT could not create a session",
+}
+
+Numbered = list[tuple[int, Finding]]  # from 1, by place in the record's list
+
+
+@dataclass(frozen=True)
+class ProviderRow:
+    provider: Provider
+    count: int | None  # of the overview's unit
+    share: float | None
+    time: TimeShare | None
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Overview:
+    unit: str  # "node", or "kernel" where there is no model
+    providers: list[ProviderRow]
+    unplaced: dict[str, int]  # nodes without a provider, by what became of them
+    other_times: list[tuple[str, TimeShare]]  # copies, and time outside nodes
+    figures: list[Figure]
+    launch_only: bool
+
+
+def is_counted(node: Node) -> bool:
+    return node.op != "Constant" and not node.call
+
+
+def is_problem(finding: Finding) -> bool:
+    return finding.severity != "info"
+
+
+def title_of(record: Record) -> str:
+    return record.model.name if record.model else "Imported evidence"
+
+
+def label_provider(record: Record, name: str) -> str:
+    predicted = any(each.name == name and each.basis == "predicted" for each in record.providers)
+    return display_name(name) + " (predicted)" * predicted
+
+
+def unavailable_providers(record: Record) -> list[Provider]:
+    return [provider for provider in record.providers if provider.status == "unavailable"]
+
+
+def describe_failure(record: Record) -> str | None:
+    return _FAILURES.get(record.outcome, f"The outcome was {record.outcome}")
+
+
+def list_findings(record: Record) -> tuple[Numbered, Numbered]:
+    """The problems, and those for information. Providers that did not load are told apart."""
+    missing = {provider.name for provider in unavailable_providers(record)}
+    findings = [
+        (number, finding)
+        for number, finding in enumerate(record.findings, 1)
+        if not (finding.kind == "provider_unavailable" and finding.provider in missing)
+    ]
+    return (
+        [entry for entry in findings if is_problem(entry[1])],
+        [entry for entry in findings if not is_problem(entry[1])],
+    )
+
+
+def launch_only_providers(record: Record) -> set[str]:
+    shares = record.timing.shares if record.timing else []
+    return {share.provider for share in shares if share.launch_only and share.provider}
+
+
+def summarise(record: Record) -> Overview:
+    nodes = [node for node in record.nodes if is_counted(node)]
+    if nodes:
+        counts = Counter(node.provider for node in nodes if node.provider)
+    else:
+        counts = Counter(kernel.provider for kernel in record.kernels if kernel.role != "copy")
+    total = counts.total()
+    shares = record.timing.shares if record.timing else []
+    compute = {share.provider: share for share in shares if share.category == "compute"}
+    requested = {provider.name: provider for provider in record.providers}
+    rows = []
+    for name in providers_in(record):
+        provider = requested.get(name) or Provider(name=name, status="active")
+        known = total > 0 and (provider.status == "active" or name in counts)
+        count, share = (counts[name], counts[name] / total) if known else (None, None)
+        rows.append(ProviderRow(provider, count, share, compute.get(name)))
+    return Overview(
+        unit="node" if nodes else "kernel",
+        providers=rows,
+        unplaced=Counter(
+            _WITHOUT_PROVIDER.get(node.fate, "not traced to one provider")
+            for node in nodes
+            if not node.provider
+        ),
+        other_times=[(_label(share), share) for share in shares if share.category != "compute"],
+        figures=[*_timing_figures(record), *_partition_figures(record)],
+        launch_only=any(share.launch_only for share in shares),
+    )
+
+
+def _label(share: TimeShare) -> str:
+    return {"copies": "Copies", "outside": "Outside nodes"}.get(share.category, share.category)
+
+
+def _timing_figures(record: Record) -> list[Figure]:
+    timing = record.timing
+    if timing is None:
+        return []
+    figures = []
+    if latency := timing.latency:
+        runs = plural(latency.runs, "profiled run" if latency.profiled else "run")
+        figures.append(Figure("Latency", format_us(latency.median_us), f"median of {runs}"))
+    if timing.first_run_us is not None:
+        load = "" if timing.session_us is None else f"after {format_us(timing.session_us)} to load"
+        figures.append(Figure("First run", format_us(timing.first_run_us), load))
+    elif timing.session_us is not None:
+        figures.append(Figure("Load", format_us(timing.session_us), "to create the session"))
+    return figures
+
+
+def _partition_figures(record: Record) -> list[Figure]:
+    if not record.kernels:
+        return []
+    copies = sum(kernel.role == "copy" for kernel in record.kernels)
+    figures = [Figure("Copies", f"{copies:,}", _copied(record) if copies else "to or from a GPU")]
+    if record.timing is None:
+        engines = Counter(kernel.provider for kernel in record.kernels if kernel.engine)
+        if engines:
+            owners = ", ".join(display_name(provider) for provider in engines)
+            figures.append(Figure("Engines", f"{engines.total():,}", owners))
+        if record.partitions:
+            figures.append(Figure("Partitions", f"{len(record.partitions):,}", "connected regions"))
+    return figures
+
+
+def _copied(record: Record) -> str:
+    crossings = [boundary for boundary in record.boundaries if boundary.copy]
+    sizes = [
+        boundary.bytes * (1 if boundary.per_run is None else boundary.per_run)
+        for boundary in crossings
+        if boundary.bytes is not None
+    ]
+    if not sizes:
+        return "size not known"
+    exact = len(sizes) == len(crossings) and all(each.per_run is not None for each in crossings)
+    return f"{'' if exact else 'at least '}{format_bytes(sum(sizes))} a run"

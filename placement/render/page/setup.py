@@ -1,0 +1,79 @@
+"""What was inspected, where and how, as labelled text."""
+
+import json
+
+from placement.record import Environment, Input, Model, Record, Timing
+from placement.render.text import format_bytes, format_us, plural
+from placement.runtime.providers import display_name
+
+Pairs = list[tuple[str, str]]
+
+
+def describe_setup(record: Record) -> dict[str, Pairs]:
+    """By heading. What is not known is left out."""
+    sections: dict[str, Pairs] = {
+        "Model": _model(record.model, len(record.nodes)) if record.model else [],
+        "Inputs": [(given.name, _input(given)) for given in record.inputs],
+        "Environment": _environment(record.environment) if record.environment else [],
+        "Options": [(name, _text(value)) for name, value in record.options.items()],
+        "Provider options": [
+            (f"{display_name(provider.name)} {name}", value)
+            for provider in record.providers
+            for name, value in provider.options.items()
+        ],
+        "Measurement": _measurement(record.timing) if record.timing else [],
+    }
+    known = {heading: [pair for pair in pairs if pair[1]] for heading, pairs in sections.items()}
+    return {heading: pairs for heading, pairs in known.items() if pairs}
+
+
+def _text(value: object) -> str:
+    if value is None or value in ([], {}):
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _model(model: Model, nodes: int) -> Pairs:
+    opsets = (f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items())
+    return [
+        ("File", model.path or model.name),
+        ("Size", "" if model.bytes is None else format_bytes(model.bytes)),
+        ("Nodes", f"{nodes:,}, counting Constants and bodies" if nodes else ""),
+        ("Opsets", ", ".join(opsets)),
+        ("IR version", _text(model.ir_version)),
+        ("Exported by", model.producer),
+    ]
+
+
+def _input(given: Input) -> str:
+    shape = "" if given.shape is None else str(given.shape)
+    return ", ".join(filter(None, [given.dtype + shape, given.source, given.detail]))
+
+
+def _environment(environment: Environment) -> Pairs:
+    return [
+        ("ONNX Runtime", _text(environment.ort_version)),
+        ("Installed as", ", ".join(environment.ort_distributions)),
+        ("Built with", ", ".join(map(display_name, environment.built_in_providers))),
+        ("GPUs", ", ".join(environment.gpus)),
+        ("CPU", plural(environment.cpu_count, "core") if environment.cpu_count else ""),
+        ("Platform", _text(environment.platform)),
+        ("Python", _text(environment.python_version)),
+        ("Interpreter", _text(environment.python)),
+        ("placement", environment.placement),
+    ]
+
+
+def _measurement(timing: Timing) -> Pairs:
+    times = [
+        ("Session creation", timing.session_us),
+        ("First run", timing.first_run_us),
+        ("Profiled run", timing.profiled_run_us),
+    ]
+    memory = timing.peak_memory_bytes
+    return [
+        *((label, format_us(us)) for label, us in times if us is not None),
+        ("Peak memory", "" if memory is None else format_bytes(memory)),
+        ("Synchronised", "with CUDA_LAUNCH_BLOCKING=1" if timing.synchronised else ""),
+        ("Profile", "cut short; only its complete runs count" if timing.truncated else ""),
+    ]

@@ -1,0 +1,58 @@
+"""The greedy partition: each provider in turn is offered what is left, and takes what it can."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from placement.record import Provider, Record
+from placement.render.overview import Numbered, is_counted
+
+
+@dataclass(frozen=True)
+class Turn:
+    provider: Provider
+    before: float  # shares of all that the first was offered: claimed earlier, taken, passed on
+    taken: float
+    passed: float
+    took: list[tuple[str, int]]  # operators and their counts, the commonest first
+    passed_on: list[tuple[str, int]]
+    reasons: Numbered
+    regions: int
+    engines: int
+
+
+def list_turns(record: Record) -> list[Turn]:
+    operators: dict[str, Counter[str]] = {provider.name: Counter() for provider in record.providers}
+    for node in record.nodes:
+        if node.provider in operators and is_counted(node):
+            operators[node.provider][node.op] += 1
+    if not record.nodes:
+        for kernel in record.kernels:
+            if kernel.provider in operators and kernel.role != "copy":
+                operators[kernel.provider][kernel.op] += 1
+    total = max((provider.offered or 0 for provider in record.providers), default=0) or 1
+    turns = []
+    for place, provider in enumerate(record.providers):
+        later: Counter[str] = Counter()
+        for other in record.providers[place + 1 :]:
+            later += operators[other.name]
+        offered, taken = provider.offered or 0, provider.taken or 0
+        partitions = [each for each in record.partitions if each.provider == provider.name]
+        engines = sum(partition.engine for partition in partitions)
+        turns.append(
+            Turn(
+                provider=provider,
+                before=1 - offered / total,
+                taken=taken / total,
+                passed=(offered - taken) / total,
+                took=operators[provider.name].most_common(),
+                passed_on=later.most_common(),
+                reasons=[
+                    (number, finding)
+                    for number, finding in enumerate(record.findings, 1)
+                    if finding.provider == provider.name and (finding.nodes or finding.names)
+                ],
+                regions=len(partitions) - engines,
+                engines=engines,
+            )
+        )
+    return turns

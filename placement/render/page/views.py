@@ -1,0 +1,76 @@
+"""A page has one view for the record, and a second for the plan that it may carry."""
+
+from dataclasses import dataclass
+
+from placement.record import Provider, Record
+from placement.render.changes import Changes
+from placement.render.lanes import build_lanes
+from placement.render.overview import (
+    Numbered,
+    Overview,
+    describe_failure,
+    list_findings,
+    summarise,
+    unavailable_providers,
+)
+from placement.render.page.graphs import build_graphs, label_partitions
+from placement.render.page.setup import Pairs, describe_setup
+from placement.render.page.turns import Turn, list_turns
+from placement.render.text import cost_line
+from placement.render.times import Times, borrowed_times, measured_times
+
+
+@dataclass(frozen=True)
+class View:
+    key: str  # as in the URL fragment
+    record: Record
+    planned: bool
+    missing: list[Provider]
+    failure: str | None
+    overview: Overview
+    turns: list[Turn]
+    setup: dict[str, Pairs]
+    problems: Numbered
+    remarks: Numbered  # of severity info
+    times: Times
+    marks: dict[str, str]  # labels by node id
+
+    def script_data(self) -> dict[str, object]:
+        """What the scripts need besides the record."""
+        return {
+            "key": self.key,
+            "planned": self.planned,
+            "times": self.times,
+            "marks": self.marks,
+            "lanes": build_lanes(self.record),
+            "costs": [cost_line(finding.cost) for finding in self.record.findings],
+            "partitionLabels": label_partitions(self.record),
+            "graphs": build_graphs(self.record, self.times, self.marks),
+        }
+
+
+def build_views(record: Record, changes: Changes | None) -> list[View]:
+    labels = changes.labels if changes else {}
+    marks = {node.id: labels[node.id] for node in record.nodes if node.id in labels}
+    views = [_view("main", record, measured_times(record), marks)]
+    if record.plan:
+        views.append(_view("plan", record.plan, borrowed_times(record.plan, record), {}))
+    return views
+
+
+def _view(key: str, record: Record, times: Times, marks: dict[str, str]) -> View:
+    problems, remarks = list_findings(record)
+    return View(
+        key=key,
+        record=record,
+        planned=key == "plan" or record.mode == "planned",
+        missing=unavailable_providers(record),
+        failure=describe_failure(record),
+        overview=summarise(record),
+        turns=list_turns(record),
+        setup=describe_setup(record),
+        problems=problems,
+        remarks=remarks,
+        times=times,
+        marks=marks,
+    )

@@ -1,0 +1,44 @@
+"""Providers' colours: Okabe and Ito's, which stay apart under colour blindness."""
+
+import itertools
+from collections.abc import Iterable
+
+from placement.record import Record
+from placement.runtime.providers import CPU, CUDA, TENSORRT
+
+# templates/shared/theme.css has a variable and a class "c-NAME" for each.
+COLOURS = {
+    "green": "#009e73",
+    "blue": "#0072b2",
+    "orange": "#e69f00",
+    "sky": "#56b4e9",
+    "red": "#d55e00",
+    "yellow": "#c9bd1b",
+    "pink": "#cc79a7",
+    "grey": "#8b93a1",
+}
+COPY_COLOUR = "pink"
+NO_PROVIDER_COLOUR = "grey"
+_FIXED = {TENSORRT: "green", CUDA: "blue", CPU: "orange"}
+_FOR_OTHERS = ("blue", "green", "sky", "red", "yellow")
+
+
+def assign_colours(providers: Iterable[str]) -> dict[str, str]:
+    """A colour's name for each provider. TensorRT, CUDA and CPU always get the same ones."""
+    names = dict.fromkeys(providers)
+    taken = {_FIXED.get(name) for name in names}
+    free = itertools.cycle([colour for colour in _FOR_OTHERS if colour not in taken])
+    return {name: _FIXED.get(name) or next(free) for name in names}
+
+
+def providers_in(record: Record) -> list[str]:
+    """Those requested, in order, then any other that the evidence mentions."""
+    shares = record.timing.shares if record.timing else []
+    mentioned = itertools.chain(
+        (provider.name for provider in record.providers),
+        (kernel.provider for kernel in record.kernels),
+        (node.provider for node in record.nodes),
+        (partition.provider for partition in record.partitions),
+        (share.provider for share in shares),
+    )
+    return [name for name in dict.fromkeys(mentioned) if name]

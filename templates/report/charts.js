@@ -1,0 +1,86 @@
+// The two small charts under the timeline.
+
+import { element, fill, find } from "../shared/dom.js";
+import { formatCount, formatShare, formatUs } from "../shared/format.js";
+import { muted, selector, small } from "./pieces.js";
+
+const MOST_DOTS = 400;
+const MOST_OPERATORS = 10;
+const percent = (fraction) => `${(fraction * 100).toFixed(2)}%`;
+
+export function showSpread(view) {
+  const { runs, timing } = view.record;
+  const latency = timing?.latency;
+  const kinds = Object.entries({
+    "Profiler off": runs.filter((run) => !run.warmup && !run.profiled),
+    "Profiler on": runs.filter((run) => !run.warmup && run.profiled),
+  }).filter(([, found]) => found.length);
+  const longest =
+    runs.reduce((most, run) => (run.warmup ? most : Math.max(most, run.us)), 1) * 1.05;
+  const mark = (className, us) =>
+    element("i", {
+      class: className,
+      style: `left: ${percent(us / longest)}`,
+      title: formatUs(us),
+    });
+  const rows = kinds.map(([label, found]) => {
+    const sorted = found.map((run) => run.us).sort((a, b) => a - b);
+    const stride = Math.ceil(sorted.length / MOST_DOTS);
+    const dots = sorted.filter((_, place) => place % stride === 0 || place === sorted.length - 1);
+    const counts = latency?.profiled === found[0].profiled;
+    const strip = element(
+      "div",
+      { class: "strip" },
+      dots.map((us) => mark("dot", us)),
+      counts && mark("median", latency.median_us),
+    );
+    return element(
+      "div",
+      {},
+      element("span", {}, label),
+      strip,
+      muted(`× ${formatCount(found.length)}`),
+    );
+  });
+  const axis = element(
+    "div",
+    { class: "axis" },
+    small("0"),
+    small(formatUs(longest / 2)),
+    small(formatUs(longest)),
+  );
+  const figures = ["min", "median", "mean", "p95"]
+    .filter((name) => latency?.[`${name}_us`] != null)
+    .map((name) => `${name} ${formatUs(latency[`${name}_us`])}`);
+  const warmups = runs.filter((run) => run.warmup).map((run) => formatUs(run.us));
+  fill(
+    find("#spread"),
+    element("header", {}, element("h2", {}, "Latency"), small(figures.join(" · "))),
+    rows.length &&
+      element("div", { class: "ranks" }, rows, element("div", {}, element("span"), axis)),
+    warmups.length && small(`Warm-up, not counted: ${warmups.slice(0, 8).join(", ")}`),
+  ).hidden = !runs.length;
+}
+
+export function showCostliest(view) {
+  const { operators } = view.record;
+  const costliest = operators.filter((row) => row.us).sort((a, b) => b.us - a.us);
+  const rows = costliest.slice(0, MOST_OPERATORS).map((row) => {
+    const provider = row.role !== "copy" && row.provider;
+    const width = `width: ${percent(row.us / costliest[0].us)}`;
+    const time = view.timeText(view.providerTime(row.us, provider));
+    return selector(
+      "operator",
+      operators.indexOf(row) + 1,
+      null,
+      element("span", {}, `${row.op} `, small(provider ? view.nameOf(provider) : "copy")),
+      element("i", { class: `meter c-${view.kernelColour(row)}`, style: width }),
+      element("span", { class: "number" }, `${time} `, muted(formatShare(row.share))),
+    );
+  });
+  fill(
+    find("#costliest"),
+    element("h2", {}, "The costliest operators"),
+    element("div", { class: "ranks" }, rows),
+  ).hidden = !rows.length;
+}

@@ -1,0 +1,122 @@
+// The tables' rows and columns. A column's `value` sorts and filters; its `show` is what is seen.
+
+import { formatBytes, formatCount, formatShare, formatUs } from "../shared/format.js";
+import { providerName, swatch } from "./pieces.js";
+import { titleOf } from "./view.js";
+
+const text = (label, value, show = value) => ({ label, value, show });
+
+function number(label, value, format = formatCount) {
+  const show = (row) => (value(row) == null ? "" : format(value(row)));
+  return { label, value, show, numeric: true };
+}
+
+function time(view, label, timeOf) {
+  const show = (row) => view.timeText(timeOf(row));
+  return { label, value: (row) => timeOf(row)?.us, show, numeric: true, leads: true };
+}
+
+function provider(view, label = "Provider", of = (row) => row.provider) {
+  const isCopy = (row) => row.role === "copy";
+  return text(
+    label,
+    (row) => (isCopy(row) ? "copy" : of(row) && view.nameOf(of(row))),
+    (row) => (isCopy(row) ? [swatch("pink"), "copy"] : providerName(view, of(row))),
+  );
+}
+
+const timeLabel = (view) => (view.planned ? "Measured on CPU" : "Time");
+
+function nodes(view) {
+  const timeIf = (shared) => (node) => {
+    const found = view.timeOf("nodes", node.id);
+    return found?.shared === shared ? found : null;
+  };
+  return {
+    kind: "node",
+    rows: view.record.nodes,
+    isSelected: (node, selection) => selection.nodes.has(node.id),
+    columns: [
+      text("Node", titleOf),
+      text("Operator", (node) => node.op),
+      provider(view),
+      text("Fate", (node) => node.fate),
+      text("Change", (node) => view.marks.get(node.id)),
+      time(view, timeLabel(view), timeIf(false)),
+      time(view, "Its kernel’s time", timeIf(true)),
+    ],
+  };
+}
+
+function kernels(view) {
+  return {
+    kind: "kernel",
+    rows: view.record.kernels,
+    isSelected: (kernel, selection) => selection.kernels.has(kernel.id),
+    columns: [
+      text("Kernel", titleOf),
+      text("Operator", (kernel) => (kernel.engine ? "engine" : kernel.op)),
+      provider(view),
+      number("Nodes", (kernel) => kernel.nodes.length || null),
+      number("Calls a run", (kernel) => kernel.calls_per_run),
+      time(view, timeLabel(view), (kernel) => view.timeOf("kernels", kernel.id)),
+      number("On the device", (kernel) => kernel.device_us, formatUs),
+    ],
+  };
+}
+
+function operators(view) {
+  const key = ({ op, provider, role }) => `${provider} ${role} ${op}`;
+  const keysOf = new WeakMap();
+  return {
+    kind: "operator",
+    rows: view.record.operators.map((row, place) => ({ ...row, id: place + 1 })),
+    isSelected(row, selection) {
+      if (!keysOf.has(selection)) {
+        keysOf.set(selection, new Set(view.all("kernels", selection.kernels).map(key)));
+      }
+      return keysOf.get(selection).has(key(row));
+    },
+    columns: [
+      text("Operator", (row) => row.op),
+      provider(view),
+      number("Kernels", (row) => row.kernels),
+      time(view, "Time", (row) => view.providerTime(row.us, row.role !== "copy" && row.provider)),
+      number("Share", (row) => row.share, formatShare),
+    ],
+  };
+}
+
+function partitions(view) {
+  return {
+    kind: "partition",
+    rows: view.record.partitions,
+    isSelected: (row, selection) => row.kernels.some((id) => selection.kernels.has(id)),
+    columns: [
+      text("Partition", (row) => view.partitionLabels[row.id]),
+      provider(view),
+      number("Nodes", (row) => row.nodes.length || null),
+      number("Kernels", (row) => row.kernels.length),
+      time(view, "Time", (row) => view.providerTime(row.median_us, row.provider)),
+    ],
+  };
+}
+
+function copies(view) {
+  return {
+    kind: "boundary",
+    rows: view.record.boundaries,
+    isSelected: (row, selection) => selection.boundaries.has(row.id),
+    columns: [
+      text("Tensor", (row) => row.name ?? "unnamed"),
+      text("Direction", (row) => (row.copy ? view.directionOf(row) : "handover, no copy")),
+      provider(view, "From", (row) => row.source),
+      provider(view, "To", (row) => row.target),
+      number("A run", (row) => row.per_run),
+      time(view, "Time", (row) => view.timeOf("kernels", row.copy)),
+      { ...number("Size", (row) => row.bytes, formatBytes), leads: true },
+    ],
+  };
+}
+
+export const TABLES = { nodes, kernels, operators, partitions, copies };

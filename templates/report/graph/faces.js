@@ -1,0 +1,132 @@
+// What each box says. A face is made when its box is first measured or drawn.
+
+import { formatCount, plural } from "../../shared/format.js";
+import { font } from "../surface.js";
+import { titleOf, typeOf } from "../view.js";
+
+const ruler = document.createElement("canvas").getContext("2d");
+ruler.font = font(11, 600);
+
+const lastStep = (name) => name.slice(name.lastIndexOf("/") + 1);
+
+export class Faces {
+  constructor(view, graph) {
+    Object.assign(this, { view, graph, flagged: new Set(graph.flagged) });
+  }
+
+  of(box) {
+    return (box.face ??= box.group ? this.group(box.group) : this.item(box.item));
+  }
+
+  measure(box) {
+    if (box.group) return { width: 260, height: 64 };
+    const [kind, id, minor] = this.graph.items[box.item];
+    if (kind === "node" && this.view.marks.has(id)) return { width: 212, height: 64 };
+    if (minor === "constant") return { width: 104, height: 24 };
+    if (kind === "node" || kind === "kernel") return { width: 212, height: 44 };
+    const width = Math.min(ruler.measureText(this.of(box).title).width + 30, 280);
+    return { width: 2 * Math.ceil(width / 2), height: 22 };
+  }
+
+  item(number) {
+    const [kind, id, minor] = this.graph.items[number];
+    const face = kind === "input" || kind === "output" ? this.terminal(kind, id) : this[kind](id);
+    if (minor === "constant") face.shape = "constant";
+    return Object.assign(face, { flagged: Number(this.flagged.has(number)) });
+  }
+
+  node(id) {
+    const { view } = this;
+    const node = view.nodes.get(id);
+    const time = view.timeOf("nodes", id);
+    const where = node.provider ? view.nameOf(node.provider) : null;
+    const fate = { kernel: "", compiled: "in an engine" }[node.fate] ?? node.fate;
+    const name = lastStep(node.name);
+    return {
+      shape: "step",
+      title: node.op,
+      name: name.startsWith(node.op) ? "" : name,
+      colour: view.colourOf(node.provider),
+      faint: !node.provider,
+      caption: where ?? (node.fate === "unknown" ? "provider unknown" : node.fate),
+      aside: view.timeText(time) || (where ? fate : ""),
+      mark: view.marks.get(id),
+      time,
+      lines: [
+        node.op,
+        titleOf(node),
+        [where, fate].filter(Boolean).join(", "),
+        view.timeSentence(time),
+      ],
+    };
+  }
+
+  kernel(id) {
+    const { view } = this;
+    const kernel = view.kernels.get(id);
+    const time = view.timeOf("kernels", id);
+    const where = kernel.role === "copy" ? "copy" : view.nameOf(kernel.provider);
+    const size = kernel.nodes.length > 1 ? plural(kernel.nodes.length, "node") : "";
+    const title = kernel.engine ? "Engine" : kernel.op;
+    return {
+      shape: "step",
+      title,
+      name: kernel.role === "inserted" ? "inserted" : size,
+      colour: view.kernelColour(kernel),
+      caption: where,
+      aside: kernel.calls === 0 ? "never ran" : view.timeText(time),
+      time,
+      lines: [title, kernel.name, where, view.timeSentence(time)],
+    };
+  }
+
+  boundary(id) {
+    const { view } = this;
+    const boundary = view.boundaries.get(id);
+    const time = view.timeOf("kernels", boundary.copy);
+    const title = `${boundary.copy ? "copy " : ""}${view.directionOf(boundary)} · ${view.sizeOf(boundary)}`;
+    const kind = boundary.copy ? view.timeSentence(time) : "a handover, with no copy kernel";
+    const colour = boundary.copy ? "pink" : "grey";
+    return { shape: "pill", title, colour, time, lines: [title, boundary.name, kind] };
+  }
+
+  terminal(kind, id) {
+    const tensor = this.view.tensors.get(id) ?? { name: id };
+    const shape = tensor.shape ? `  ${tensor.shape.map((size) => size ?? "?").join("×")}` : "";
+    const lines = [tensor.name, `${kind} of the model`, typeOf(tensor)];
+    return { shape: "terminal", title: tensor.name + shape, colour: "grey", lines };
+  }
+
+  group(group) {
+    const { view } = this;
+    const order = [...view.styles.keys()];
+    const mix = Object.entries(group.mix ?? {}).sort(
+      ([a], [b]) => order.indexOf(a) - order.indexOf(b),
+    );
+    const counts = (name) =>
+      mix.map(([provider, count]) => `${formatCount(count)} ${name(provider)}`).join(" · ");
+    const time = group.us == null ? null : group;
+    const copies = group.copies ? plural(group.copies, "copy", "copies") : "";
+    const partition = view.partitions.get(group.subject);
+    const title = partition ? view.partitionName(partition) : group.label;
+    const owner = group.owner == null ? null : this.item(group.owner);
+    return {
+      shape: "group",
+      title,
+      colour: partition ? view.colourOf(partition.provider) : owner?.colour,
+      mix: mix.map(([provider, count]) => [view.colourOf(provider), count]),
+      caption: counts((provider) => view.starredName(provider)),
+      aside: view.timeText(time),
+      copies,
+      flagged: group.flagged ?? 0,
+      time,
+      lines: [
+        title,
+        owner && `${owner.lines[1]}, ${owner.caption}`,
+        counts((provider) => view.nameOf(provider)),
+        copies,
+        view.timeSentence(time),
+      ],
+    };
+  }
+}

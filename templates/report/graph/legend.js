@@ -1,0 +1,28 @@
+// The key under the graph.
+
+import { element, fill, find } from "../../shared/dom.js";
+import { formatUs } from "../../shared/format.js";
+import { swatch } from "../pieces.js";
+
+const entry = (...children) => element("span", {}, ...children);
+
+/** `hottest` is the time at the end of the colour scale, when colouring by time. */
+export function showLegend(view, graph, hottest) {
+  if (!graph) return fill(find("#graph-legend"));
+  const [root] = graph.groupings.module;
+  const providers = [...view.styles.keys()].filter((name) => root.mix?.[name]);
+  const colours = hottest
+    ? entry("0", element("i", { class: "ramp" }), `${formatUs(hottest)} a run`)
+    : providers.map((name) => entry(swatch(view.colourOf(name)), view.starredName(name)));
+  const concern = view.marks.size ? "changed, or in a finding" : "in a finding";
+  fill(
+    find("#graph-legend"),
+    view.planned && element("span", { class: "tag basis" }, "Plan"),
+    colours,
+    !hottest && root.copies && entry(swatch("pink"), "copy"),
+    graph.flagged.length && entry(element("i", { class: "flag" }, "!"), concern),
+    providers.some((name) => view.isPredicted(name)) && entry("* predicted"),
+    view.timeNotes().map((note) => entry(note)),
+    !graph.edges.length && entry("The evidence has no edges."),
+  );
+}

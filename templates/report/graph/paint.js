@@ -1,0 +1,292 @@
+// Draws the part of a scene that is in view.
+
+import { formatCount } from "../../shared/format.js";
+import { colour } from "../../shared/theme.js";
+import { fitText, font } from "../surface.js";
+import { HEADER } from "./scene.js";
+
+const LEGIBLE_SCALE = 0.4;
+const ARROW = 5;
+
+/**
+ * `look` has: faces; scale; frame (the part in view); selected and cursor (boxes); planned; and
+ * heatOf(time), which is set only when colouring by time.
+ */
+export function paintScene(context, scene, look) {
+  new Painter(context, look).contents(scene.root);
+}
+
+class Painter {
+  constructor(context, look) {
+    Object.assign(this, look, { context, legible: look.scale >= LEGIBLE_SCALE });
+  }
+
+  inView({ left, top, width, height }) {
+    const { frame } = this;
+    return (
+      left < frame.right &&
+      left + width > frame.left &&
+      top < frame.bottom &&
+      top + height > frame.top
+    );
+  }
+
+  contents(group) {
+    const { context } = this;
+    context.save();
+    context.translate(group.left, group.top);
+    this.stroke((group.paths ??= tracePaths(group.edges)), "edge", 1.2);
+    const lit = this.litEdges.get(group);
+    if (lit) this.stroke(tracePaths(lit), "ink", 1.6);
+    context.restore();
+    for (const box of group.children) if (this.inView(box)) this.box(box);
+  }
+
+  stroke({ lines, arrows }, name, width) {
+    const { context } = this;
+    context.strokeStyle = context.fillStyle = colour(name);
+    context.lineWidth = Math.max(width, 0.5 / this.scale);
+    context.stroke(lines);
+    if (this.legible) context.fill(arrows);
+  }
+
+  box(box) {
+    const { context } = this;
+    const face = this.faces.of(box);
+    if (box.height * this.scale < (box.children ? 24 : 6)) {
+      context.fillStyle = this.selected.has(box) ? colour("ink") : this.speck(face);
+      context.fillRect(box.left, box.top, box.width, box.height);
+      return;
+    }
+    if (box.children) this.openGroup(box, face);
+    else if (face.shape === "group") this.closedGroup(box, face);
+    else if (face.shape === "step") this.step(box, face);
+    else this.pill(box, face);
+    const radius = box.height < 30 ? box.height / 2 : 8;
+    if (this.selected.has(box)) this.ring(box, radius, 3, "ink");
+    if (this.cursor === box) this.ring(box, radius, 7, "accent");
+    if (face.flagged && !box.children) this.flag(box, face);
+  }
+
+  speck(face) {
+    if (this.heatOf) return this.heat(face);
+    const main = face.mix?.reduce((most, part) => (part[1] > most[1] ? part : most), ["grey", 0]);
+    return colour(main?.[0] ?? face.colour);
+  }
+
+  heat(face) {
+    return colour("heat", face.time ? Math.round(this.heatOf(face.time) * 30) * 2 : 0);
+  }
+
+  shape(left, top, width, height, radius, fill, outline, dashed = false) {
+    const { context } = this;
+    context.beginPath();
+    context.roundRect(left, top, width, height, radius);
+    if (fill) {
+      context.fillStyle = fill;
+      context.fill();
+    }
+    if (!outline) return;
+    context.strokeStyle = outline;
+    context.lineWidth = 1;
+    if (dashed) context.setLineDash([4, 3]);
+    context.stroke();
+    if (dashed) context.setLineDash([]);
+  }
+
+  ring({ left, top, width, height }, radius, gap, name) {
+    const { context } = this;
+    context.beginPath();
+    context.roundRect(left - gap, top - gap, width + 2 * gap, height + 2 * gap, radius + gap);
+    context.strokeStyle = colour(name);
+    context.lineWidth = Math.max(2, 1.5 / this.scale);
+    context.stroke();
+  }
+
+  /** Draws text that fits in `room`, and returns the room that it took. */
+  text(
+    face,
+    text,
+    x,
+    y,
+    room,
+    { size = 11, weight = 400, name = "muted", align = "left", keepEnd } = {},
+  ) {
+    if (!text || !this.legible) return 0;
+    const { context } = this;
+    context.font = font(size, weight);
+    face.fitted ??= new Map();
+    const key = `${room} ${text}`;
+    if (!face.fitted.has(key)) {
+      const fitted = fitText(context, text, room, keepEnd);
+      face.fitted.set(key, [fitted, Math.ceil(context.measureText(fitted).width)]);
+    }
+    const [fitted, width] = face.fitted.get(key);
+    context.fillStyle = colour(name);
+    context.fillText(fitted, x - width * { left: 0, centre: 0.5, right: 1 }[align], y);
+    return width + 8;
+  }
+
+  step(box, face) {
+    const { left, top, width, height } = box;
+    const fill = this.heatOf
+      ? this.heat(face)
+      : colour(face.colour, face.faint ? 0 : this.legible ? 14 : 60);
+    const outline = this.heatOf ? colour("edge", 70) : colour(face.colour, 75);
+    const dashed = face.faint || (this.heatOf && face.time?.shared);
+    this.shape(left, top, width, height, 7, fill, outline, dashed);
+    if (!face.faint && !this.heatOf)
+      this.shape(left, top, 6, height, [7, 0, 0, 7], colour(face.colour));
+    const [x, room] = [left + 14, width - 24];
+    const name = this.heatOf ? "ink" : "muted";
+    const title = this.text(face, face.title, x, top + 15, room, {
+      size: 13,
+      weight: 600,
+      name: "ink",
+    });
+    this.text(face, face.name, x + room, top + 15, room - title, {
+      align: "right",
+      keepEnd: true,
+      name,
+    });
+    const aside = this.text(face, face.aside, x + room, top + 32, room, { align: "right", name });
+    this.text(face, face.caption, x, top + 32, room - aside, { name });
+    this.text(face, face.mark, x, top + 50, room, { size: 12, weight: 600, name: "accent" });
+  }
+
+  pill({ left, top, width, height }, face) {
+    const copy = face.colour === "pink";
+    const fill =
+      this.heatOf && copy ? this.heat(face) : copy ? colour("pink", 26) : colour("surface");
+    const terminal = face.shape === "terminal";
+    const outline = copy ? colour("pink") : colour("edge", terminal ? 100 : 70);
+    this.shape(
+      left,
+      top,
+      width,
+      height,
+      terminal ? 4 : height / 2,
+      terminal ? colour("sunken") : fill,
+      outline,
+      face.shape === "constant",
+    );
+    const style = { weight: 600, name: copy || terminal ? "ink" : "muted", align: "centre" };
+    this.text(face, face.title, left + width / 2, top + height / 2 + 0.5, width - 16, style);
+  }
+
+  closedGroup(box, face) {
+    const { left, top, width } = box;
+    const height = box.height - 4;
+    const outline = colour("edge", 70);
+    this.shape(left + 6, top + 8, width - 12, height - 4, 8, colour("sunken"), outline);
+    this.shape(
+      left,
+      top,
+      width,
+      height,
+      8,
+      this.heatOf ? this.heat(face) : colour("surface"),
+      outline,
+    );
+    const [x, room] = [left + 12, width - 24];
+    const name = this.heatOf ? "ink" : "muted";
+    const copies = this.text(face, face.copies, x + room, top + 16, room, { align: "right", name });
+    this.heading(face, x, top + 16, room - copies, false);
+    this.mix(face.mix, x, top + 28, room);
+    const aside = this.text(face, face.aside, x + room, top + 46, room, { align: "right", name });
+    this.text(face, face.caption, x, top + 46, room - aside, { name });
+  }
+
+  mix(parts, x, y, width) {
+    const least = 4;
+    const total = parts.reduce((sum, [, count]) => sum + count, 0);
+    const free = width - parts.length * (least + 1) + 1;
+    for (const [name, count] of parts) {
+      const length = least + (free * count) / total;
+      this.shape(x, y, length, 6, 2, colour(name));
+      x += length + 1;
+    }
+  }
+
+  openGroup(box, face) {
+    const { context } = this;
+    const { left, top, width, height } = box;
+    const tint = !this.heatOf && face.colour;
+    const fill = tint ? colour(tint, 5) : colour("page", box.depth % 2 ? 0 : 70);
+    this.shape(left, top, width, height, 10, fill, tint ? colour(tint, 60) : colour("edge", 45));
+    context.fillStyle = colour("edge", 35);
+    for (const port of box.entries.values())
+      context.fillRect(left + port.x - 0.6, top, 1.2, HEADER);
+    const [x, y, room] = [left + 12, top + HEADER / 2 + 2, width - 24];
+    const aside = this.text(face, face.aside, x + room, y, room, { align: "right" });
+    this.heading(face, x, y, room - aside, true);
+    this.contents(box);
+  }
+
+  heading(face, x, y, room, open) {
+    if (!this.legible) return;
+    const { context } = this;
+    const corners = open
+      ? [
+          [0, -2],
+          [4, 2],
+          [8, -2],
+        ]
+      : [
+          [2, -4],
+          [6, 0],
+          [2, 4],
+        ];
+    context.beginPath();
+    for (const [dx, dy] of corners) context.lineTo(x + dx, y + dy - 0.5);
+    context.strokeStyle = colour("muted");
+    context.lineWidth = 1.5;
+    context.stroke();
+    const style = {
+      size: open ? 12 : 13,
+      weight: 600,
+      name: "ink",
+      keepEnd: face.title.includes("/"),
+    };
+    this.text(face, face.title, x + 15, y, room - 15, style);
+  }
+
+  flag(box, face) {
+    const label = box.group ? formatCount(face.flagged) : "!";
+    const width = 10 + 6 * label.length;
+    const [left, top] = [box.left + box.width - width + 5, box.top - 7];
+    this.shape(left, top, width, 16, 8, colour("error"), colour("surface"));
+    const style = { size: 10, weight: 700, name: "surface", align: "centre" };
+    this.text(face, label, left + width / 2, top + 8.5, width, style);
+  }
+}
+
+function tracePaths(edges) {
+  const [lines, arrows] = [new Path2D(), new Path2D()];
+  for (const { points, arrives } of edges) {
+    const [endX, endY] = points.at(-1);
+    const lowest = arrives ? endY - ARROW : null;
+    let [x, y, direction] = points[0];
+    lines.moveTo(x, y);
+    points.forEach(([nextX, wantedY, nextDirection], place) => {
+      const nextY = arrives && place >= points.length - 2 ? Math.min(wantedY, lowest) : wantedY;
+      const pull = direction === nextDirection ? Math.abs(nextY - y) * 0.6 : 14;
+      if (nextX === x) lines.lineTo(x, nextY);
+      else
+        lines.bezierCurveTo(
+          x,
+          y + direction * pull,
+          nextX,
+          nextY - nextDirection * pull,
+          nextX,
+          nextY,
+        );
+      [x, y, direction] = [nextX, nextY, nextDirection];
+    });
+    if (!arrives) continue;
+    arrows.moveTo(endX, endY);
+    arrows.lineTo(endX - 3.5, endY - ARROW - 1);
+    arrows.lineTo(endX + 3.5, endY - ARROW - 1);
+  }
+  return { lines, arrows };
+}

@@ -1,0 +1,233 @@
+// The graph tab: follows the state, and turns gestures into opening, closing and selecting.
+
+import { find, findAll } from "../../shared/dom.js";
+import { announce } from "../pieces.js";
+import { select, settle, state, update } from "../state.js";
+import { Surface } from "../surface.js";
+import { Camera } from "./camera.js";
+import { Faces } from "./faces.js";
+import { showLegend } from "./legend.js";
+import { paintScene } from "./paint.js";
+import { HEADER, Scene } from "./scene.js";
+import { Tree } from "./tree.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const MOST_LIT = 12;
+
+export class GraphPanel {
+  constructor() {
+    this.surface = new Surface(find("#graph canvas"), this);
+    this.camera = new Camera(this.surface);
+    this.trees = new Map();
+    const [x, y] = [() => this.surface.width / 2, () => this.surface.height / 2];
+    const actions = {
+      zoomIn: () => this.zoom(1.3, x(), y()),
+      zoomOut: () => this.zoom(1 / 1.3, x(), y()),
+      fit: () => this.camera.fit(this.scene.root),
+      openAll: () => this.reopen(this.tree.groups.keys()),
+      closeAll: () => this.reopen([]),
+    };
+    for (const button of findAll("[data-graph]")) {
+      button.addEventListener("click", () => {
+        actions[button.dataset.graph]();
+        this.surface.repaint();
+      });
+    }
+  }
+
+  show(view, selection, origin) {
+    const graph = this.chooseGraph(view);
+    this.view = view;
+    find("#graph .empty").hidden = Boolean(graph);
+    for (const part of findAll("#graph :is(.toolbar, .actions, canvas)")) part.hidden = !graph;
+    const groups = graph?.groupings[state.grouping];
+    if (graph && !this.trees.has(groups)) this.trees.set(groups, new Tree(view, graph, groups));
+    const tree = this.trees.get(groups);
+    this.hottest = state.colour === "time" ? tree?.hottest : null;
+    showLegend(view, graph, this.hottest);
+    if (!graph) return;
+
+    const fresh = tree !== this.tree;
+    const seeks = (fresh || selection !== this.selection) && origin !== this;
+    Object.assign(this, { tree, selection, items: tree.itemsOf(selection) });
+    if (fresh) this.faces = new Faces(view, graph);
+    const opened = seeks && tree.reveal(this.items);
+    const clutter = `${state.constants} ${state.shapes}`;
+    if (fresh || opened || clutter !== this.clutter) this.build();
+    const box = this.leadBox();
+    if (fresh || clutter !== this.clutter) this.camera.open(this.scene.root, box);
+    else if (seeks && opened) this.camera.open(this.scene.root, box);
+    if (box && this.items.length && (seeks || this.camera.covered))
+      this.camera.bringIntoView(this.scene.root, box);
+    this.clutter = clutter;
+    this.highlight();
+    this.surface.repaint();
+  }
+
+  /** Falls back from choices that this record can't meet, and disables them. */
+  chooseGraph(view) {
+    const offer = (setting, value, possible, otherwise) => {
+      find(`[data-set=${setting}][value=${value}]`).disabled = !possible;
+      if (!possible && state[setting] === value) settle({ [setting]: otherwise });
+    };
+    offer("graph", "run", view.graphs.run, "file");
+    offer("graph", "file", view.graphs.file, "run");
+    const graph = view.graphs[state.graph];
+    offer("grouping", "partition", graph?.groupings.partition, "module");
+    offer("colour", "time", view.timed, "provider");
+    return graph;
+  }
+
+  leadBox() {
+    const { boxOfItem } = this.scene;
+    return boxOfItem[this.items.find((item) => boxOfItem[item]) ?? this.tree.graph.focus];
+  }
+
+  build() {
+    const { graph, groups, open, uncovered } = this.tree;
+    const hidden = { constant: state.constants === "hide", shape: state.shapes === "hide" };
+    const isHidden = ([, , minor], item) => Boolean(hidden[minor]) && !uncovered.has(item);
+    this.scene = new Scene(graph, groups, open, isHidden, (box) => this.faces.measure(box));
+    this.cursor = null;
+    this.highlight();
+  }
+
+  highlight() {
+    this.selected = new Set(this.items.map((item) => this.scene.boxOfItem[item]).filter(Boolean));
+    const wires =
+      this.selected.size > MOST_LIT ? [] : [...this.selected].flatMap((box) => box.wires);
+    this.litEdges = Map.groupBy(new Set(wires), (edge) => edge.group);
+  }
+
+  reopen(groupNumbers) {
+    this.tree.open = new Set(groupNumbers);
+    this.build();
+    this.camera.open(this.scene.root, this.leadBox());
+  }
+
+  /** Open or close a group, keeping the middle of its top edge where it is. */
+  toggle(box) {
+    const { camera, tree } = this;
+    if (!tree.open.delete(box.groupNumber)) tree.open.add(box.groupNumber);
+    this.build();
+    const moved = this.scene.boxOfGroup.get(box.groupNumber);
+    camera.x += moved.left + moved.width / 2 - (box.left + box.width / 2);
+    camera.y += moved.top - box.top;
+    this.cursor = moved;
+  }
+
+  activate(box) {
+    this.cursor = box;
+    if (box.group) this.toggle(box);
+    if (box.item == null) return;
+    const [kind, id] = this.tree.graph.items[box.item];
+    select(kind === "input" || kind === "output" ? "tensor" : kind, id, this);
+  }
+
+  pan(dx, dy) {
+    this.camera.pan(dx, dy);
+    this.camera.keepNear(this.scene.root);
+  }
+
+  scroll(dx, dy) {
+    const { x, y } = this.camera;
+    this.pan(dx, dy);
+    return x !== this.camera.x || y !== this.camera.y;
+  }
+
+  zoom(factor, x, y) {
+    this.camera.zoom(factor, x, y);
+    this.camera.keepNear(this.scene.root);
+  }
+
+  describe(x, y) {
+    const box = this.scene.boxAt(...this.camera.toScene(x, y));
+    return box && this.faces.of(box).lines;
+  }
+
+  click(x, y) {
+    const box = this.scene.boxAt(...this.camera.toScene(x, y));
+    if (box) this.activate(box);
+    else if (state.selected) update({ selected: null });
+  }
+
+  press({ key, shiftKey }) {
+    const arrow = ARROWS[key];
+    if (arrow && shiftKey) this.pan(-80 * arrow[0], -80 * arrow[1]);
+    else if (arrow) this.moveCursor(...arrow);
+    else if (key === "0") this.camera.fit(this.scene.root);
+    else if ((key === "Enter" || key === " ") && this.cursor) this.activate(this.cursor);
+    else return false;
+    return true;
+  }
+
+  /** Go to the nearest box in a direction; the first press takes the box at the centre. */
+  moveCursor(dx, dy) {
+    const middle = (box) => [
+      box.left + box.width / 2,
+      box.top + (box.children ? HEADER : box.height) / 2,
+    ];
+    const [x, y] = this.cursor ? middle(this.cursor) : [this.camera.x, this.camera.y];
+    let [nearest, least] = [this.cursor, Infinity];
+    for (const box of this.scene.boxes.slice(1)) {
+      const [boxX, boxY] = middle(box);
+      const along = (boxX - x) * dx + (boxY - y) * dy;
+      const across = Math.abs((boxX - x) * dy + (boxY - y) * dx);
+      const distance = Math.abs(along) + across * (dx ? 3 : 0.5);
+      if ((!this.cursor || along > 1) && distance < least) [nearest, least] = [box, distance];
+    }
+    if (!nearest) return;
+    this.cursor = nearest;
+    this.camera.bringIntoView(this.scene.root, nearest);
+    const kind = nearest.group && (nearest.children ? "open group" : "closed group");
+    announce([kind, ...this.faces.of(nearest).lines].filter(Boolean).join(", "));
+  }
+
+  paint(context) {
+    if (!this.scene) return;
+    const { camera, faces, selected, litEdges, hottest } = this;
+    const { frame, scale } = camera;
+    context.scale(scale, scale);
+    // Whole pixels keep thin lines sharp.
+    const snap = (value) => (Math.round(value * scale) + 0.5) / scale;
+    context.translate(snap(-frame.left), snap(-frame.top));
+    const cursor = this.surface.canvas.matches(":focus-visible") ? this.cursor : null;
+    const heatOf = hottest && ((time) => Math.sqrt(Math.min(time.us / hottest, 1)));
+    paintScene(context, this.scene, { faces, scale, frame, selected, litEdges, cursor, heatOf });
+    this.showWhereabouts(frame);
+  }
+
+  /** Name the open groups whose headers have scrolled away. */
+  showWhereabouts(frame) {
+    const { x } = this.camera;
+    const spans = (box) =>
+      box.children &&
+      box.top < frame.top &&
+      box.top + box.height > frame.top + 60 &&
+      box.left < x &&
+      box.left + box.width > x;
+    const titles = [];
+    for (let box = this.scene.root; (box = box.children.find(spans));)
+      titles.push(this.faces.of(box).title);
+    const label = find("#whereabouts");
+    if (label.textContent !== titles.join(" › ")) label.textContent = titles.join(" › ");
+    label.hidden = !titles.length;
+  }
+
+  /** Each box, with its place on the canvas. */
+  listBoxes() {
+    const { frame, scale } = this.camera;
+    return (this.scene?.boxes.slice(1) ?? []).map((box) => ({
+      number: box.number,
+      parent: box.parent.number,
+      id: this.tree.graph.items[box.item]?.[1],
+      ...this.faces.of(box),
+      open: Boolean(box.children),
+      selected: this.selected.has(box),
+      x: (box.left - frame.left) * scale,
+      y: (box.top - frame.top) * scale,
+      width: box.width * scale,
+      height: box.height * scale,
+    }));
+  }
+}

@@ -1,0 +1,56 @@
+// One grouping of one graph, and which of its groups the reader has open.
+
+const TABLES = {
+  node: "nodes",
+  kernel: "kernels",
+  boundary: "boundaries",
+  input: "tensors",
+  output: "tensors",
+};
+const MOST_REVEALED = 12;
+
+export class Tree {
+  constructor(view, graph, groups) {
+    Object.assign(this, { graph, groups });
+    this.open = new Set([...groups.keys()].filter((number) => groups[number].open));
+    this.uncovered = new Set(); // hidden clutter that was asked for by name
+    this.homes = new Int32Array(graph.items.length);
+    groups.forEach((group, number) => {
+      for (const member of group.members) if (member >= 0) this.homes[member] = number;
+      if (group.owner != null) this.homes[group.owner] = group.parent;
+    });
+    this.hottest =
+      groups[0].us ||
+      Object.values(view.times.kernels).reduce((most, [us]) => Math.max(most, us), 1);
+  }
+
+  /** The selection's items, with those that it names outright first. */
+  itemsOf(selection) {
+    if (!selection) return [];
+    const { items } = this.graph;
+    const chosen = [...items.keys()].filter((item) =>
+      selection[TABLES[items[item][0]]].has(items[item][1]),
+    );
+    const [[node], [kernel]] = [selection.nodes, selection.kernels];
+    const priority = (item) => {
+      const [kind, id] = items[item];
+      return TABLES[kind] === "tensors" ? 2 : Number(id === (kind === "node" ? node : kernel));
+    };
+    return chosen.sort((a, b) => priority(b) - priority(a));
+  }
+
+  /** Open the way to a few items, or to the first of many. Says whether the picture changed. */
+  reveal(items) {
+    const before = this.open.size + this.uncovered.size;
+    const isClutter = (item) => this.graph.items[item][2] !== "";
+    const plain = items.filter((item) => !isClutter(item));
+    const wanted = plain.length ? plain : items;
+    for (const item of wanted.length > MOST_REVEALED ? wanted.slice(0, 1) : wanted) {
+      for (let number = this.homes[item]; number > 0; number = this.groups[number].parent) {
+        this.open.add(number);
+      }
+    }
+    if (!plain.length) for (const item of items) this.uncovered.add(item);
+    return this.open.size + this.uncovered.size > before;
+  }
+}

@@ -1,0 +1,105 @@
+// Starts the page, and passes each change of state on to the views.
+
+import { readData } from "../shared/data.js";
+import { find, findAll } from "../shared/dom.js";
+import { startTheme } from "../shared/theme.js";
+import { showDetails } from "./details.js";
+import { GraphPanel } from "./graph/panel.js";
+import { showRegions } from "./regions.js";
+import { startSearch } from "./search.js";
+import { KINDS, resolve } from "./selection.js";
+import { select, settle, startState, state, update } from "./state.js";
+import { TablePanel } from "./table.js";
+import { TimelinePanel } from "./timeline.js";
+import { View } from "./view.js";
+
+function start(page) {
+  const views = new Map();
+  const graph = new GraphPanel();
+  const panels = {
+    graph,
+    partition: { show: showRegions },
+    timeline: new TimelinePanel(),
+    tables: new TablePanel(),
+  };
+  let view = null;
+  let selection = null;
+  let resolvedFor = null;
+
+  startState(KINDS, (origin) => {
+    const derived = page.views.find((each) => each.key === state.view) ?? page.views[0];
+    if (!views.has(derived)) views.set(derived, new View(derived, page));
+    if (view !== views.get(derived) || resolvedFor !== state.selected) {
+      view = views.get(derived);
+      resolvedFor = state.selected;
+      selection = resolve(view, state.selected);
+    }
+    settle({ view: view.key });
+    for (const part of findAll("[data-view]")) part.hidden = part.dataset.view !== view.key;
+    for (const panel of findAll("[role=tabpanel]")) panel.hidden = panel.id !== state.tab;
+    // The details take room from the panel, so they come first.
+    showDetails(view, selection);
+    panels[state.tab]?.show(view, selection, origin);
+    showControls();
+  });
+  startSearch(() => view);
+  listen();
+  // For tests and benchmarks, since a canvas has no elements to find.
+  window.placement = { boxes: () => graph.listBoxes(), spans: () => panels.timeline.listSpans() };
+}
+
+function showControls() {
+  for (const button of findAll(".switch [data-set], [role=tab]")) {
+    const chosen = state[button.dataset.set] === button.value;
+    button.setAttribute(button.role === "tab" ? "aria-selected" : "aria-pressed", chosen);
+    if (button.role === "tab") button.tabIndex = chosen ? 0 : -1;
+  }
+  for (const box of findAll("[data-toggle]")) box.checked = state[box.dataset.toggle] === "show";
+  const { kind, id } = state.selected ?? {};
+  for (const button of findAll("[data-select]")) {
+    button.ariaCurrent = button.dataset.select === kind && button.value === id ? "true" : null;
+  }
+}
+
+function choose({ dataset, value }) {
+  const changes = { [dataset.set]: value };
+  // Only nodes have the same ids in a record and in its plan.
+  if (dataset.set === "view" && value !== state.view && state.selected?.kind !== "node") {
+    changes.selected = null;
+  }
+  update(changes);
+}
+
+function listen() {
+  document.addEventListener("click", ({ target }) => {
+    const button = target.closest("[data-set], [data-select]");
+    if (!button) return;
+    if (button.dataset.set) return choose(button);
+    select(button.dataset.select, button.value);
+    if (button.closest("#summary")) find("#workspace").scrollIntoView({ block: "nearest" });
+  });
+  for (const box of findAll("[data-toggle]")) {
+    box.addEventListener("change", () => {
+      update({ [box.dataset.toggle]: box.checked ? "show" : "hide" });
+    });
+  }
+  find("[role=tablist]").addEventListener("keydown", ({ key, target }) => {
+    const tabs = findAll("[role=tab]");
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (!step) return;
+    const next = tabs.at((tabs.indexOf(target) + step) % tabs.length);
+    next.focus();
+    choose(next);
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.target.matches("input[type=search]")) return;
+    if (event.key === "Escape" && state.selected) update({ selected: null });
+    if (event.key === "/") {
+      event.preventDefault();
+      find("#search").focus();
+    }
+  });
+}
+
+startTheme();
+readData().then(start);

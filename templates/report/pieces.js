@@ -1,0 +1,34 @@
+// Small parts that several views show.
+
+import { element, fill, find } from "../shared/dom.js";
+
+/** main.js handles the click, and marks the button while its subject is selected. */
+export function selector(kind, id, className, ...children) {
+  return element("button", { class: className, "data-select": kind, value: id }, ...children);
+}
+
+export const swatch = (colour) => element("i", { class: `swatch c-${colour}` });
+export const muted = (text) => element("span", { class: "muted" }, text);
+export const small = (text) => element("span", { class: "small" }, text);
+
+export function providerName(view, provider) {
+  return provider && [swatch(view.colourOf(provider)), view.nameOf(provider)];
+}
+
+export function announce(text) {
+  find("#announcer").textContent = text;
+}
+
+/** Show lines beside the pointer, or with none, hide the tooltip. */
+export function tooltip(event, lines) {
+  const tip = find("#tooltip");
+  tip.hidden = !lines || event.pointerType === "touch";
+  if (tip.hidden) return;
+  const [title, ...rest] = lines.filter(Boolean);
+  const others = rest.map((line) => element("p", { class: "muted" }, line));
+  fill(tip, element("strong", {}, title), others);
+  const left = Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8);
+  const below = event.clientY + 18;
+  tip.style.left = `${Math.max(left, 0)}px`;
+  tip.style.top = `${below + tip.offsetHeight < innerHeight ? below : below - tip.offsetHeight - 30}px`;
+}

@@ -1,0 +1,34 @@
+// The partitions, as a row of chips under the providers' turns.
+
+import { element, fill, find } from "../shared/dom.js";
+import { formatCount, plural } from "../shared/format.js";
+import { muted, selector, small } from "./pieces.js";
+
+const MOST_SHOWN = 60;
+let shownView = null;
+
+export function showRegions(view) {
+  if (view === shownView) return;
+  shownView = view;
+  const { partitions } = view.record;
+  const size = (partition) => partition.nodes.length || partition.kernels.length;
+  const largest = new Set(partitions.toSorted((a, b) => size(b) - size(a)).slice(0, MOST_SHOWN));
+  const chips = partitions
+    .filter((partition) => largest.has(partition))
+    .map((partition) =>
+      selector(
+        "partition",
+        partition.id,
+        `chip c-${view.colourOf(partition.provider)}`,
+        `${view.partitionName(partition)} `,
+        muted(plural(size(partition), partition.nodes.length ? "node" : "kernel")),
+      ),
+    );
+  const rest = partitions.length - chips.length;
+  fill(
+    find("#regions"),
+    element("h2", {}, `The result: ${plural(partitions.length, "partition")}`),
+    element("div", { class: "chips" }, chips),
+    rest && small(`${formatCount(rest)} smaller ones are listed under Tables.`),
+  ).hidden = !partitions.length;
+}

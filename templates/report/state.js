@@ -1,0 +1,60 @@
+// What the reader is looking at. It lives in the URL's fragment, so that a link shows the same.
+
+const CHOICES = {
+  view: ["main", "plan"],
+  tab: ["graph", "partition", "timeline", "tables", "setup"],
+  table: ["nodes", "kernels", "operators", "partitions", "copies"],
+  graph: ["file", "run"],
+  grouping: ["module", "partition"],
+  colour: ["provider", "time"],
+  constants: ["hide", "show"],
+  shapes: ["hide", "show"],
+};
+
+export const state = { selected: null };
+let selectable = [];
+let listener = null;
+
+/** `onChange` is called now and after each change, with where the change came from. */
+export function startState(kinds, onChange) {
+  selectable = kinds;
+  listener = onChange;
+  addEventListener("hashchange", readFragment);
+  readFragment();
+}
+
+export function update(changes, origin = null) {
+  Object.assign(state, changes);
+  writeFragment();
+  listener(origin);
+}
+
+/** Change the state from within the listener, where it asks for what the record lacks. */
+export function settle(changes) {
+  Object.assign(state, changes);
+}
+
+export function select(kind, id, origin = null) {
+  update({ selected: { kind, id: String(id) } }, origin);
+}
+
+function readFragment() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  for (const [name, values] of Object.entries(CHOICES)) {
+    state[name] = values.includes(given.get(name)) ? given.get(name) : values[0];
+  }
+  const kind = selectable.find((name) => given.has(name));
+  state.selected = kind ? { kind, id: given.get(kind) } : null;
+  listener(null);
+}
+
+function writeFragment() {
+  // In a notebook's frame the page has no address of its own.
+  if (location.protocol === "about:") return;
+  const fields = new URLSearchParams();
+  for (const [name, values] of Object.entries(CHOICES)) {
+    if (state[name] !== values[0]) fields.set(name, state[name]);
+  }
+  if (state.selected) fields.set(state.selected.kind, state.selected.id);
+  if (location.hash.slice(1) !== String(fields)) history.pushState(null, "", `#${fields}`);
+}

@@ -1,0 +1,278 @@
+// What the details say about each kind of selection. details.js lays it out.
+
+import { element } from "../shared/dom.js";
+import { formatBytes, formatCount, formatShare, formatUs, plural } from "../shared/format.js";
+import { muted, providerName, selector, small, swatch } from "./pieces.js";
+import { titleOf, typeOf } from "./view.js";
+
+const FATES = new Map([
+  ["kernel", "runs as itself"],
+  ["fused", "fused into a kernel by ORT’s optimiser"],
+  ["compiled", "compiled into an engine"],
+  ["expanded", "a function, run as its body"],
+  ["folded", "folded: computed once, at load"],
+  ["removed", "removed: redundant or dead"],
+  ["unknown", "unknown: the evidence does not tell"],
+]);
+const ROLES = new Map([
+  ["copy", "a copy between host and device"],
+  ["inserted", "added by ORT; not in your file"],
+]);
+
+const link = (kind, id, ...text) => selector(kind, id, "link", ...text);
+const count = (number) => number != null && formatCount(number);
+const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+function nodeList(view, ids) {
+  const show = (node) => [
+    link("node", node.id, swatch(view.colourOf(node.provider)), node.op),
+    small(joined(node.name, node.provider && view.nameOf(node.provider))),
+  ];
+  return { rows: view.all("nodes", ids), show };
+}
+
+function kernelList(view, ids) {
+  const show = (kernel) => [
+    link("kernel", kernel.id, swatch(view.kernelColour(kernel)), kernelTitle(kernel)),
+    small(joined(kernel.name, view.timeText(view.timeOf("kernels", kernel.id)))),
+  ];
+  return { rows: view.all("kernels", ids), show };
+}
+
+const kernelTitle = (kernel) =>
+  kernel.engine
+    ? `Engine${kernel.nodes.length ? ` of ${plural(kernel.nodes.length, "node")}` : ""}`
+    : kernel.op;
+
+function tensorList(view, ids) {
+  const show = (tensor) => [
+    link("tensor", tensor.id, tensor.name),
+    small(joined(typeOf(tensor), tensor.bytes != null && formatBytes(tensor.bytes), tensor.kind)),
+  ];
+  return { rows: view.all("tensors", ids), show };
+}
+
+function boundaryList(view, rows) {
+  const show = (boundary) => [
+    link("boundary", boundary.id, joined(view.directionOf(boundary), view.sizeOf(boundary))),
+    small(boundary.name),
+  ];
+  return { rows, show };
+}
+
+function crossings(view, kernelIds) {
+  const inside = new Set(kernelIds);
+  const touches = ({ producer, consumers }) =>
+    inside.has(producer) || consumers.some((id) => inside.has(id));
+  return boundaryList(view, view.record.boundaries.filter(touches));
+}
+
+function findingsAbout(view, table, id) {
+  const { findings } = view.record;
+  return {
+    rows: findings.filter((finding) => finding[table].includes(id)),
+    show: (finding) => link("finding", findings.indexOf(finding) + 1, finding.message),
+  };
+}
+
+function partitionLink(view, table, id) {
+  const found = view.record.partitions.find((partition) => partition[table].includes(id));
+  return found && link("partition", found.id, view.partitionName(found));
+}
+
+function node(view, node) {
+  const fellows = new Set(view.all("kernels", node.kernels).flatMap((kernel) => kernel.nodes));
+  fellows.delete(node.id);
+  const answer = ({ provider, reason, evidence }) => [
+    element("strong", {}, `${view.shortName(provider)}: `),
+    `${reason} `,
+    muted(`(${evidence})`),
+  ];
+  return {
+    kind: "Node",
+    title: node.op,
+    name: titleOf(node),
+    facts: {
+      Change: view.marks.get(node.id),
+      Provider: providerName(view, node.provider),
+      Fate: FATES.get(node.fate) ?? node.fate,
+      Time: view.timeSentence(view.timeOf("nodes", node.id)),
+      Partition: partitionLink(view, "nodes", node.id),
+      Operator: joined(node.domain, node.version && `since opset ${node.version}`),
+      Inside: node.graph && node.graph.slice(node.graph.lastIndexOf("/") + 1),
+    },
+    sections: {
+      "Passed over by": { rows: node.answers, show: answer },
+      Findings: findingsAbout(view, "nodes", node.id),
+      "Runs as": kernelList(view, node.kernels),
+      [node.fate === "compiled" ? "Compiled with" : "Fused with"]: nodeList(view, fellows),
+      Boundaries: node.fate !== "compiled" && crossings(view, node.kernels),
+      Inputs: tensorList(view, node.inputs),
+      Outputs: tensorList(view, node.outputs),
+      Attributes: { pairs: node.attributes },
+    },
+    log: node.answers.flatMap((each) => each.log),
+  };
+}
+
+function kernel(view, kernel) {
+  const boundary = view.copies.get(kernel.id);
+  return {
+    kind: "Kernel",
+    title: kernelTitle(kernel),
+    name: kernel.name,
+    facts: {
+      [kernel.role === "copy" ? "Booked to" : "Provider"]: providerName(view, kernel.provider),
+      Role: ROLES.get(kernel.role) ?? kernel.role,
+      Time: view.timeSentence(view.timeOf("kernels", kernel.id)),
+      "On the device": kernel.device_us != null && `${formatUs(kernel.device_us)} a run`,
+      Calls:
+        kernel.calls === 0
+          ? "never ran"
+          : kernel.calls_per_run && `${+kernel.calls_per_run.toFixed(1)} a run`,
+      Partition: partitionLink(view, "kernels", kernel.id),
+    },
+    sections: {
+      Findings: findingsAbout(view, "kernels", kernel.id),
+      "Nodes of your file": nodeList(view, kernel.nodes),
+      Serves: nodeList(view, kernel.serves),
+      Boundaries: boundary ? boundaryList(view, [boundary]) : crossings(view, [kernel.id]),
+      Inputs: tensorList(view, kernel.inputs),
+      Outputs: tensorList(view, kernel.outputs),
+    },
+  };
+}
+
+function boundary(view, boundary) {
+  const tensor = view.tensors.get(boundary.tensor);
+  const crossed =
+    boundary.per_run == null ? "in a loop of unknown length" : +boundary.per_run.toFixed(1);
+  return {
+    kind: "Boundary",
+    title: boundary.copy ? `Copy ${view.directionOf(boundary)}` : "Handover, with no copy kernel",
+    name: boundary.name,
+    facts: {
+      From: providerName(view, boundary.source),
+      To: providerName(view, boundary.target),
+      Tensor: tensor && link("tensor", tensor.id, typeOf(tensor)),
+      Size: boundary.bytes == null ? "not known" : formatBytes(boundary.bytes),
+      "Crossings a run": String(crossed),
+      Time: view.timeSentence(view.timeOf("kernels", boundary.copy)),
+    },
+    sections: {
+      Findings: findingsAbout(view, "kernels", boundary.copy),
+      "Made by": kernelList(view, [boundary.producer]),
+      "Copied by": kernelList(view, [boundary.copy]),
+      "Read by": kernelList(view, boundary.consumers),
+    },
+  };
+}
+
+function finding(view, finding, selection) {
+  return {
+    kind: "Finding",
+    title: finding.message,
+    name: finding.kind,
+    facts: {
+      Severity: finding.severity,
+      Provider: providerName(view, finding.provider),
+      Cost: view.costs[selection.id - 1],
+      Evidence: finding.evidence,
+    },
+    sections: {
+      "Next step": finding.advice,
+      "How it is known": finding.basis,
+      Nodes: nodeList(view, selection.nodes),
+      "Names in the log": { rows: finding.names, show: (name) => name },
+      Kernels: !selection.nodes.size && kernelList(view, selection.kernels),
+      Copies: boundaryList(view, view.all("boundaries", selection.boundaries)),
+    },
+    log: finding.log,
+  };
+}
+
+const members = (view, selection) => ({
+  Nodes: nodeList(view, selection.nodes),
+  Kernels: kernelList(view, selection.kernels),
+});
+
+function partition(view, partition, selection) {
+  return {
+    kind: "Partition",
+    title: view.partitionName(partition),
+    facts: {
+      Provider: providerName(view, partition.provider),
+      Time: view.timeSentence(view.providerTime(partition.median_us, partition.provider)),
+    },
+    sections: { Boundaries: crossings(view, partition.kernels), ...members(view, selection) },
+  };
+}
+
+function operator(view, row, selection) {
+  const provider = row.role !== "copy" && row.provider;
+  return {
+    kind: "Operator",
+    title: row.op,
+    facts: {
+      Provider: providerName(view, provider),
+      Role: ROLES.get(row.role),
+      Time: view.timeSentence(view.providerTime(row.us, provider)),
+      "Share of the run": row.share != null && formatShare(row.share),
+    },
+    sections: members(view, selection),
+  };
+}
+
+function provider(view, provider, selection) {
+  return {
+    kind: "Provider",
+    title: view.nameOf(provider.name),
+    name: provider.name,
+    facts: {
+      Status: provider.status,
+      Basis: provider.status === "active" && provider.basis,
+      Offered: count(provider.offered),
+      Took: count(provider.taken),
+    },
+    sections: {
+      Detail: provider.detail,
+      "Next step": provider.advice,
+      Options: { pairs: provider.options ?? {} },
+      ...members(view, selection),
+    },
+  };
+}
+
+function tensor(view, tensor, selection) {
+  const crossing = view.record.boundaries.filter(
+    (each) => each.tensor === tensor.id || view.tensors.get(each.tensor)?.source === tensor.id,
+  );
+  return {
+    kind: "Tensor",
+    title: typeOf(tensor),
+    name: tensor.name,
+    facts: {
+      Kind: tensor.kind ?? "computed",
+      Size: tensor.bytes != null && formatBytes(tensor.bytes),
+      Shape: tensor.shape && (tensor.measured ? "seen in a run" : "declared or inferred"),
+    },
+    sections: { Boundaries: boundaryList(view, crossing), ...members(view, selection) },
+  };
+}
+
+function nodesOfType(view, { op, heading }, selection) {
+  return { kind: heading, title: op, facts: {}, sections: members(view, selection) };
+}
+
+export const STORIES = {
+  node,
+  kernel,
+  boundary,
+  finding,
+  partition,
+  operator,
+  provider,
+  tensor,
+  taken: nodesOfType,
+  passed: nodesOfType,
+};

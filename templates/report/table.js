@@ -1,0 +1,153 @@
+// Sorting, filtering and paging of the tables that columns.js describes.
+
+import { element, fill, find } from "../shared/dom.js";
+import { formatCount } from "../shared/format.js";
+import { TABLES } from "./columns.js";
+import { matcher } from "./search.js";
+import { select, state } from "./state.js";
+
+const PAGE = 100;
+const collator = new Intl.Collator("en", { numeric: true });
+
+export class TablePanel {
+  constructor() {
+    this.filter = find("#filter");
+    this.filter.addEventListener("input", () => this.arrange());
+  }
+
+  show(view, selection, origin) {
+    const fresh = view !== this.view || state.table !== this.name;
+    const moved = fresh || selection !== this.selection;
+    Object.assign(this, { view, selection, name: state.table });
+    if (fresh) this.load();
+    if (moved && selection && origin !== this) this.reveal();
+    this.highlight();
+  }
+
+  load() {
+    this.table = TABLES[this.name](this.view);
+    const { rows, columns } = this.table;
+    this.columns = columns.filter((column) => rows.some((row) => column.value(row) != null));
+    this.sortedBy = this.columns.find((column) => column.leads);
+    this.descending = true;
+    this.filter.value = "";
+    this.arrange();
+  }
+
+  arrange() {
+    const words = this.columns.filter((column) => !column.numeric);
+    const matches = matcher(this.filter.value);
+    const keep = (row) => matches(words.map((column) => column.value(row) ?? "").join(" "));
+    this.rows = this.filter.value ? this.table.rows.filter(keep) : this.table.rows;
+    if (this.sortedBy) {
+      const { value, numeric } = this.sortedBy;
+      const compare = numeric ? (a, b) => a - b : collator.compare;
+      const sign = this.descending ? -1 : 1;
+      const keyed = this.rows.map((row) => [value(row), row]);
+      // Rows without a value come last either way.
+      keyed.sort(([a], [b]) =>
+        a == null || b == null ? (a == null) - (b == null) : sign * compare(a, b),
+      );
+      this.rows = keyed.map(([, row]) => row);
+    }
+    this.turnTo(0);
+  }
+
+  sortBy(column) {
+    this.descending = column === this.sortedBy ? !this.descending : Boolean(column.numeric);
+    this.sortedBy = column;
+    this.arrange();
+    find("#rows [aria-sort] button").focus();
+  }
+
+  reveal() {
+    const place = this.rows.findIndex((row) => this.table.isSelected(row, this.selection));
+    if (place < 0) return;
+    this.turnTo(place - (place % PAGE));
+    const line = this.lines[place % PAGE];
+    find("#rows").scrollTop = line.offsetTop - find("#rows").clientHeight / 2;
+  }
+
+  turnTo(start) {
+    this.start = start;
+    this.lines = this.rows.slice(start, start + PAGE).map((row) => this.line(row));
+    const head = element(
+      "tr",
+      {},
+      this.columns.map((column) => this.heading(column)),
+    );
+    const table = element(
+      "table",
+      {},
+      element("thead", {}, head),
+      element("tbody", {}, this.lines),
+    );
+    const absence = this.table.rows.length ? "No row matches." : `The record has no ${this.name}.`;
+    fill(find("#rows"), this.lines.length ? table : element("p", { class: "empty" }, absence));
+    find("#rows").scrollTop = 0;
+    this.showPager();
+    this.highlight();
+  }
+
+  heading(column) {
+    const direction = this.descending ? "descending" : "ascending";
+    return element(
+      "th",
+      {
+        scope: "col",
+        class: column.numeric && "number",
+        "aria-sort": column === this.sortedBy ? direction : null,
+      },
+      element("button", { click: () => this.sortBy(column) }, column.label),
+    );
+  }
+
+  line(row) {
+    const [first, ...others] = this.columns;
+    const name = element(
+      "button",
+      { title: first.value(row) },
+      element("bdi", {}, first.show(row)),
+    );
+    return element(
+      "tr",
+      { click: () => select(this.table.kind, row.id, this) },
+      element("td", {}, name),
+      others.map((column) =>
+        element("td", { class: column.numeric && "number" }, column.show(row)),
+      ),
+    );
+  }
+
+  highlight() {
+    this.lines.forEach((line, place) => {
+      const row = this.rows[this.start + place];
+      line.classList.toggle(
+        "selected",
+        !!this.selection && this.table.isSelected(row, this.selection),
+      );
+    });
+  }
+
+  showPager() {
+    const { start, rows } = this;
+    const turn = (label, target) => {
+      const click = () => {
+        this.turnTo(target);
+        find(`#pager [name=${label}]`).focus();
+      };
+      const disabled = target < 0 || target >= rows.length ? "" : null;
+      return element("button", { class: "control", name: label, click, disabled }, label);
+    };
+    const range =
+      rows.length > PAGE
+        ? `${formatCount(start + 1)}–${formatCount(start + this.lines.length)} of `
+        : "";
+    const summary = [`Rows: ${range}${formatCount(rows.length)}.`, ...this.view.timeNotes()];
+    fill(
+      find("#pager"),
+      element("p", { class: "small" }, summary.join(" ")),
+      range && [turn("Previous", start - PAGE), turn("Next", start + PAGE)],
+    );
+  }
+}

@@ -1,0 +1,120 @@
+// One record, with its ids resolved and its words chosen.
+
+import { formatBytes, formatCount, formatUs } from "../shared/format.js";
+
+const byId = (rows) => new Map(rows.map((row) => [row.id, row]));
+const DIRECTIONS = { to_host: "to host", to_device: "to device" };
+
+export class View {
+  /** `derived` is what Python worked out for this view; `page` is the whole of the page's data. */
+  constructor(derived, page) {
+    Object.assign(this, derived);
+    this.record = derived.key === "plan" ? page.record.plan : page.record;
+    this.launchNote = page.launchNote;
+    this.styles = new Map(Object.entries(page.providers));
+    this.marks = new Map(Object.entries(derived.marks));
+    this.providers = new Map(this.record.providers.map((provider) => [provider.name, provider]));
+    this.nodes = byId(this.record.nodes);
+    this.kernels = byId(this.record.kernels);
+    this.tensors = byId(this.record.tensors);
+    this.boundaries = byId(this.record.boundaries);
+    this.partitions = byId(this.record.partitions);
+    this.copies = new Map(this.record.boundaries.map((boundary) => [boundary.copy, boundary]));
+    this.timed = Object.keys(this.times.kernels).length > 0;
+    this.launchOnly = new Set(
+      this.record.timing?.shares.filter((row) => row.launch_only).map((row) => row.provider),
+    );
+  }
+
+  /** The rows of one of the maps above, skipping ids that the record doesn't have. */
+  all(table, ids) {
+    return [...ids].map((id) => this[table].get(id)).filter(Boolean);
+  }
+
+  colourOf(provider) {
+    return this.styles.get(provider)?.[1] ?? "grey";
+  }
+
+  /** A copy is booked to an accelerator, but it is not that accelerator's work. */
+  kernelColour(kernel) {
+    return kernel.role === "copy" ? "pink" : this.colourOf(kernel.provider);
+  }
+
+  shortName(provider) {
+    return this.styles.get(provider)?.[0] ?? provider;
+  }
+
+  isPredicted(provider) {
+    return this.providers.get(provider)?.basis === "predicted";
+  }
+
+  nameOf(provider) {
+    return this.shortName(provider) + (this.isPredicted(provider) ? " (predicted)" : "");
+  }
+
+  /** Where room is short; the graph's legend explains the star. */
+  starredName(provider) {
+    return this.shortName(provider) + (this.isPredicted(provider) ? "*" : "");
+  }
+
+  partitionName({ id, provider }) {
+    return this.partitionLabels[id] + (this.isPredicted(provider) ? " (predicted)" : "");
+  }
+
+  /** `table` is "nodes" or "kernels". */
+  timeOf(table, id) {
+    if (!Object.hasOwn(this.times[table], id)) return null;
+    const [us, shared, launchOnly] = this.times[table][id];
+    return { us, shared, launchOnly };
+  }
+
+  /** A row's own `us`, labelled as its provider's times are. */
+  providerTime(us, provider) {
+    return us == null ? null : { us, launchOnly: this.launchOnly.has(provider) };
+  }
+
+  timeText(time) {
+    if (!time) return "";
+    const figure = `${time.partial ? "≥ " : ""}${formatUs(time.us)}${time.launchOnly ? "†" : ""}`;
+    return figure + (time.shared ? " shared" : "");
+  }
+
+  timeSentence(time) {
+    if (!time) return "";
+    return [
+      `${time.partial ? "at least " : ""}${formatUs(time.us)} a run`,
+      time.shared && "shared with other nodes",
+      time.launchOnly && "host launch time",
+      this.planned && "measured in the run on CPU",
+    ]
+      .filter(Boolean)
+      .join(", ");
+  }
+
+  timeNotes() {
+    return [
+      this.launchOnly.size > 0 && `† ${this.launchNote}`,
+      this.planned && this.timed && "Times are from the measured run, for what stays on CPU.",
+    ].filter(Boolean);
+  }
+
+  directionOf(boundary) {
+    if (Object.hasOwn(DIRECTIONS, boundary.direction)) return DIRECTIONS[boundary.direction];
+    const { source, target } = boundary;
+    if (!source || !target) return boundary.direction;
+    return `${this.starredName(source)} → ${this.starredName(target)}`;
+  }
+
+  sizeOf(boundary) {
+    if (boundary.bytes == null) return "size unknown";
+    const repeats = boundary.per_run > 1 ? ` × ${formatCount(boundary.per_run)}` : "";
+    return formatBytes(boundary.bytes) + repeats;
+  }
+}
+
+export function typeOf(tensor) {
+  const shape = tensor.shape ? `[${tensor.shape.map((size) => size ?? "?").join(", ")}]` : "";
+  return (tensor.dtype ?? "") + shape || "type unknown";
+}
+
+export const titleOf = (row) => row.name || `unnamed ${row.op}`;
