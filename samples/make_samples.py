@@ -17,6 +17,10 @@ from onnx import TensorProto, helper, numpy_helper
 CLASSES = 8
 
 
+def window(size: int, stride: int) -> dict[str, Any]:
+    return {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "strides": [stride] * 2}
+
+
 class Network:
     """Builds a graph with names like those of PyTorch's exporter."""
 
@@ -49,8 +53,7 @@ class Network:
 
     def conv(self, scope: str, x: str, into: int, out: int, size: int, stride: int = 1) -> str:
         weights = self.parameters(scope, out, into, size, size)
-        window = {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "strides": [stride] * 2}
-        return self.op(scope, "Conv", x, *weights, **window)
+        return self.op(scope, "Conv", x, *weights, **window(size, stride))
 
     def block(self, scope: str, x: str, into: int, out: int, size: int, stride: int = 1) -> str:
         x = self.conv(f"{scope}/conv", x, into, out, size, stride)
@@ -63,8 +66,7 @@ class Network:
         return self.op(f"{scope}/bottleneck", "Add", x, y)
 
     def pool(self, scope: str, x: str, size: int, stride: int) -> str:
-        window = {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "strides": [stride] * 2}
-        return self.op(scope, "MaxPool", x, **window)
+        return self.op(scope, "MaxPool", x, **window(size, stride))
 
     def summary(self, scope: str, x: str, into: int, out: int) -> str:
         x = self.op(scope, "Flatten", self.op(f"{scope}/pool", "GlobalAveragePool", x))
@@ -75,7 +77,7 @@ class Network:
         return self.op(scope, "Slice", x, *(self.constant(scope, [n]) for n in (start, end, 1)))
 
     def model(self, name: str, opset: int, outputs: dict[str, list[int | str]]) -> onnx.ModelProto:
-        shapes = {"images": ["batch", 3, "height", "width"], **outputs}
+        shapes: dict[str, list[int | str]] = {"images": ["batch", 3, "height", "width"], **outputs}
         values = [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()]
         model = helper.make_model(
             helper.make_graph(self.nodes, name, values[:1], values[1:], self.weights),

@@ -3,6 +3,9 @@
 # Nodes of the file, with those in subgraphs, and with a function's body counted once a call.
 MAX_NODES = 1_000_000
 
+# Nodes, initializers, inputs, outputs and value_info entries together.
+MAX_ENTRIES = 4_000_000
+
 # Subgraphs and function calls inside one another. Protobuf itself stops just above this.
 MAX_NESTING = 30
 

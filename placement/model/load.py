@@ -20,6 +20,7 @@ from placement.model.protos import (
     stored_bytes,
     subgraphs,
 )
+from placement.model.text import parse_with_valid_text
 
 
 def load_model(path: Path) -> ModelProto:
@@ -62,7 +63,7 @@ def external_files(model: ModelProto, path: Path) -> list[Path]:
 def _parse(file: BinaryIO, size: int, path: Path) -> ModelProto:
     head = file.read(HEAD_BYTES)
     # Writers put ir_version first, and it is a small number.
-    starts_well = len(head) > 1 and head[0] == 0x08 and 0 < head[1] < 64
+    starts_well = head[:1] == b"\x08" and head[1:2] < b"\x40"
     unknown = "is not an ONNX model"
     try:
         if size > limits.MAX_FILE_BYTES:
@@ -71,7 +72,7 @@ def _parse(file: BinaryIO, size: int, path: Path) -> ModelProto:
                 "save its weights as external data"
             )
         else:
-            model = ModelProto.FromString(wire.strip_weights(file, size))
+            model = parse_with_valid_text(wire.strip_weights(file, size))
             if not model.HasField("graph"):
                 problem = "has no graph: it is truncated, or not an ONNX model"
             elif not model.opset_import and model.ir_version >= 3:

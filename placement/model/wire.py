@@ -74,6 +74,7 @@ class _Reader:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.nodes = 0
+        self.entries = 0
         self.kept = 0
 
     def field(self, at: int) -> tuple[int, int, int, int]:
@@ -109,6 +110,14 @@ class _Reader:
                 raise Truncated(at) if number in _MODEL_MESSAGES else Malformed()
         raise Malformed
 
+    def count(self, child: str | None) -> None:
+        self.entries += 1
+        self.nodes += child == "node"
+        if self.nodes > limits.MAX_NODES:
+            raise too_many_nodes()
+        if self.entries > limits.MAX_ENTRIES:
+            raise TooLarge(f"has more than {limits.MAX_ENTRIES:,} nodes and tensors, the limit")
+
     def copy(self, start: int, end: int) -> bytes:
         self.kept += end - start
         if self.kept > limits.MAX_GRAPH_BYTES:
@@ -131,10 +140,8 @@ class _Reader:
             if after > end:
                 raise Malformed
             child = children.get(number) if wire == _SIZED else None
-            if child == "node":
-                self.nodes += 1
-                if self.nodes > limits.MAX_NODES:
-                    raise too_many_nodes()
+            if kind in ("graph", "function"):
+                self.count(child)
             smaller = None
             if child and after - payload > KEPT_TENSOR_BYTES:
                 smaller = self.message(child, payload, after, depth)

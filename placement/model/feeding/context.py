@@ -19,7 +19,8 @@ class Fill:
 
     detail: str
     values: list[float] | None = None  # repeated to fill it
-    between: tuple[float, float] | None = None  # random: from the first, below the second
+    integers: range | None = None  # drawn at random
+    reals: tuple[float, float] | None = None  # drawn at random between these
 
 
 class Context:

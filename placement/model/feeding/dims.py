@@ -1,30 +1,27 @@
 """Gives every open dimension a size: the user's, one that the graph dictates, or a default."""
 
-import ast
 import math
-import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from placement.errors import PlacementError
 from placement.model.feeding import roles
 from placement.model.feeding.flow import EXACT, Flow
 from placement.model.feeding.slots import Slot, no_such
+from placement.model.feeding.symbols import (
+    BATCH,
+    IMAGE_SIDE,
+    OTHER,
+    PAST,
+    evaluate,
+    hinted,
+    identifiers,
+    is_unnamed,
+)
 from placement.model.protos import attribute, format_shape
 from placement.record import Dimension
 
-BATCH, PAST, IMAGE_SIDE, OTHER = 1, 0, 224, 16
-
 Axis = tuple[str, int]  # an input's name, and which of its dimensions
-# Names that exporters number through, so that equal dimensions don't share one.
-_NUMBERED = re.compile(r"unk__\d+|.*DynamicDimension\.\d+|.*_dynamic_axes_\d+|.*_dim_?\d+")
-_OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.floordiv,
-    ast.FloorDiv: operator.floordiv,
-}
 
 
 class Sizes:
@@ -45,10 +42,11 @@ class Sizes:
                     self._axes.setdefault(dim, []).append((slot.name, at))
         self._by_name = {slot.name: slot for slot in slots}
         self._caches = {
-            (slot.name, axis)
-            for slot in slots
-            if (axis := roles.past_axis(flow, slot)) is not None
+            (slot.name, axis) for slot in slots if (axis := roles.past_axis(flow, slot)) is not None
         }
+        self._has_batches = any(
+            len(shape := slot.shape or []) > 1 and not isinstance(shape[0], int) for slot in slots
+        )
         self._check_dims()
 
     def state(self, slot: Slot, shape: Sequence[int], flag: str) -> None:
@@ -93,7 +91,7 @@ class Sizes:
         """A decoder's sequence length: that of the first input that is neither cache nor mask."""
         caches = {name for name, _ in self._caches}
         others = [slot for slot in self.slots if slot.name not in caches and slot not in masks]
-        others.sort(key=lambda slot: not self._feeds_cache(slot))
+        others.sort(key=lambda slot: not self._holds_tokens(slot))
         shapes = (self.shapes[slot.name] for slot in others)
         return next((shape[1] for shape in shapes if len(shape) in (2, 3)), OTHER)
 
@@ -105,13 +103,13 @@ class Sizes:
             if not isinstance(dim, int) and not self._is_batch(slot, at)
         ]
 
-    def _feeds_cache(self, slot: Slot) -> bool:
+    def _holds_tokens(self, slot: Slot) -> bool:
         return any(
             use.step.op == "Gather" and use.position == 1 for use in self.flow.uses(slot.name)
         )
 
     def _check_dims(self) -> None:
-        known = {name: None for dim in self._axes for name in (dim, *_identifiers(dim))}
+        known = {name: None for dim in self._axes for name in (dim, *identifiers(dim))}
         for name, size in self.dims.items():
             if name not in known:
                 hint = "" if known else "; use --shape NAME:1x3x224x224 for unnamed ones"
@@ -151,9 +149,9 @@ class Sizes:
         self.shapes[slot.name] = shape
 
     def _choose(self, slot: Slot, at: int, dim: str | None) -> int:
-        if dim is not None and (size := self._evaluate(dim)) is not None:
+        if dim is not None and (size := evaluate(dim, self._symbol)) is not None:
             return size
-        if (dim is None or _NUMBERED.fullmatch(dim)) and (size := self._follow(slot, at)) >= 0:
+        if is_unnamed(dim) and (size := self._follow(slot, at)) is not None:
             return size
         axes = self._axes[dim] if dim is not None else [(slot.name, at)]
         for name, axis in axes:
@@ -161,47 +159,40 @@ class Sizes:
                 return size
         if all(axis in self._caches for axis in axes):
             return PAST
-        if dim is not None and (size := _hinted(dim)) is not None:
-            return size
-        if any(self._is_batch(self._by_name[n], a) for n, a in axes) and not any(a for _, a in axes):
+        # Forecasters call their history a past too, but it has fewer dimensions than a cache.
+        hint = None if dim is None else hinted(dim)
+        if hint is not None and (hint != PAST or len(slot.shape or ()) > 3 or self._caches):
+            return hint
+        batches = [self._is_batch(self._by_name[name], axis) for name, axis in axes]
+        if len(slot.shape or ()) == 3 and self._is_image_side(slot, at):
+            return IMAGE_SIDE
+        if any(batches) and all(b or not a for b, (_, a) in zip(batches, axes, strict=True)):
             return BATCH
         return IMAGE_SIDE if self._is_image_side(slot, at) else OTHER
 
-    def _evaluate(self, dim: str) -> int | None:
-        """The size of a dimension written as arithmetic, such as `2*frames + 1`."""
+    def _symbol(self, name: str) -> int:
+        """The size of a name that appears inside a dimension's arithmetic."""
+        if name not in self.symbols and name in self._axes:
+            owner, at = self._axes[name][0]
+            self.symbols[name] = self._choose(self._by_name[owner], at, name)
+        hint = hinted(name)
+        return self.symbols.setdefault(name, OTHER if hint is None else hint)
 
-        def evaluate(node: ast.expr) -> int:
-            match node:
-                case ast.Constant(value=int(number)):
-                    return number
-                case ast.Name(id=name):
-                    if name not in self.symbols and name in self._axes:
-                        owner, at = self._axes[name][0]
-                        self.symbols[name] = self._choose(self._by_name[owner], at, name)
-                    hint = _hinted(name)
-                    return self.symbols.setdefault(name, OTHER if hint is None else hint)
-                case ast.BinOp(left, op, right):
-                    return _OPERATORS[type(op)](evaluate(left), evaluate(right))
-                case ast.Call(ast.Name(id="floor"), [argument]):
-                    return evaluate(argument)
-            raise SyntaxError
-
-        if dim.isidentifier() or len(dim) > 200 or not re.search(r"[ +*/]|\w-\d|^\d+$", dim):
-            return None
-        try:
-            return max(evaluate(ast.parse(dim.strip(), mode="eval").body), 0)
-        except (SyntaxError, ValueError, KeyError, ZeroDivisionError):
-            return None
-
-    def _follow(self, slot: Slot, at: int) -> int:
-        """An unnamed dimension's size on a like input that the user shaped, else -1."""
+    def _follow(self, slot: Slot, at: int) -> int | None:
+        """An unnamed dimension's size, from its like on an input that the user sized."""
         for other in self._stated:
             if _pattern(other) == _pattern(slot):
                 return self.shapes[other.name][at]
+        if not self._is_batch(slot, at):
+            return None
         for other in self._stated:
-            if other.shape and self._is_batch(slot, at) and self._is_batch(other, 0):
-                return self.shapes[other.name][0]
-        return -1
+            for axis in range(len(other.shape or ())):
+                if self._is_batch(other, axis):
+                    return self.shapes[other.name][axis]
+        for dim, size in self.dims.items():
+            if any(self._is_batch(self._by_name[n], a) for n, a in self._axes.get(dim, ())):
+                return size
+        return None
 
     def _dictated(self, slot: Slot, at: int) -> int | None:
         """A size that the weights which the input meets leave no choice about."""
@@ -226,29 +217,29 @@ class Sizes:
 
     def _is_batch(self, slot: Slot, at: int) -> bool:
         shape = slot.shape or []
-        if isinstance(dim := shape[at], str) and (hint := _hinted(dim)) is not None:
+        if isinstance(dim := shape[at], str) and (hint := hinted(dim)) is not None:
             return hint == BATCH
-        if at > 0 or (len(shape) == 3 and shape[0] == 3):
-            return False
-        return len(shape) > 1 or roles.length_use(self.flow, slot) is not None
+        if len(shape) == 1 and is_unnamed(dim):
+            return self._has_batches
+        return at == roles.batch_axis(self.flow, slot)
 
     def _is_image_side(self, slot: Slot, at: int) -> bool:
         shape = slot.shape or []
+        convolved = len(roles.convolution_weights(self.flow, slot)) >= 4
         if len(shape) == 3:
-            return 3 in (shape[0], shape[2]) and not any(isinstance(d, int) for d in shape[1:2])
+            return (shape[0] == 3 and not isinstance(shape[2], int)) or (convolved and 3 in shape)
         if len(shape) not in (4, 5) or at < len(shape) - 3:
             return False
         if shape[-1] in (1, 3, 4):
-            return at > 0
-        looks_like_image = shape[-3] in (1, 3, 4) or roles.convolution_use(self.flow, slot)
-        return at >= len(shape) - 2 and bool(looks_like_image) and not roles.is_mask(self.flow, slot)
+            return True
+        pixels = convolved or (shape[-3] in (1, 3, 4) and not roles.is_mask(self.flow, slot))
+        return pixels and at >= len(shape) - 2
 
     def _unranked(self, slot: Slot) -> list[int]:
-        use = roles.convolution_use(self.flow, slot)
-        weights = self.flow.constant(use.step.input(1)) if use else None
-        if weights is not None and len(weights.dims) > 2:
-            sides = [IMAGE_SIDE] * 2 if len(weights.dims) == 4 else [OTHER] * (len(weights.dims) - 2)
-            return [BATCH, self._dictated(slot, 1) or weights.dims[1], *sides]
+        weights = roles.convolution_weights(self.flow, slot)
+        if len(weights) > 2:
+            sides = [IMAGE_SIDE if len(weights) == 4 else OTHER] * (len(weights) - 2)
+            return [BATCH, self._dictated(slot, 1) or weights[1], *sides]
         return [BATCH, self._dictated(slot, -1) or self._dictated(slot, 1) or OTHER]
 
 
@@ -262,22 +253,6 @@ def check_shape(slot: Slot, shape: Sequence[int], flag: str) -> None:
             f"{flag}: {slot.name!r} has shape {format_shape(shape)}, "
             f"and the model takes {format_shape(declared)}"
         )
-
-
-def _hinted(dim: str) -> int | None:
-    name = dim.lower()
-    if "batch" in name or name in ("b", "bs", "bsz"):
-        return BATCH
-    if name.startswith("past") and ("seq" in name or "len" in name):
-        return PAST
-    if "height" in name or "width" in name:
-        return IMAGE_SIDE
-    return OTHER if re.match("seq|time|(src|tgt)_len", name) else None
-
-
-def _identifiers(dim: str) -> Iterator[str]:
-    if re.search(r"[+*/]", dim):
-        yield from re.findall(r"\b[A-Za-z_]\w*\b(?!\()", dim)
 
 
 def _pattern(slot: Slot) -> list[Dimension]:

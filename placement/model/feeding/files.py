@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from placement.model.feeding.slots import Slot
 
 _UNREADABLE = (
     *(ValueError, TypeError, KeyError, EOFError, SyntaxError, OverflowError, RuntimeError),
-    *(zipfile.BadZipFile, zlib.error, DecodeError),
+    *(zipfile.BadZipFile, zlib.error, DecodeError, TokenError),
 )
 
 

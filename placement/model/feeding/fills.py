@@ -8,32 +8,13 @@ from onnx import TensorProto
 from placement.model.feeding import roles
 from placement.model.feeding.context import Context, Fill
 from placement.model.feeding.convert import is_real
-from placement.model.feeding.dims import OTHER
 from placement.model.feeding.flow import COMPUTED, EXACT, Use
+from placement.model.feeding.indices import is_index, valid_indices
 from placement.model.feeding.parameters import parameter_fill
 from placement.model.feeding.slots import Slot
+from placement.model.feeding.symbols import OTHER
 from placement.model.protos import Array, attribute, numpy_type
 
-# For an operand that holds indices: the operand that it indexes, and along which axis. With
-# None, the node's `axis` says.
-_TABLES: dict[tuple[str, int], tuple[int, int | None]] = {
-    ("Gather", 1): (0, None),
-    ("GatherElements", 1): (0, None),
-    ("Scatter", 1): (0, None),
-    ("ScatterElements", 1): (0, None),
-    ("GatherBlockQuantized", 1): (0, 0),
-    ("ArrayFeatureExtractor", 1): (0, -1),
-    ("EmbedLayerNormalization", 0): (2, 0),
-    ("EmbedLayerNormalization", 1): (4, 0),
-    ("EmbedLayerNormalization", 8): (3, 0),
-    ("QEmbedLayerNormalization", 0): (2, 0),
-    ("QEmbedLayerNormalization", 1): (4, 0),
-    ("NegativeLogLikelihoodLoss", 1): (0, 1),
-    ("SoftmaxCrossEntropyLoss", 1): (0, 1),
-    ("RotaryEmbedding", 1): (2, 0),
-    ("RotaryEmbedding", 3): (1, 0),
-    ("GroupQueryAttention", 9): (7, 0),
-}
 _DIVISORS = {("Div", 1), ("Mod", 1), ("Reciprocal", 0), ("QuantizeLinear", 1)}
 _FACTORS = {("Mul", 0), ("Mul", 1), ("Pow", 1), ("DequantizeLinear", 1)}
 # An input this small is a handful of settings and not data.
@@ -44,57 +25,77 @@ _WORDS = ("alpha", "beta", "gamma", "delta")
 def choose_fill(context: Context, slot: Slot) -> Fill:
     if slot.elem_type == TensorProto.STRING:
         return Fill("words")
-    flow = context.flow
-    count = context.count(slot.name)
+    flow, count = context.flow, context.count(slot.name)
     uses = [use for use in flow.uses(slot.name) if use.route != COMPUTED]
-    real = is_real(slot.elem_type)
+    indices = valid_indices(context, uses, count)
     if use := roles.length_use(flow, slot):
         length = _length(context, slot, use)
+        length = min(length, indices[-1]) if indices else length
         return Fill(f"lengths of {length}", [length])
-    if indices := _indices(context, uses, count):
-        return indices
+    if indices:
+        stop = min(indices.stop, _countable(slot.elem_type))
+        if stop <= indices.start + 1:
+            return Fill(f"indices of {indices.start}", [indices.start])
+        return Fill(f"indices below {stop}", integers=range(indices.start, stop))
     for use in uses:
         if (count <= _FEW or use.route == EXACT) and (fill := parameter_fill(context, use, count)):
             return fill
-    if slot.elem_type == TensorProto.BOOL and context.sizes.past == 0:
-        if any(use.step.op == "If" for use in uses):
-            return Fill("false, since the past is empty", [0])
     if slot.elem_type == TensorProto.BOOL:
+        if context.sizes.past == 0 and any(use.step.op == "If" for use in uses):
+            return Fill("false, since the past is empty", [0])
         return Fill("true", [1])
     if roles.is_mask(flow, slot):
         return Fill("a mask of ones", [1])
     operands = {(use.step.op, use.position) for use in uses}
-    if real and count <= _FEW and operands & (_DIVISORS | _FACTORS):
+    if not is_real(slot.elem_type):
+        return Fill("ones", [1]) if operands & _DIVISORS else _plain_integers(context, slot)
+    if (count == 1 or slot.shape in ([2], [3], [4])) and operands & (_DIVISORS | _FACTORS):
         return Fill("scales of 1", [1])
-    if real and operands & _DIVISORS:
-        return Fill("random divisors from 0.5 to 1.5", between=(0.5, 1.5))
-    if real:
-        return Fill("random from 0 to 1", between=(0, 1))
-    if slot.elem_type == TensorProto.UINT8 and count > _FEW and not operands & _DIVISORS:
-        return Fill("random bytes", between=(0, 256))
+    if operands & _DIVISORS:
+        return Fill("random from 0.5 to 1.5", reals=(0.5, 1.5))
+    return Fill("random from 0 to 1", reals=(0, 1))
+
+
+def _plain_integers(context: Context, slot: Slot) -> Fill:
+    uses, count = context.flow.uses(slot.name), context.count(slot.name)
+    if any(map(is_index, uses)):
+        return Fill("zeros, from which indices are computed", [0])
+    if slot.elem_type == TensorProto.UINT8 and count > _FEW:
+        return Fill("random bytes", integers=range(256))
+    for step, position, route, _ in uses:
+        if count == 1 and route == EXACT and step.op == "Equal":
+            expected = context.flow.value(step.input(1 - position))
+            if expected is not None and expected.size == 1:
+                return Fill(f"{expected.item()}, which the model tests for", [expected.item()])
     return Fill("ones", [1])
+
+
+def _countable(elem_type: int) -> int:
+    """How many whole numbers from 0 up the type is sure to hold."""
+    dtype = numpy_type(elem_type)
+    if dtype is not None and dtype.kind in "iu":
+        return int(np.iinfo(dtype).max) + 1
+    return 1 << 24 if elem_type in (TensorProto.FLOAT, TensorProto.DOUBLE) else 2
 
 
 def generate(fill: Fill, slot: Slot, shape: Sequence[int], random: np.random.Generator) -> Array:
     dtype = numpy_type(slot.elem_type)
-    assert dtype is not None
     if fill.values is not None:
         values = np.array(fill.values)
-        if dtype.kind in "iu":
-            values = values.clip(max=min(np.iinfo(dtype).max, 2**31 - 1))
+        if not is_real(slot.elem_type):
+            values = values.clip(max=min(_countable(slot.elem_type), 1 << 63) - 1)
         return spread(values.astype(dtype), shape)
-    if fill.between is None:
+    if slot.elem_type == TensorProto.STRING:
         return spread(np.array(_WORDS, dtype=object), shape)
-    low, high = fill.between
     array = np.empty(shape, dtype)
     flat = array.reshape(-1)
-    whole = isinstance(high, int) and (high > 1 or not is_real(slot.elem_type))
     # In pieces, so that a large input is not first made in a wider type.
     for start in range(0, flat.size, 1 << 20):
         piece = flat[start : start + (1 << 20)]
-        if whole:
-            piece[:] = random.integers(int(low), int(high), piece.size)
-        else:
+        if fill.integers is not None:
+            piece[:] = random.integers(fill.integers.start, fill.integers.stop, piece.size)
+        elif fill.reals is not None:
+            low, high = fill.reals
             piece[:] = low + (high - low) * random.random(piece.size, np.float32)
     return array
 
@@ -104,30 +105,6 @@ def spread(values: Array, shape: Sequence[int]) -> Array:
     if values.size == 1:
         return np.full(shape, values[0], values.dtype)
     return np.resize(values, tuple(shape))
-
-
-def _indices(context: Context, uses: Sequence[Use], count: int) -> Fill | None:
-    bounds = []
-    for use in uses:
-        step = use.step
-        if (step.op, use.position) == ("GatherND", 1):
-            bounds.append(1)
-        elif (step.op, use.position) == ("OneHot", 0):
-            depth = context.flow.value(step.input(1))
-            bounds.append(int(depth.max(initial=1)) if depth is not None else 1)
-        elif (step.op, use.position) in _TABLES and step.node is not None:
-            table, axis = _TABLES[step.op, use.position]
-            axis = attribute(step.node, "axis", 0) if axis is None else axis
-            # A lone position is where a whole sequence starts, so it must leave room.
-            lone = count == 1 and step.op == "RotaryEmbedding"
-            rows = 1 if lone else context.size(step.input(table), axis) or 1
-            bounds.append(rows - max(use.offset, 0))
-    if not bounds:
-        return None
-    low = max(-min(use.offset for use in uses), 0)
-    if min(bounds) <= low + 1:
-        return Fill(f"indices of {low}", [low])
-    return Fill(f"indices below {min(bounds)}", between=(low, min(bounds)))
 
 
 def _length(context: Context, slot: Slot, use: Use) -> int:
@@ -150,6 +127,8 @@ def _length(context: Context, slot: Slot, use: Use) -> int:
     for candidate in nearest:
         if len(candidate.shape or ()) > 1 and (axes := sizes.open_axes(candidate)):
             return sizes.shapes[candidate.name][axes[0]]
+    if step.op == "Range":
+        return OTHER
     fixed = [size for size in context.shape(other) if isinstance(size, int)]
     if use.route != COMPUTED and max(fixed, default=0) > 1:
         return max(fixed)

@@ -10,6 +10,8 @@ from placement.model.protos import Array, call_key, constant_tensor, subgraphs, 
 
 # How an input's values arrive at a use.
 EXACT, MOVED, COMPUTED = 0, 1, 2
+# The step from a Loop's trip count to its body's iteration number.
+COUNTER = "iteration"
 
 _SAME_LAYOUT = {"Identity", "Cast", "CastLike", "OptionalGetElement", "DequantizeLinear"}
 _MOVES_FIRST = {
@@ -82,14 +84,14 @@ class Flow:
 
     def ancestors(self, names: Iterable[str], through_shapes: bool = True) -> Iterator[str]:
         """These values and all that they are computed from, nearest first."""
-        queue = deque(name for name in names if name)
+        queue = deque(filter(None, dict.fromkeys(names)))
         seen = {"", *queue}
         while queue:
             name = queue.popleft()
             yield name
             step = self.producers.get(name)
             if step is not None and (through_shapes or step.op not in ("Shape", "Size")):
-                fresh = [source for source in step.inputs if source not in seen]
+                fresh = [source for source in dict.fromkeys(step.inputs) if source not in seen]
                 seen.update(fresh)
                 queue += fresh
 
@@ -176,6 +178,8 @@ class Flow:
         entry = "Identity" if owner.op == "Loop" else "Squeeze"
         for actual, formal in list(zip(owner.inputs, formals, strict=False))[skipped:]:
             self._add(Step(entry, [actual], [names.get(formal, "")]))
+        if owner.op == "Loop" and formals:
+            self._add(Step(COUNTER, [owner.input(0)], [names.get(formals[0], "")]))
         self._add_nodes(body.node, names)
         results = [names.get(value.name, value.name) for value in body.output][skipped // 2 :]
         for result, actual in zip(results, owner.outputs, strict=False):

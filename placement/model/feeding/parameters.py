@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from placement.model.feeding.context import Context, Fill
-from placement.model.feeding.dims import OTHER
-from placement.model.feeding.flow import EXACT, Step, Use
+from placement.model.feeding.flow import COUNTER, EXACT, Step, Use
+from placement.model.feeding.indices import valid_indices
+from placement.model.feeding.symbols import OTHER
 from placement.model.protos import attribute
 
 Rule = Callable[[Context, Step, int], Sequence[float] | None]
+
+_TRIPS = 4
 
 # For each operator, by operand: what it is, and a value that is always valid.
 _FIXED: dict[str, dict[int, tuple[str, float]]] = {
@@ -18,7 +21,7 @@ _FIXED: dict[str, dict[int, tuple[str, float]]] = {
     "Resize": {1: ("scales", 1), 2: ("scales", 1)},
     "Upsample": {1: ("scales", 1)},
     "Range": {0: ("start", 0), 1: ("limit", OTHER), 2: ("step", 1)},
-    "Loop": {0: ("trip count", 4), 1: ("condition", 1)},
+    "Loop": {1: ("condition", 1)},
     "CumSum": {1: ("axis", 0)},
     "CumProd": {1: ("axis", 0)},
     "Trilu": {1: ("diagonal", 0)},
@@ -42,9 +45,6 @@ _FIXED: dict[str, dict[int, tuple[str, float]]] = {
     "SequenceErase": {1: ("position", 0)},
     "SequenceInsert": {2: ("position", 0)},
     "TensorScatter": {2: ("write position", 0)},
-    "RoiAlign": {2: ("batch index", 0)},
-    "MaxUnpool": {1: ("indices", 0)},
-    "ScatterND": {1: ("indices", 0)},
     "QuantizeLinear": {2: ("zero point", 0)},
     "DequantizeLinear": {2: ("zero point", 0)},
 }
@@ -53,6 +53,7 @@ _FIXED: dict[str, dict[int, tuple[str, float]]] = {
 def parameter_fill(context: Context, use: Use, count: int) -> Fill | None:
     """None if the operand is not a setting."""
     step, position = use.step, use.position
+    rule: Rule
     if step.op.startswith("Reduce") and position == 1:
         what, rule = "axes", _first_axes
     elif (step.op, position) in _DERIVED:
@@ -126,7 +127,15 @@ def _all_keys(context: Context, step: Step, count: int) -> Sequence[float]:
     return [(context.sizes.past or 0) + new] * count
 
 
+def _trips(context: Context, step: Step, count: int) -> Sequence[float]:
+    counters = [s for s, _ in context.flow.consumers[step.inputs[0]] if s.op == COUNTER]
+    uses = [use for counter in counters for use in context.flow.uses(counter.outputs[0])]
+    indices = valid_indices(context, uses, count)
+    return [min(_TRIPS, indices.stop) if indices else _TRIPS] * count
+
+
 _DERIVED: dict[tuple[str, int], tuple[str, Rule]] = {
+    ("Loop", 0): ("trip count", _trips),
     ("Reshape", 1): ("shape", _reshaped),
     ("Expand", 1): ("shape", _promised),
     ("ConstantOfShape", 0): ("shape", _filled),

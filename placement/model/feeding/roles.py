@@ -14,6 +14,7 @@ _LENGTHS = {
     *(("LSTM", 4), ("GRU", 4), ("RNN", 4), ("DynamicQuantizeLSTM", 4), ("ReverseSequence", 1)),
     *(("Attention", 3), ("Attention", 6), ("QAttention", 5), ("MultiHeadAttention", 4)),
 }
+_RECURRENT = {"LSTM", "GRU", "RNN", "DynamicQuantizeLSTM"}
 COMPARISONS = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 _PAST_OPERANDS = {
     "GroupQueryAttention": (3, 4),
@@ -21,6 +22,7 @@ _PAST_OPERANDS = {
     "Attention": (4, 5),
     "QAttention": (8,),
 }
+_MASK_USERS = {"ReduceSum", "CumSum", "Equal", "Attention", "QAttention", "MultiHeadAttention"}
 _INTEGERS = (TensorProto.INT64, TensorProto.INT32)
 
 
@@ -34,7 +36,11 @@ def length_use(flow: Flow, slot: Slot) -> Use | None:
             return use
         if use.step.op in COMPARISONS and _counts_up(flow, use.step.input(1 - use.position)):
             return use
-    return None
+    return next((u for u in flow.uses(slot.name) if _is_range_limit(u)), None)
+
+
+def _is_range_limit(use: Use) -> bool:
+    return (use.step.op, use.position) == ("Range", 1) and use.route != COMPUTED
 
 
 def _counts_up(flow: Flow, name: str) -> bool:
@@ -63,7 +69,10 @@ def past_axis(flow: Flow, slot: Slot) -> int | None:
             return rank - 2
         if step.op == "Concat" and position == 0 and len(step.inputs) == 2:
             axis: int = attribute(step.node, "axis", 0) % rank
-            if step.inputs[1] in flow.producers and _is_returned(flow, step.outputs[0]):
+            if not _is_returned(flow, step.outputs[0]) or step.inputs[1] not in flow.producers:
+                continue
+            sources = islice(flow.ancestors(step.inputs[1:], through_shapes=False), 200)
+            if slot.name not in sources and flow.constant(step.inputs[1]) is None:
                 return axis
     return None
 
@@ -75,6 +84,18 @@ def _is_returned(flow: Flow, name: str) -> bool:
         and use.step.outputs[0] in flow.outputs
         for use in flow.uses(name)
     )
+
+
+def batch_axis(flow: Flow, slot: Slot) -> int | None:
+    """Usually the first, but recurrent layers put the sequence, or the direction, before it."""
+    shape = slot.shape or []
+    for step, position, route, _ in flow.uses(slot.name) if len(shape) >= 3 else ():
+        recurrent = step.op in _RECURRENT and step.node and not attribute(step.node, "layout")
+        if recurrent and (position in (5, 6) or (position == 0 and route == EXACT)):
+            return len(shape) - 2
+    if len(shape) == 5 and shape[0] == 2 and shape[1] not in (1, 3):
+        return 1  # keys and values, stacked
+    return 0 if len(shape) > 1 or length_use(flow, slot) else None
 
 
 def is_mask(flow: Flow, slot: Slot) -> bool:
@@ -93,17 +114,15 @@ def is_mask(flow: Flow, slot: Slot) -> bool:
             minuend = flow.value(step.inputs[0])
             if minuend is not None and minuend.size == 1 and minuend.item() == 1:
                 return True
-        if integer and (step.op in ("ReduceSum", "CumSum", "Equal") or _is_mask_operand(step.op)):
+        if integer and (step.op in _MASK_USERS):
             return True
     return False
 
 
-def _is_mask_operand(op: str) -> bool:
-    return op in ("Attention", "QAttention", "MultiHeadAttention")
-
-
-def convolution_use(flow: Flow, slot: Slot) -> Use | None:
-    for use in flow.uses(slot.name):
-        if use.step.op in CONVOLUTIONS and use.position == 0:
-            return use
-    return None
+def convolution_weights(flow: Flow, slot: Slot) -> list[int]:
+    """The shape of the weights of the first convolution over the input; empty if there is none."""
+    for step, position, _, _ in flow.uses(slot.name):
+        if step.op in CONVOLUTIONS and position == 0:
+            weights = flow.constant(step.input(3 if step.op == "QLinearConv" else 1))
+            return [] if weights is None else list(weights.dims)
+    return []

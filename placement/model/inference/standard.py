@@ -44,8 +44,7 @@ def infer_standard(
     if outputs is None:
         # Shapes that don't fit, or in a branch that they would never take. Types still follow.
         outputs = _ask_onnx(schema, node, [without_shape(fact) for fact in inputs], opsets)
-        outputs = [without_shape(fact) for fact in outputs or _typed(schema, node, inputs)]
-        return outputs
+        return [without_shape(fact) for fact in outputs or _typed(schema, node, inputs)]
     if outputs and not outputs[0].container:
         shape = _mended(node, inputs, outputs[0].shape)
         if shape != outputs[0].shape:
@@ -107,8 +106,8 @@ def _mended(node: NodeProto, inputs: Sequence[Fact], shape: Shape | None) -> Sha
         return _pooled(node, inputs[0], shape)
     if op == "Resize" and shape is not None:
         return _resized(node, inputs, shape)
-    if op == "STFT" and shape is not None and attribute(node, "onesided") is None:
-        return (*shape[:2], None, *shape[3:])
+    if op == "STFT" and (shape is None or attribute(node, "onesided") is None):
+        return inputs[0].size(0), shape[1] if shape else None, None, 2
     if shape is not None and None not in shape:
         return shape
     if op == "ConstantOfShape":

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Hashable, Iterable, Mapping, MutableMapping, Sequence
+from functools import reduce
 
 from onnx import (
     AttributeProto,
@@ -45,7 +46,7 @@ class Walk:
         self.loops = 0
         self.seen: dict[Hashable, list[Fact]] = {}
         # One body serves every call, so it keeps what holds for them all.
-        self.bodies: dict[FunctionKey, dict[str, Fact]] = {}
+        self.bodies: dict[FunctionKey, dict[str, set[Fact]]] = {}
 
     def graph(
         self,
@@ -66,7 +67,7 @@ class Walk:
         computed = self.nodes(graph.node, facts, declared, measured)
 
         for value in (*graph.input, *graph.output):
-            fact = computed.pop(value.name, None) or facts.get(value.name, UNKNOWN)
+            fact = computed.pop(value.name, facts.get(value.name, UNKNOWN))
             if fact.elem_type or fact.container:
                 value.type.CopyFrom(to_type(fact.elem_type, fact.shape, fact.container))
         _write(graph, computed)
@@ -74,7 +75,12 @@ class Walk:
 
     def finish(self) -> None:
         for key, facts in self.bodies.items():
-            _write(self.functions[key], facts)
+            common = {
+                name: reduce(either, seen)
+                for name, seen in facts.items()
+                if len({(fact.elem_type, fact.container) for fact in seen}) == 1
+            }
+            _write(self.functions[key], common)
 
     def nodes(
         self,
@@ -95,7 +101,9 @@ class Walk:
                     continue
                 fact = outputs[at] if at < len(outputs) else UNKNOWN
                 if name in declared:
-                    fact = self.declarations.reconcile(fact, declared[name], bool(outputs or self.loops))
+                    fact = self.declarations.reconcile(
+                        fact, declared[name], bool(outputs or self.loops)
+                    )
                 if name in measured and measured[name][:2] != fact[:2]:
                     fact = measured[name]
                 facts[name] = computed[name] = fact
@@ -149,8 +157,9 @@ class Walk:
         outer, self.opsets = self.opsets, self.opsets | _versions(function.opset_import)
         computed = self.nodes(body.node, facts, {}, {})
         self.opsets = outer
-        earlier = self.bodies.setdefault(call_key(node), computed)
-        earlier.update({name: either(earlier[name], fact) for name, fact in computed.items()})
+        earlier = self.bodies.setdefault(call_key(node), {})
+        for name, fact in computed.items():
+            earlier.setdefault(name, set()).add(fact)
         return [facts.get(name, UNKNOWN) for name in function.output]
 
     def branch(self, node: NodeProto, inputs: list[Fact], facts: Facts) -> list[Fact]:
@@ -259,7 +268,9 @@ def _write(owner: GraphProto | FunctionProto, facts: Mapping[str, Fact]) -> None
     del owner.value_info[:]
     for name, fact in facts.items():
         if fact.elem_type or fact.container:
-            owner.value_info.add(name=name, type=to_type(fact.elem_type, fact.shape, fact.container))
+            owner.value_info.add(
+                name=name, type=to_type(fact.elem_type, fact.shape, fact.container)
+            )
 
 
 def _sliced(fact: Fact, axis: int) -> Fact:
