@@ -10,10 +10,11 @@ from placement.evidence import powershell
 from placement.evidence.text import TextFile, decode
 
 # The escape character, and how viewers, syslog and JSON spell it.
-_CODE = r"(?:\x1b|\^\[|␛|←|\\u001[bB]|\\x1[bB]|[\\#]033)\[[\d;]*[mK]"
-COLOUR = re.compile(_CODE)
-_OPEN_COLOUR = re.compile(rf"(?:{_CODE}|\[[01];[\d;]+m)$")
-_CLOSE_COLOUR = re.compile(rf"(?:{_CODE}|\[0?m)+ *$")
+_ESCAPE = r"(?:\x1b|\^\[|␛|←|\\u001[bB]|\\x1[bB]|[\\#]033)"
+COLOUR = re.compile(rf"{_ESCAPE}\[[\d;]*[mK]")
+# ORT's own codes. Copying from a terminal may lose the escape character.
+_OPEN_COLOUR = re.compile(r"\[(?:0;93|1;31|1;37;41)m$")
+_CLOSE_COLOUR = re.compile(rf"{_ESCAPE}?\[m(?:{COLOUR.pattern})? *$")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\s*$")
 _ORT_HEADER = re.compile(r"\[([VIWEF]):\w+:(.{0,200}?), [\w.+-]+:\d+ .{0,400}?\](?: |$)")
 # A level, maybe a thread and spans, then the target `ort` or one of its modules.
@@ -33,7 +34,8 @@ _BARE_MESSAGE = re.compile(
     r"|\[ONNXRuntimeError\]|Compiled fastdeploy with"
     r"|TensorRT input: |While parsing node number "
 )
-_BARE_WORDS = ("ode", "RT", "Memcpy", "Error", "retrying", "provider")
+_BARE_WORDS = ("ode", "RT", "Memcpy", "Error", "retrying", "provider", "fastdeploy")
+_ANY_WORDS = (*_BARE_WORDS, "ort", "onnxruntime")
 _BARE_PLACEMENT = re.compile(r"  \S+ \(")
 _DIGITS = str.maketrans("123456789", "0" * 9)
 _MOST_FOLLOWING_LINES = 200
@@ -66,7 +68,9 @@ class Record:
         is_coloured = _OPEN_COLOUR.search(_TIME.sub("", self.before)) is not None
         for number, line in enumerate(lines if is_coloured else []):
             if closing := _CLOSE_COLOUR.search(line):
-                return [*lines[:number], line[: closing.start()]], True
+                whole = [*lines[:number], line[: closing.start()]]
+                is_recoloured = COLOUR.search(line, closing.start() + 1) is not None
+                return [COLOUR.sub("", one) for one in whole] if is_recoloured else whole, True
         return [COLOUR.sub("", line) for line in lines], False
 
     def quote(self, message: str) -> str:
@@ -100,6 +104,9 @@ def read_records(file: TextFile) -> Iterator[Record]:
     record: Record | None = None
     in_bare_list = False
     for block in powershell.unwrap(map(_decode_lines, file.whole_lines(file.blocks()))):
+        wants_lines = record is not None and len(record.after) < _MOST_FOLLOWING_LINES
+        if not wants_lines and not any(map(block.__contains__, _ANY_WORDS)):
+            continue
         for line in block.removesuffix("\n").split("\n"):
             found = _with_header(line) or _without_header(line, in_bare_list)
             if found:

@@ -51,7 +51,8 @@ def _check_is_one_profile(reader: EventReader, events: Events, is_call: Mask) ->
             f"{file.path} is empty: ORT writes a profile only when profiling ends, so the program "
             f"crashed, was killed or is still running; to capture again, {_CAPTURE_AGAIN}"
         )
-    if not events.identities and (reader.cut_short or b'[{"cat":'.startswith(text)):
+    is_cut = reader.has_opening and reader.cut_short
+    if not events.identities and (is_cut or b'[{"cat":'.startswith(text)):
         raise PlacementError(f"{file.path} is cut short before its first event; copy it again")
     has_session = any(one.category == "Session" for one in events.identities)
     if not (has_session or is_call.any() or text == b"[]"):

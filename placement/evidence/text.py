@@ -26,8 +26,10 @@ _ARCHIVES = {
     b"\x28\xb5\x2f\xfd": "a zstd archive",
     b"7z\xbc\xaf": "a 7z archive",
 }
+# Those that terminals use are left out.
+_CONTROLS = bytes([*range(0x01, 0x07), *range(0x0E, 0x1B)])
+_ONNX_MODEL = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x3a]|.{0,4}ORTM", re.DOTALL)
 _LOOKALIKES = [
-    (rb"\A\x08[\x01-\x20][\x12\x1a\x22\x28\x3a]|\A.{0,4}ORTM", "an ONNX model"),
     (rb"\Aversion https://git-lfs", "a Git LFS pointer (fetch the file with git lfs pull)"),
     (rb"(?i)\A\s*<(?:!doctype|html)", "a web page"),
     (rb'"cat"\s*:\s*"(?:Session|Node)"', "an ORT profile (give it as --profile)"),
@@ -35,7 +37,6 @@ _LOOKALIKES = [
     (rb'\A\s*\{\s*"format"\s*:\s*\d', "a placement record (give it to placement report)"),
     (rb'"traceEvents"|"ph"\s*:', "another program's trace"),
     (rb'\A\s*(?:\{\s*["}]|\[\s*[\[{"\]]|\[[\d\s,.]*\]\s*\Z)', "some other JSON"),
-    (rb"[\x01-\x06\x0e-\x1a]", "binary data"),
 ]
 
 
@@ -54,6 +55,7 @@ class TextFile:
     def blocks(self) -> Iterator[bytes]:
         blocks = self._decoded(self._unpacked())
         first = next(blocks, b"")
+        self._refuse_binary(first)
         blocks = chain([first], blocks)
         if _DOCKER_ENTRY.match(first):
             blocks = self._decoded(map(_docker_output, self.whole_lines(blocks)))
@@ -136,6 +138,15 @@ class TextFile:
         if kinds:
             raise PlacementError(f"{self.path} is {kinds[0]}; unpack it first")
 
+    def _refuse_binary(self, start: bytes) -> None:
+        """Searching gigabytes of weights for text would take minutes."""
+        controls = len(start) - len(start.translate(None, _CONTROLS))
+        if controls * 50 > len(start) and not re.search(rb':onnxruntime:|"cat"', start):
+            kind = "an ONNX model" if _ONNX_MODEL.match(start) else "binary data"
+            raise PlacementError(
+                f"{self.path} is neither a profile nor a log: it looks like {kind}"
+            )
+
     @staticmethod
     def _decoded(blocks: Iterator[bytes]) -> Iterator[bytes]:
         first = next(blocks, b"")
@@ -145,6 +156,8 @@ class TextFile:
         rest = b""
         wide = False
         for block in blocks:
+            if not rest and not block.strip(b"\0"):
+                continue  # the hole that log rotation leaves
             data = rest + block
             has_nuls = b"\0" in data
             end = utf16.safe_cut(data) if has_nuls else data.rfind(b"\n") + 1 or len(data)

@@ -18,7 +18,10 @@ def safe_cut(data: bytes) -> int:
     if newline >= 0:
         return newline + len(_NEWLINE)
     pair = _LAST_WIDE_PAIR.match(data)
-    return pair.end() if pair else len(data)
+    if pair:
+        return pair.end()
+    # Wide text has only just begun, or the NULs are strays.
+    return data.rfind(b"\n") + 1 or (0 if data.find(b"\0") > len(data) - 4 else len(data))
 
 
 def to_utf8(data: bytes, after_wide: bool) -> bytes:
@@ -53,7 +56,8 @@ def _wide_start(data: bytes, position: int, nul: int, after_wide: bool) -> int:
     if mark >= 0:
         return mark
     lead = data[position:nul]
-    is_narrow = lead.isascii() and (b"\n" in lead[:-1] or len(lead) > 7)
-    if after_wide and not is_narrow and not _NARROW_TEXT.search(lead) and b"\n" not in lead[1:-1]:
+    # 上 holds the byte of a newline, and 一 begins with a NUL.
+    follows_line = lead[-2:-1] == b"\n" and (data.find(_NEWLINE, nul) - nul) % 2 == 1
+    if after_wide and not follows_line and not _NARROW_TEXT.search(lead):
         return position
     return max(position, nul - 1)
