@@ -22,7 +22,13 @@ from placement.runtime.diagnosis import (
 from placement.runtime.gpus import list_gpus
 from placement.runtime.libraries import Installation, Survey, mending_command, pip_command, survey
 from placement.runtime.ort_errors import own_words
-from placement.runtime.process import CallFailed, Worker, WorkerError, find_interpreter
+from placement.runtime.process import (
+    CallFailed,
+    Worker,
+    WorkerError,
+    WorkerTimedOut,
+    find_interpreter,
+)
 from placement.runtime.providers import CPU, CUDA, TENSORRT, display_name, match_offered
 
 _TIMEOUT = 120  # for each provider: enough to build a tiny engine, and a hung driver ends
@@ -60,7 +66,12 @@ def examine(
         plan=Planning(works=False, detail="it needs a working ONNX Runtime"),
     )
     with Worker(interpreter, timeout=_TIMEOUT) as worker:
-        checkup.distributions = worker.call("doctor.distributions")
+        try:
+            checkup.distributions = worker.call("doctor.distributions")
+        except WorkerError as error:
+            raise PlacementError(
+                f"{interpreter} is not a working Python interpreter of version 3.10 or later"
+            ) from error
         collision = explain_collision(checkup.distributions, checkup.python)
         checkup.collision = collision is not None
         checkup.detail, checkup.advice = collision or ("", "")
@@ -149,8 +160,13 @@ def _check(request: ProviderRequest, site: _Site) -> ProviderCheck:
             if _loads(worker, request, site, check):
                 check.runs = False
                 _run_tiny_model(worker, request, site, check)
+    except WorkerTimedOut:
+        check.detail = f"It gave no answer in {_TIMEOUT} s."
     except WorkerError as error:
-        check.detail = f"{own_words(str(error)).rstrip('.')}."
+        if check.loads:
+            check.detail = own_words(str(error))
+        else:
+            check.detail, check.advice = explain_unavailable(name, installation, str(error))
     return check
 
 

@@ -44,6 +44,7 @@ _NAMED_LIBRARY = re.compile(
     r'([\w.+-]+): cannot open shared object file: No such|depends on "([^"]+)" which is missing'
 )
 _OLD_DRIVER = re.compile("driver version is insufficient|CUDA failure 35:")
+_CRASHED = "process died"
 NO_DEVICE = re.compile("no CUDA-capable device|CUDA failure 100:")
 
 
@@ -65,9 +66,13 @@ def explain_unavailable(
     if named := _NAMED_LIBRARY.search(error):
         library = named[1] or named[2]
         return f"{library} is missing.", "Install it, or put its folder on the library path."
-    detail = f"ONNX Runtime says: {own_words(error)}"
     # Mixed files can cause any error, but nothing shows that they caused this one.
-    return detail, " ".join(collision) if collision else ""
+    return _quoted(error), " ".join(collision) if collision else ""
+
+
+def _quoted(error: str) -> str:
+    words = own_words(error)
+    return words if words.startswith("ONNX Runtime") else f"ONNX Runtime says: {words}"
 
 
 def explain_collision(distributions: Mapping[str, str], python: str) -> Explanation | None:
@@ -127,7 +132,7 @@ def _plugin_fault(provider: str, installation: Installation, error: str) -> Expl
     """None unless the provider comes from a plugin."""
     if "not in available provider names" not in error and error.strip():
         # ORT knew the name, so a plugin had brought it.
-        return f"ONNX Runtime says: {own_words(error)}", ""
+        return _quoted(error), ""
     site_packages = Path(installation["package_folder"]).parent
     if provider in (CUDA, TENSORRT) or not any(site_packages.glob("onnxruntime_[eq]*")):
         return None
@@ -160,7 +165,8 @@ def _nvidia_fault(
         if visible is not None:
             return f"CUDA finds no GPU with CUDA_VISIBLE_DEVICES={visible!r}.", "Try it unset."
         return "CUDA finds no GPU.", "See what nvidia-smi lists; a container needs --gpus all."
-    if not _LOAD_FAILED.search(error) and not _OLD_DRIVER.search(error):
+    # Without a driver, ORT up to 1.22 crashes instead of raising.
+    if not (_LOAD_FAILED.search(error) or _OLD_DRIVER.search(error) or _CRASHED in error):
         return None
     try:
         found = found or survey(installation)

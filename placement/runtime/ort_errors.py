@@ -5,9 +5,10 @@ import re
 _LONGEST = 240
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x00")
 _LOG_RECORD = re.compile(r"^.*?\[([VIWEF]):onnxruntime:[^\]]*\] ")
+_SIGNATURE = r"(?=[^()]*::)[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with .*?\])?"
 _NOISE = re.compile(
-    # A source position and the signature after it; the status; the failed call's particulars.
-    r"\S+\.(?:cc|cpp|cu|h):\d+ (?:[^()]*?\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with .*?\])? )?"
+    # A source position with its function's signature or name; the status; a call's particulars.
+    rf"\S+\.(?:cc|cpp|cu|h):\d+ (?:{_SIGNATURE} |\S+ )"
     r"|\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"| ; GPU=.*"
 )

@@ -14,7 +14,7 @@ _FILES = {
     TENSORRT: "libonnxruntime_providers_tensorrt.so",
 }
 _NVIDIA = re.compile(r"lib(cu|nv)\w+\.so\.\d+$")
-_TENSORRT_CALL = re.compile(r"create(Infer|NvOnnx)|getInferLib|get\w*PluginRegistry")
+_TENSORRT_CALL = re.compile(r"create(Infer|NvOnnx)|getInferLib|initLibNvInfer|get\w*PluginRegistry")
 
 
 def provider_library(package: Path, provider: str) -> Path | None:
@@ -69,9 +69,10 @@ def _unversioned_owner(function: str, needed: list[str]) -> str | None:
 
 
 def opened_libraries(library: Path, cuda: int) -> dict[str, set[str]]:
-    """cuDNN and cuFFT, which the CUDA provider opens on first use from 1.28.
+    """What the CUDA provider may open by name: the driver, and from 1.28 cuDNN and cuFFT.
 
-    Their functions are then strings in the library, not imports.
+    Their functions are then strings in the library, not imports. Up to 1.22 the provider crashes
+    as it loads if one of the driver's is missing.
     """
     from elftools.elf.elffile import ELFFile
 
@@ -80,10 +81,10 @@ def opened_libraries(library: Path, cuda: int) -> dict[str, set[str]]:
         strings = section.data() if section else b""
     return {
         soname: {name.decode() for name in re.findall(rb"(%b[A-Z]\w+)\0" % prefix, strings)}
-        for prefix, soname in zip((b"cudnn", b"cufft"), opened_sonames(cuda), strict=True)
+        for prefix, soname in zip((b"cu", b"cudnn", b"cufft"), opened_sonames(cuda), strict=True)
     }
 
 
-def opened_sonames(cuda: int) -> tuple[str, str]:
+def opened_sonames(cuda: int) -> tuple[str, str, str]:
     # cuFFT's major is one behind its toolkit's.
-    return "libcudnn.so.9", f"libcufft.so.{cuda - 1}"
+    return DRIVER, "libcudnn.so.9", f"libcufft.so.{cuda - 1}"

@@ -27,7 +27,7 @@ from placement.runtime.standins.options import (
 __all__ = ["StandIns", "prepare", "read_refusals", "safe_options", "safe_session_options"]
 
 _PARSER = SOURCES.parent / "worker" / "standin_parser"
-_OLDEST_ORT = (1, 23)
+_OLDEST_ORT = (1, 20)
 # The current folder is not searched, since the worker runs elsewhere.
 _FIND_PACKAGE = (
     "import sys; sys.path[:] = filter(None, sys.path); "
@@ -74,7 +74,7 @@ def prepare(python: Path | None = None) -> StandIns:
         )
     if wheel.release_numbers(release) < _OLDEST_ORT:
         raise PlacementError(
-            f"the stand-ins fit ONNX Runtime 1.23 and later, not {release}; "
+            f"the stand-ins fit ONNX Runtime 1.20 and later, not {release}; "
             + advice.replace("install", "install a newer")
         )
     libraries = [cuda, *filter(None, [wheel.provider_library(package, TENSORRT)])]

@@ -81,7 +81,7 @@ def _collect_imports(libraries: list[Path]) -> dict[str, set[str]]:
         )
         raise PlacementError(
             f"the stand-ins fit CUDA 12 or 13 and TensorRT 10, and this ONNX Runtime uses {found}; "
-            "plan with --python and an environment that has onnxruntime-gpu 1.23 to 1.32"
+            "plan with --python and an environment that has onnxruntime-gpu 1.20 to 1.32"
         )
     for soname, functions in wheel.opened_libraries(libraries[0], cuda).items():
         if functions and soname not in linked[0]:

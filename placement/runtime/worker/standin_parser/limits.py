@@ -119,9 +119,7 @@ def static_shape(use: Use, extent: str) -> Iterator[str]:
 def matching_branches(use: Use, _: bool) -> Iterator[str]:
     first, second = (use.node.attributes[name] for name in ("then_branch", "else_branch"))
     for one, other in zip(first.outputs, second.outputs, strict=False):
-        if one == other:
-            yield f"when both branches name an output {one}"
-        elif len({first.values[one].rank, second.values[other].rank} - {None}) > 1:
+        if len({first.values[one].rank, second.values[other].rank} - {None}) > 1:
             yield "when its branches give outputs of different rank"
 
 
