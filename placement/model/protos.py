@@ -101,9 +101,11 @@ def constant_tensor(node: NodeProto) -> TensorProto | None:
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    """The default also stands in for a value of another type, which is for ORT to refuse."""
     for entry in node.attribute:
         if entry.name == name and not entry.ref_attr_name:
-            return helper.get_attribute_value(entry)
+            value = helper.get_attribute_value(entry)
+            return value if default is None or type(value) is type(default) else default
     return default
 
 

@@ -231,6 +231,13 @@ def test_every_kind_of_input():
     assert [i.dtype for i in feed.inputs[3:5]] == ["seq(float)", "map(string, float)"]
 
 
+@pytest.mark.parametrize(
+    "body", ['y = Gather<axis="a">(x, i)', "= Reshape(x, i)", "= Concat<axis=0>(x, x)"]
+)
+def test_malformed_nodes_are_left_for_ort_to_name(body):
+    assert shapes(f"g (float[2,2,2] x, int64[1] i) => (float[] y) {{ {body} }}") == [[2, 2, 2], [1]]
+
+
 def test_the_seed_decides_the_values():
     model = parse_model("g (float[99] x) => (float[99] y) { y = Relu(x) }")
     first, again, other = (make_feed(model, InputOptions(seed=s)).values["x"] for s in (1, 1, -1))

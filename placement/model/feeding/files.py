@@ -116,7 +116,8 @@ def _stored_name(data: bytes, slots: Mapping[str, Slot]) -> str | None:
 
 
 def _decode(data: bytes, slot: Slot, file: Path) -> Any:
-    if slot.optional and not data.startswith((b"\x08", b"\x10\x01\x42")):
+    # An optional input may be saved as a plain tensor, which starts with its dimensions.
+    if slot.optional and not data.startswith(b"\x08"):
         return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
     if slot.kind == "sequence":
         return numpy_helper.to_list(onnx.SequenceProto.FromString(data))

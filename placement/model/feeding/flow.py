@@ -136,13 +136,13 @@ class Flow:
         for position, name in enumerate(step.inputs):
             if name:
                 self.consumers[name].append((step, position))
-        for name in step.outputs:
+        for name in filter(None, step.outputs):
             self.producers[name] = step
 
     def _add_nodes(self, nodes: Iterable[NodeProto], names: ChainMap[str, str]) -> None:
         renamed = bool(names)
         for node in nodes:
-            inputs, outputs = node.input[:], node.output[:]
+            inputs, outputs = node.input[:], node.output[:] or [""]
             if renamed:
                 inputs = [names.get(name, name) for name in inputs]
                 outputs = [names.get(name, name) for name in outputs]
@@ -183,6 +183,8 @@ class Flow:
         self._add_nodes(body.node, names)
         results = [names.get(value.name, value.name) for value in body.output][skipped // 2 :]
         for result, actual in zip(results, owner.outputs, strict=False):
+            if not actual:
+                continue
             earlier = self.producers[actual]
             self._add(Step("Identity" if owner.op == "If" else "Unsqueeze", [result], [actual]))
             self.producers[actual] = earlier._replace(inputs=[*earlier.inputs, result])

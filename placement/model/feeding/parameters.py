@@ -101,14 +101,14 @@ def _promised(context: Context, step: Step, count: int) -> Sequence[float] | Non
 
 def _resized(context: Context, step: Step, count: int) -> Sequence[float]:
     shape = context.promised(step.outputs[0]) or _known(context, step.inputs[0])
-    axes = attribute(step.node, "axes") if step.node is not None else None
+    axes = attribute(step.node, "axes", []) if step.node is not None else None
     return [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)] if axes else shape
 
 
 def _parts(context: Context, step: Step, count: int) -> Sequence[float] | None:
     axis = attribute(step.node, "axis", 0) if step.node is not None else 0
     promised = [context.promised(output) for output in step.outputs]
-    if step.op == "Split" and all(shape and axis < len(shape) for shape in promised):
+    if step.op == "Split" and all(shape and -len(shape) <= axis < len(shape) for shape in promised):
         return [shape[axis] for shape in promised if shape]
     size = context.size(step.inputs[0], axis)
     return None if size is None else [(size + at) // count for at in range(count)]

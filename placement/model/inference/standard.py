@@ -40,6 +40,8 @@ def find_schema(op: str, domain: str, version: int) -> OpSchema | None:
 def infer_standard(
     schema: OpSchema, node: NodeProto, inputs: Sequence[Fact], opsets: Mapping[str, int]
 ) -> list[Fact]:
+    if node.op_type == "STFT" and len(signal := inputs[0].shape or ()) == 2:
+        inputs = [Fact(inputs[0].elem_type, (*signal, 1)), *inputs[1:]]  # ORT allows that rank
     outputs = _ask_onnx(schema, node, inputs, opsets)
     if outputs is None:
         # Shapes that don't fit, or in a branch that they would never take. Types still follow.

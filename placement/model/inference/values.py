@@ -43,6 +43,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Or": operator.or_,
     "Xor": operator.xor,
 }
+_WEIGHTED = {"Conv", "Gemm", "MatMul", "BatchNormalization", "LayerNormalization"}
 _SAME_ORDER = {"Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
 _REDUCTIONS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "ReduceProd": math.prod,
@@ -50,6 +51,13 @@ _REDUCTIONS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "ReduceMax": max,
     "ReduceMin": min,
 }
+
+
+def without_idle_values(op: str, inputs: list[Fact]) -> list[Fact]:
+    """Forget values that can't affect the result, so that nodes with other weights look alike."""
+    if op in _WEIGHTED or (op in _ELEMENTWISE and any(fact.values is None for fact in inputs)):
+        return [fact if fact.values is None else Fact(*fact[:2]) for fact in inputs]
+    return inputs
 
 
 def with_values(node: NodeProto, inputs: Sequence[Fact], outputs: list[Fact]) -> list[Fact]:

@@ -28,7 +28,7 @@ from placement.model.inference.facts import (
     without_shape,
 )
 from placement.model.inference.standard import find_schema, infer_standard
-from placement.model.inference.values import with_values
+from placement.model.inference.values import with_values, without_idle_values
 from placement.model.protos import FunctionKey, attribute, call_key, constant_tensor
 
 Facts = MutableMapping[str, Fact]
@@ -116,6 +116,7 @@ class Walk:
         if op in ("If", "Loop", "Scan", "SequenceMap") and domain in ("", "ai.onnx"):
             run = {"If": self.branch, "Loop": self.loop, "Scan": self.scan}.get(op, self.each)
             return run(node, inputs, facts)
+        inputs = without_idle_values(op, inputs)
         settings = [entry.SerializeToString() for entry in node.attribute]
         present = tuple(map(bool, (*node.input, *node.output)))
         key = (op, domain, self.opsets.get(""), present, *settings, *inputs)
