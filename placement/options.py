@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from placement.errors import PlacementError
+
 OPT_LEVELS = ("disable", "basic", "extended", "all")
 
 
@@ -46,3 +48,26 @@ class Options:
     plugins: Sequence[Path] = ()
     custom_ops: Sequence[Path] = ()
     save_evidence: Path | None = None
+
+    def __post_init__(self) -> None:
+        lowest = {
+            "--warmup": (self.warmup, 0),
+            "--iterations": (self.iterations, 1),
+            "--threads": (self.threads or 0, 0),
+            "--seed": (self.inputs.seed, 0),
+        }
+        for flag, (value, least) in lowest.items():
+            if not least <= value < 2**31:
+                raise PlacementError(f"{flag} must be from {least} to {2**31 - 1}, not {value}")
+        if self.timeout is not None and not self.timeout > 0:
+            raise PlacementError(f"--timeout must be above 0, not {self.timeout:g}")
+        if self.opt_level not in OPT_LEVELS:
+            raise PlacementError(f"--opt-level is one of {', '.join(OPT_LEVELS)}")
+
+    def input_files(self) -> list[Path]:
+        """What is read besides the model, and so must not be written over."""
+        files = [*self.initializers.values(), *self.plugins, *self.custom_ops]
+        given = self.inputs.given
+        if isinstance(given, Path):
+            files += given.iterdir() if given.is_dir() else [given]
+        return [*files, self.python] if self.python else files

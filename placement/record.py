@@ -8,6 +8,7 @@ is null, never 0.
 
 from __future__ import annotations
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -313,4 +314,56 @@ def json_schema() -> dict[str, Any]:
 
 def load(path: str | os.PathLike[str]) -> Record:
     """Read a record that `--json` or `Record.save` wrote."""
-    raise PlacementError("unfinished")
+    try:
+        # Shells and editors save JSON with a BOM or as UTF-16, and this call knows them all.
+        content = Path(path).read_bytes()
+        content = content.decode(json.detect_encoding(content)).encode()
+        version = msgspec.json.decode(content, type=_Header).format
+        if version != FORMAT:
+            newer = isinstance(version, int) and version > FORMAT
+            raise PlacementError(
+                f"{path} has format {version}, and this placement reads {FORMAT}; upgrade it"
+                if newer
+                else f"{path} is not a record of report, plan or import"
+            )
+        record = msgspec.json.decode(content, type=Record)
+    except OSError as error:
+        raise PlacementError(f"cannot read {path}: {error.strerror}") from error
+    except msgspec.ValidationError as error:
+        raise PlacementError(
+            f"{path} is not a record of report, plan or import: {error}"
+        ) from error
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise PlacementError(f"{path} is damaged or cut short: {error}") from error
+    for view in filter(None, (record, record.plan)):
+        if missing := _unresolved_id(view):
+            raise PlacementError(f"{path} is damaged: it refers to {missing!r}, which it lacks")
+    return record
+
+
+def is_record(path: Path) -> bool:
+    """Tell a record from a model by its first character, since either can have any name."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(256)
+    except OSError:
+        return path.suffix == ".json"
+    return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "["))
+
+
+class _Header(Struct):
+    format: Any = None
+
+
+def _unresolved_id(record: Record) -> str | None:
+    holders: list[Kernel | Partition | Finding] = [
+        *record.kernels,
+        *record.partitions,
+        *record.findings,
+    ]
+    users: list[Node | Partition | Finding] = [*record.nodes, *record.partitions, *record.findings]
+    missing = {node for item in holders for node in item.nodes} - {n.id for n in record.nodes}
+    missing |= {kernel for item in users for kernel in item.kernels} - {
+        k.id for k in record.kernels
+    }
+    return min(missing, default=None)

@@ -269,7 +269,9 @@ def _names_read(node: onnx.NodeProto) -> Iterator[str]:
     for attribute in node.attribute:
         if attribute.type == AttributeProto.GRAPH:
             body = attribute.g
-            local = {entry.name for entry in (*body.input, *body.initializer)}
+            local = {info.name for info in body.input} | {
+                tensor.name for tensor in body.initializer
+            }
             local.update(name for child in body.node for name in child.output)
             yield from (n for child in body.node for n in _names_read(child) if n not in local)
 

@@ -100,6 +100,10 @@ class Worker:
                     self._replies.put(line)
         self._replies.put(b"")
 
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
     def call(self, function: str, /, *, step: str = "", **arguments: Any) -> Any:
         self.send(function, **arguments)
         return self.receive(step)

@@ -8,7 +8,7 @@ from placement.analysis.lineage.dataflow import Dataflow
 from placement.analysis.lineage.operators import ADAPTERS, NO_OPS
 from placement.model.graph import Node, Scope, Value
 
-_CAST_PREFIX = "InsertedPrecisionFreeCast_"
+CAST_PREFIX = "InsertedPrecisionFreeCast_"
 _COPY_SUFFIX = re.compile(r"_[A-Za-z]+ExecutionProvider(_token_\d+)?$")
 _TOKEN = re.compile(r"_token_\d+$")
 _INLINED = ("_inlfunc_", "_if_then_branch", "_if_else_branch")
@@ -18,13 +18,13 @@ _SEARCH_LIMIT = 500
 def plain_name(name: str) -> str:
     """A tensor's name before ORT put a copy or a cast beside it."""
     name = _COPY_SUFFIX.sub("", name)
-    if name.startswith(_CAST_PREFIX):
-        return _TOKEN.sub("", name.removeprefix(_CAST_PREFIX))
+    if name.startswith(CAST_PREFIX):
+        return _TOKEN.sub("", name.removeprefix(CAST_PREFIX))
     return name
 
 
 def is_inserted_cast(node: Node) -> bool:
-    return node.op == "Cast" and node.name.startswith(_CAST_PREFIX)
+    return node.op == "Cast" and node.name.startswith(CAST_PREFIX)
 
 
 class Anchors:

@@ -105,9 +105,9 @@ class Matcher:
             self._insert(kernel)
         elif self._is_expansion(kernel, seed):
             self._claim_expansion(kernel, seed)
-        elif all(node in self._claimed for node in seeds) and kernel not in self.members:
-            self._insert(kernel)
-        elif kernel.op in ADAPTERS and not is_itself and self._waits_for_compute(kernel):
+        elif (all(node in self._claimed for node in seeds) and kernel not in self.members) or (
+            kernel.op in ADAPTERS and not is_itself and self._waits_for_compute(kernel)
+        ):
             self._insert(kernel)
         else:
             self._claim(kernel, seeds)
@@ -198,7 +198,7 @@ class Matcher:
                 self.members[part] = set(kept)
 
     def _compare_inputs(self, kernel: Node, node: Node) -> set[Value]:
-        """With the same operator, inputs correspond by position. Returns those already explained."""
+        """With the same operator, inputs correspond by position. Returns those explained."""
         explained: set[Value] = set()
         if kernel.op != node.op or len(kernel.inputs) != len(node.inputs):
             return explained

@@ -65,4 +65,6 @@ def vanished(op: str, kernel_op: str, kernel_is_plain: bool) -> bool:
 def is_function(node: Node) -> bool:
     """Does ONNX define the operator by a body, which ORT runs when it has no kernel?"""
     schema = schema_of(node.op, node.domain, node.version)
-    return schema is not None and (schema.has_function or schema.has_context_dependent_function)
+    return any(
+        getattr(schema, kind, False) for kind in ("has_function", "has_context_dependent_function")
+    )

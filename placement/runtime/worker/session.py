@@ -36,6 +36,7 @@ def create(
     profile: bool = False,
     graph: "str | None" = None,
     keep_weights: bool = False,
+    data_folder: "str | None" = None,
 ) -> dict[str, Any]:
     """`observe` turns on the verbose log and the assignment record; `graph` saves the final one."""
     State.session = None
@@ -52,14 +53,51 @@ def create(
     if hasattr(ort, "set_seed"):
         ort.set_seed(settings["seed"])
 
+    source = _source(model, data_folder, options)
     started = time.perf_counter_ns()
-    State.session = providers.open_session(model, options, requests)
+    State.session = providers.open_session(source, options, requests)
     elapsed = time.perf_counter_ns() - started
     return {
         "us": elapsed / 1000,
         "providers": State.session.get_providers(),
         "assignment": _assignment() if observe else None,
     }
+
+
+def save_partitioned(
+    model: str,
+    requests: providers.Requests,
+    settings: dict[str, Any],
+    graph: str,
+    data_folder: "str | None" = None,
+) -> None:
+    """Save the graph as it is right after partitioning, before any cast or copy goes in.
+
+    That is where ORT's compile API writes its output, even if there is nothing to compile.
+    """
+    State.session = None
+    ort.set_default_logger_severity(_WARNING)
+    options = _session_options(settings)
+    for name, provider_options in requests:
+        if name != providers.CPU:
+            options.add_provider(name, provider_options)
+    ort.ModelCompiler(
+        options,
+        _source(model, data_folder, options),
+        external_initializers_file_path=f"{graph}.weights",
+        graph_optimization_level=options.graph_optimization_level,
+    ).compile_to_file(os.path.abspath(graph))
+
+
+def _source(model: str, data_folder: "str | None", options: Any) -> "str | bytes":
+    """Only a model given as bytes can have its external data in another folder."""
+    if data_folder is None:
+        return model
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", data_folder
+    )
+    with open(model, "rb") as file:
+        return file.read()
 
 
 def _session_options(settings: dict[str, Any]) -> Any:
@@ -86,7 +124,7 @@ def _set_option(options: Any, key: str, text: str) -> None:
     if "." in key:
         options.add_session_config_entry(key, text)
         return
-    current = getattr(options, key, None)
+    current: Any = getattr(options, key, None)
     try:
         if isinstance(current, bool):
             value: Any = {"true": True, "1": True, "false": False, "0": False}[text.lower()]
@@ -152,7 +190,7 @@ def run(count: int) -> list[float]:
 
 
 def end_profiling() -> str:
-    return os.path.abspath(State.session.end_profiling())
+    return os.path.abspath(str(State.session.end_profiling()))
 
 
 def peak_memory() -> "int | None":

@@ -1,0 +1,54 @@
+"""The session could not be created, or a run failed."""
+
+from collections.abc import Iterator
+
+from placement.analysis.findings.situation import Situation
+from placement.analysis.observations import Failure
+from placement.record import Finding, Kernel
+from placement.render.text import join_words
+from placement.runtime.providers import display_name, short_name
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    failure, record = situation.seen.failure, situation.record
+    if failure is None:
+        return
+    kernels = [k for k in record.kernels if k.name == failure.node and k.op == failure.op]
+    kernels = kernels if len(kernels) == 1 else []
+    finding = Finding(
+        kind=failure.outcome,
+        severity="error",
+        evidence="observed",
+        provider=failure.provider,
+        nodes=[node for kernel in kernels for node in kernel.nodes],
+        kernels=[kernel.id for kernel in kernels],
+        message=_message(failure, kernels),
+        advice=_advice(failure, situation.seen.active),
+        basis="The same works without this provider." if failure.provider else "ORT's own error.",
+        facts={"inputs": list(failure.inputs)},
+    )
+    record.outcome = failure.outcome
+    record.error = f"{finding.message.rstrip('.')}. {finding.advice}".strip()
+    yield finding
+
+
+def _message(failure: Failure, kernels: list[Kernel]) -> str:
+    running = failure.outcome == "run_failed"
+    place = ""
+    if failure.op and not (kernels and kernels[0].engine):
+        place = f" at {failure.op} {failure.node!r}" if failure.node else f" at a {failure.op} node"
+    if failure.provider:
+        deed = f"failed{place} on inputs" if running else "refused a model"
+        return f"{display_name(failure.provider)} {deed} that CPU accepts: {failure.message}"
+    if failure.inputs:
+        place += f", which depends on input {join_words([repr(n) for n in failure.inputs[:3]])}"
+    return f"{'The run' if running else 'Session creation'} failed{place}: {failure.message}"
+
+
+def _advice(failure: Failure, active: list[str]) -> str:
+    if failure.timed_out:
+        return "Raise --timeout, or leave it out."
+    if failure.provider:
+        others = ",".join(short_name(name) for name in active if name != failure.provider)
+        return f"The fault lies with the provider; go without it: --providers {others}"
+    return f"Try {failure.flag}" if failure.flag else ""

@@ -1,0 +1,52 @@
+"""How often a kernel runs, where the graph alone says so."""
+
+from onnx import TensorProto, numpy_helper
+
+from placement.analysis.kernels.types import FinalKernel
+from placement.model.graph import Node, Value
+
+
+def calls_per_run(kernel: FinalKernel) -> int | None:
+    count = 1
+    owner = kernel.parent
+    while owner:
+        trips = _trips(owner.members[0]) if len(owner.members) == 1 else None
+        if trips is None:
+            return None
+        count, owner = count * trips, owner.parent
+    return count
+
+
+def _trips(node: Node) -> int | None:
+    if node.op == "Scan" and (node.version or 0) > 8:
+        scanned = node.inputs[len(node.inputs) - node.attributes["num_scan_inputs"].i]
+        axes = node.attributes.get("scan_input_axes")
+        length = scanned.shape[axes.ints[0] if axes else 0] if scanned and scanned.shape else None
+        return length if isinstance(length, int) else None
+    if node.op != "Loop":
+        return None
+    limit, condition = [*node.inputs, None, None][:2]
+    body = node.bodies["body"]
+    goes_on = _origin(body.outputs[0])
+    if (condition is None or _scalar(condition)) and (
+        goes_on is body.inputs[1] or _scalar(goes_on)
+    ):
+        trips = _scalar(limit) if limit else None
+        return None if trips is None else max(trips, 0)
+    return None
+
+
+def _origin(value: Value) -> Value:
+    while value.producer and value.producer.op == "Identity":
+        value = value.producer.reads[0]
+    return value
+
+
+def _scalar(value: Value) -> int | None:
+    value = _origin(value)
+    if value.producer and "value_int" in value.producer.attributes:
+        return value.producer.attributes["value_int"].i
+    if value.data is None or value.data.data_location == TensorProto.EXTERNAL:
+        return None
+    array = numpy_helper.to_array(value.data)
+    return int(array.item()) if array.size == 1 else None

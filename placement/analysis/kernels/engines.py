@@ -1,0 +1,149 @@
+"""Which nodes each engine holds, in the graph as it stood when providers claimed them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from placement.analysis.lineage import Lineage
+from placement.analysis.observations import Claim, ClaimedNode
+from placement.evidence.log_types import Placed
+from placement.model.graph import Graph, Node
+from placement.runtime.providers import KERNEL_BASED, TENSORRT
+
+Candidates = dict[ClaimedNode, list[list[Node]]]
+
+
+@dataclass(slots=True)
+class Engine:
+    kernel: Placed
+    members: list[Node]  # without the nodes inside its If, Loop and Scan bodies
+
+    def nodes(self) -> list[Node]:
+        """The members, and those inside them."""
+        return [
+            node
+            for member in self.members
+            for node in (member, *(n for body in member.bodies.values() for n in body.walk()))
+        ]
+
+
+@dataclass(slots=True)
+class Assignment:
+    engines: list[Engine] | None  # None if the evidence does not settle them all
+    providers: dict[Node, str] = field(default_factory=dict)
+    ambiguous: bool = False  # nodes without a name of their own went different ways
+
+
+def engine_number(kernel: Placed) -> int | None:
+    """ORT names a fused node <provider>_<op type>_<k>, where k counts them over the session."""
+    match = re.fullmatch(re.escape(f"{kernel.provider}_{kernel.op}_") + r"(\d+)", kernel.name)
+    return int(match[1]) if match else None
+
+
+def assign(
+    middle: Graph, to_middle: Lineage, claims: Sequence[Claim], kernels: Sequence[Placed] | None
+) -> Assignment:
+    """`kernels` is None for a plan wholly on one provider, where ORT lists no names."""
+    plain = Counter(kernel for kernel in kernels or () if engine_number(kernel) is None)
+    with_engines = {k.provider for k in kernels or () if engine_number(k) is not None}
+
+    def may_be_fused(claim: Claim) -> bool:
+        if kernels is None:
+            return claim.provider not in KERNEL_BASED
+        runs_alone = len(claim.nodes) == 1 and plain[Placed(*claim.nodes[0][:2], claim.provider)]
+        return claim.provider in with_engines and not runs_alone
+
+    fusing = [may_be_fused(claim) for claim in claims]
+    members, providers, ambiguous = _identify(
+        _candidates(middle, to_middle, claims), claims, fusing
+    )
+    if ambiguous:
+        return Assignment(None, providers, ambiguous=True)
+
+    # TensorRT claims each node of a body that it supports, and fuses them later with their owner.
+    compiled = {
+        node for nodes, fused in zip(members, fusing, strict=True) if fused for node in nodes
+    }
+    groups = [
+        (claim, nodes)
+        for claim, nodes, fused in zip(claims, members, fusing, strict=True)
+        if fused and not (nodes and all(_lies_inside(node, compiled) for node in nodes))
+    ]
+    if kernels is None:
+        named = [_nameless_engine(claim, number) for number, (claim, _) in enumerate(groups)]
+    else:
+        named = [kernel for kernel in kernels if engine_number(kernel) is not None]
+        named.sort(key=lambda kernel: engine_number(kernel) or 0)
+    if [kernel.provider for kernel in named] != [claim.provider for claim, _ in groups] or any(
+        not nodes or claim.engine not in (None, kernel.name)
+        for kernel, (claim, nodes) in zip(named, groups, strict=True)
+    ):
+        return Assignment(None, providers)
+    engines = [Engine(kernel, nodes) for kernel, (_, nodes) in zip(named, groups, strict=True)]
+    return Assignment(engines, providers)
+
+
+def _nameless_engine(claim: Claim, number: int) -> Placed:
+    if claim.engine:
+        op = claim.engine.removeprefix(f"{claim.provider}_").rpartition("_")[0]
+        return Placed(op, claim.engine, claim.provider)
+    op = "TRTKernel" if claim.provider == TENSORRT else "Engine"
+    return Placed(op, f"{claim.provider}_{op}_{number}", claim.provider)
+
+
+def _lies_inside(node: Node, owners: set[Node]) -> bool:
+    owner = node.scope.owner
+    return owner is not None and (owner in owners or _lies_inside(owner, owners))
+
+
+def _identify(
+    candidates: Candidates, claims: Sequence[Claim], fusing: Sequence[bool]
+) -> tuple[list[list[Node]], dict[Node, str], bool]:
+    takers: dict[ClaimedNode, list[int]] = defaultdict(list)
+    for index, claim in enumerate(claims):
+        for claimed in claim.nodes:
+            takers[_key(claimed)].append(index)
+
+    members: list[list[Node]] = [[] for _ in claims]
+    providers: dict[Node, str] = {}
+    ambiguous = False
+    for key, indices in takers.items():
+        groups = candidates.get(key, [])
+        nodes = [node for group in groups for node in group]
+        all_claimed = len(groups) <= len(indices)
+        if all_claimed and len({claims[index].provider for index in indices}) == 1:
+            providers.update(dict.fromkeys(nodes, claims[indices[0]].provider))
+        if all_claimed and len(set(indices)) == 1:
+            members[indices[0]] += nodes
+        elif nodes and any(fusing[index] for index in indices):
+            ambiguous = True
+    return members, providers, ambiguous
+
+
+def _key(claimed: ClaimedNode) -> ClaimedNode:
+    return claimed._replace(name="") if claimed.output else claimed
+
+
+def _keys(node: Node) -> list[ClaimedNode]:
+    by_output = [ClaimedNode(node.op, "", value.name) for value in node.writes[:1]]
+    return [ClaimedNode(node.op, node.name), *by_output]
+
+
+def _candidates(middle: Graph, to_middle: Lineage, claims: Sequence[Claim]) -> Candidates:
+    """A provider can claim a function whole that the middle graph has as its body."""
+    claimed = {_key(node) for claim in claims for node in claim.nodes}
+    groups: dict[Node, list[Node]] = defaultdict(list)
+    for node in middle.root.walk():
+        whole = node
+        for source in to_middle.members.get(node, ())[:1]:
+            function = source if to_middle.fates[source] == "expanded" else source.call
+            while function:
+                whole = function if claimed.intersection(_keys(function)) else whole
+                function = function.call
+        groups[whole].append(node)
+    candidates: Candidates = defaultdict(list)
+    for whole, nodes in groups.items():
+        for key in _keys(whole):
+            candidates[key].append(nodes)
+    return candidates

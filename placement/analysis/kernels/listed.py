@@ -1,0 +1,110 @@
+"""Kernels known only by name, from the log or the profile. What names don't settle is unknown."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from placement.analysis.kernels.copies import add_logged_copies
+from placement.analysis.kernels.engines import engine_number
+from placement.analysis.kernels.types import FinalGraph, FinalKernel
+from placement.analysis.lineage.anchors import CAST_PREFIX
+from placement.analysis.lineage.operators import COPIES
+from placement.evidence.log_types import Placed, SessionLog
+from placement.evidence.profile_types import Profile
+from placement.model.graph import Graph, Node
+
+
+def list_kernels(log: SessionLog, profile: Profile | None) -> list[Placed] | None:
+    """The log's list is whole, but ORT leaves it out when one provider has everything."""
+    if log.placed or profile is None:
+        return log.placed or None
+    return [Placed(event.op, event.name, event.provider) for event in profile.kernels]
+
+
+def from_list(
+    graph: Graph | None,
+    listed: Sequence[Placed],
+    log: SessionLog,
+    claimed: Mapping[Node, str] | None = None,
+    is_middle: bool = False,
+) -> FinalGraph:
+    """`is_middle` says that ORT has already folded and removed what it would from `graph`."""
+    nodes = list(graph.root.walk()) if graph else []
+    twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    for node in nodes:
+        twins[node.op, node.name].append(node)
+    final = FinalGraph(providers=dict(claimed or {}))
+    final.fates = {node: "folded" for node in nodes if node.op == "Constant"}
+
+    uses = Counter((placed.op, placed.name) for placed in listed)
+    providers: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for placed in listed:
+        providers[placed.op, placed.name].add(placed.provider)
+    kernel_of: dict[Node | None, FinalKernel] = {}
+    unmatched = []
+    for placed in listed:
+        key = placed.op, placed.name
+        kernel = FinalKernel(placed.name, placed.op, placed.provider, _role(placed))
+        kernel.engine = engine_number(placed) is not None
+        if len(twins[key]) == uses[key] == 1:
+            kernel_of[twins[key][0]] = kernel
+        elif placed.op not in COPIES:
+            unmatched.append(kernel)
+        if len(twins[key]) == uses[key] and len(providers[key]) == 1:
+            final.fates.update(dict.fromkeys(twins[key], "kernel"))
+            final.providers.update(dict.fromkeys(twins[key], placed.provider))
+
+    for node in nodes:
+        if found := kernel_of.get(node):
+            found.members, found.node = [node], node
+            found.parent = kernel_of.get(node.scope.owner)
+            found.body = node.graph.rpartition("/")[2] if node.scope.owner else ""
+            found.inputs = [value for value in node.inputs if value]
+            found.captures, found.outputs = list(node.captures), node.writes
+            final.kernels.append(found)
+    final.kernels += unmatched
+    if is_middle:
+        _leave_the_rest_to_engines(final, nodes, unmatched, twins)
+    add_logged_copies(final, log, listed)
+    return final
+
+
+def _role(placed: Placed) -> str:
+    if placed.op in COPIES:
+        return "copy"
+    added = placed.op in ("ReorderInput", "ReorderOutput") or placed.name.startswith(CAST_PREFIX)
+    return "inserted" if added else "compute"
+
+
+def _leave_the_rest_to_engines(
+    final: FinalGraph,
+    nodes: list[Node],
+    unmatched: list[FinalKernel],
+    twins: Mapping[tuple[str, str], list[Node]],
+) -> None:
+    engines = [kernel for kernel in unmatched if kernel.engine]
+    compilers = {engine.provider for engine in engines}
+    rest = [node for node in nodes if node not in final.fates]
+    for node in rest:
+        if final.providers.get(node) in compilers:
+            final.fates[node] = "compiled"
+    # Another kernel that no node accounts for could be a fusion of any of the rest.
+    if len(compilers) != 1 or any(
+        not kernel.engine
+        and kernel.role == "compute"
+        and not any(node in final.fates for node in twins[kernel.op, kernel.name])
+        for kernel in unmatched
+    ):
+        return
+    final.fates.update(dict.fromkeys(rest, "compiled"))
+    final.providers.update(dict.fromkeys(rest, engines[0].provider))
+    if len(engines) == 1:
+        inside = set(rest)
+        engines[0].members = rest
+        reads = (v for node in rest for v in node.reads if v.kind != "constant")
+        engines[0].inputs = list(dict.fromkeys(v for v in reads if v.producer not in inside))
+        engines[0].outputs = [
+            value
+            for node in rest
+            for value in node.writes
+            if value.is_output or not inside.issuperset(value.consumers)
+        ]

@@ -1,0 +1,36 @@
+"""The final graph as the rest of the analysis sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from placement.model.graph import Node, Value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class FinalKernel:
+    name: str
+    op: str
+    provider: str  # "" if the evidence does not settle it
+    role: str  # compute, copy, inserted
+    members: list[Node] = field(default_factory=list)  # of the user's file
+    engine: bool = False
+    parent: FinalKernel | None = None
+    body: str = ""  # the parent's attribute that holds it
+    # A value is the file's own where the name survived, else ORT's.
+    inputs: list[Value] = field(default_factory=list)
+    captures: list[Value] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    node: Node | None = None  # in a graph that ORT saved: its version, attributes and types
+
+    def __repr__(self) -> str:
+        return f"FinalKernel({self.op} {self.name!r} on {self.provider})"
+
+
+@dataclass(slots=True)
+class FinalGraph:
+    kernels: list[FinalKernel] = field(default_factory=list)  # producers first, where known
+    fates: dict[Node, str] = field(default_factory=dict)  # a node that is absent is unknown
+    providers: dict[Node, str] = field(default_factory=dict)  # where the kernel is not known
+    sources: dict[Value, Value] = field(default_factory=dict)  # ORT's values to the file's
+    notes: list[str] = field(default_factory=list)

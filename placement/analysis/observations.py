@@ -1,0 +1,65 @@
+"""All that a capture or an import brings to the analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from placement.evidence.log_types import ParserRefusal, SessionLog
+from placement.evidence.profile_types import Profile
+from placement.record import Provider, Run
+
+
+class ClaimedNode(NamedTuple):
+    op: str
+    name: str
+    output: str | None = None  # its first output, known only from TensorRT's dumps
+
+
+class Claim(NamedTuple):
+    """An entry of ORT's assignment record: one node, or the members of an engine."""
+
+    provider: str
+    nodes: Sequence[ClaimedNode]
+    engine: str | None = None  # the fused kernel's name, known only from TensorRT's dumps
+
+
+@dataclass(slots=True)
+class Failure:
+    outcome: str  # run_failed, session_failed
+    message: str  # ORT's own words, on one line
+    provider: str | None = None  # set when the same thing works without this provider
+    node: str | None = None  # as ORT names it
+    op: str | None = None
+    inputs: Sequence[str] = ()  # the model inputs that feed that node
+    flag: str = ""  # what to try for those
+    timed_out: bool = False
+
+
+@dataclass(slots=True)
+class MissingShape:
+    """TensorRT would not start, and the plan is for a changed model or provider list."""
+
+    tensor: str
+    inferred: bool  # the plan holds once shapes are inferred; else it leaves TensorRT out
+
+
+@dataclass(slots=True)
+class Observations:
+    mode: str
+    providers: list[Provider]
+    log: SessionLog = field(default_factory=SessionLog)
+    claims: list[Claim] | None = None
+    profile: Profile | None = None
+    runs: list[Run] = field(default_factory=list)  # in order; the profiled ones are the profile's
+    session_us: float | None = None
+    first_run_us: float | None = None
+    peak_memory_bytes: int | None = None
+    synchronised: bool = False
+    failure: Failure | None = None
+    missing_shape: MissingShape | None = None
+    predicted_refusals: list[ParserRefusal] = field(default_factory=list)  # by the stand-in parser
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def active(self) -> list[str]:
+        return [provider.name for provider in self.providers if provider.status == "active"]

@@ -1,0 +1,152 @@
+"""The partition: its regions, the boundaries between them, and each provider's greedy turn."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from placement.record import Boundary, Kernel, Node, Partition, Provider, Tensor
+from placement.runtime.providers import CPU
+
+
+def placed_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """The nodes that there was a provider to choose for."""
+    return [
+        node
+        for node in nodes
+        if node.op != "Constant" and not node.call and node.fate not in ("folded", "removed")
+    ]
+
+
+def count_turns(providers: Sequence[Provider], nodes: Sequence[Node]) -> None:
+    placed = placed_nodes(nodes)
+    taken = Counter(node.provider for node in placed if node.provider)
+    if not taken:
+        return
+    left = len(placed)
+    for provider in providers:
+        if provider.status == "active":
+            provider.offered, provider.taken = left, taken[provider.name]
+            left -= provider.taken
+
+
+def find_partitions(kernels: Sequence[Kernel]) -> list[Partition]:
+    """Kernels whose tensors are unknown have no known region, unless they are engines."""
+    members = {k.id: k for k in kernels if k.role != "copy" and (k.engine or k.outputs)}
+    producer = {tensor: kernel for kernel in members.values() for tensor in kernel.outputs}
+    neighbours: dict[str, list[str]] = defaultdict(list)
+    for kernel in members.values():
+        adjacent = [*map(producer.get, kernel.inputs), members.get(kernel.parent or "")]
+        for other in adjacent:
+            if other and other.provider == kernel.provider and not (other.engine or kernel.engine):
+                neighbours[kernel.id].append(other.id)
+                neighbours[other.id].append(kernel.id)
+
+    # By hand, since importing networkx takes longer than the whole analysis of most models.
+    region_of: dict[str, str] = {}
+    regions: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in members.values():
+        stack = [] if kernel.id in region_of else [kernel.id]
+        while stack:
+            current = stack.pop()
+            if current not in region_of:
+                region_of[current] = kernel.id
+                stack += neighbours[current]
+        regions[region_of[kernel.id]].append(kernel)
+    return [_partition(f"p{number}", region) for number, region in enumerate(regions.values())]
+
+
+def _partition(identifier: str, kernels: list[Kernel]) -> Partition:
+    times = [kernel.median_us for kernel in kernels if kernel.median_us is not None]
+    return Partition(
+        id=identifier,
+        provider=kernels[0].provider,
+        kernels=[kernel.id for kernel in kernels],
+        nodes=list(dict.fromkeys(node for kernel in kernels for node in kernel.nodes)),
+        engine=kernels[0].engine,
+        median_us=sum(times) if times else None,
+    )
+
+
+def find_boundaries(
+    kernels: Sequence[Kernel],
+    tensors: Mapping[str, Tensor],
+    per_run: Mapping[str, float | None],
+    copied_bytes: Mapping[str, int],
+) -> list[Boundary]:
+    """`per_run` and `copied_bytes` are by kernel id; the latter were measured."""
+    producers = {tensor: kernel for kernel in kernels for tensor in kernel.outputs}
+    readers: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        for tensor_id in dict.fromkeys(kernel.inputs):
+            readers[tensor_id].append(kernel)
+    boundaries: list[Boundary] = []
+
+    def add(
+        direction: str, tensor: Tensor | None, producer: Kernel | None, consumers: list[Kernel]
+    ) -> Boundary:
+        original = tensors.get(tensor.source or "", tensor) if tensor else None
+        targets = list(dict.fromkeys(kernel.provider for kernel in consumers))
+        if direction == "to_host" and CPU in targets:
+            targets = [CPU]
+        sizes = [t.bytes for t in (tensor, original) if t and t.bytes is not None]
+        same_type = tensor and original and tensor.dtype in (None, original.dtype)
+        boundaries.append(
+            Boundary(
+                id=f"b{len(boundaries)}",
+                tensor=original.id if original else None,
+                name=original.name if original else None,
+                direction=direction,
+                source=(producer.provider or None) if producer else None,
+                target=(targets[0] or None) if targets else None,
+                producer=producer.id if producer else None,
+                consumers=[kernel.id for kernel in consumers],
+                bytes=sizes[0] if sizes and same_type else tensor.bytes if tensor else None,
+            )
+        )
+        return boundaries[-1]
+
+    for kernel in kernels:
+        if kernel.role == "copy":
+            source = kernel.inputs[0] if kernel.inputs else ""
+            direction = "to_host" if kernel.op == "MemcpyToHost" else "to_device"
+            consumers = [reader for tensor in kernel.outputs for reader in readers[tensor]]
+            boundary = add(direction, tensors.get(source), producers.get(source), consumers)
+            boundary.copy, boundary.per_run = kernel.id, per_run[kernel.id]
+            boundary.bytes = copied_bytes.get(kernel.id, boundary.bytes)
+            continue
+        for tensor_id in kernel.outputs:
+            others: dict[str, list[Kernel]] = defaultdict(list)
+            for reader in readers[tensor_id]:
+                differs = reader.provider != kernel.provider or (reader.engine and kernel.engine)
+                if reader.role != "copy" and differs and reader.provider and kernel.provider:
+                    others[reader.provider].append(reader)
+            for consumers in others.values():
+                add("handover", tensors[tensor_id], kernel, consumers).per_run = per_run[kernel.id]
+    return boundaries
+
+
+def link_helpers(kernels: Sequence[Kernel]) -> None:
+    """Tell each copy and inserted kernel the nodes on either side of it."""
+    producers = {tensor: kernel for kernel in kernels for tensor in kernel.outputs}
+    readers: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        for tensor in kernel.inputs:
+            readers[tensor].append(kernel)
+
+    def before(kernel: Kernel) -> list[str]:
+        source = producers.get(kernel.inputs[0]) if kernel.inputs else None
+        if source is None or source.engine:
+            return []
+        return source.nodes[-1:] if source.role == "compute" else before(source)
+
+    def after(kernel: Kernel) -> list[str]:
+        return [
+            node
+            for tensor in kernel.outputs
+            for reader in readers[tensor]
+            if not reader.engine
+            for node in (reader.nodes[:1] if reader.role == "compute" else after(reader))
+        ]
+
+    for kernel in kernels:
+        if kernel.role != "compute":
+            kernel.serves = list(dict.fromkeys(before(kernel) + after(kernel)))

@@ -1,0 +1,205 @@
+"""Join the profile to the kernels, and account for the time of a steady run."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from placement.analysis.kernels.types import FinalKernel
+from placement.analysis.lineage.operators import COPIES
+from placement.analysis.observations import Observations
+from placement.evidence.profile_types import Profile, ProfiledKernel
+from placement.record import Kernel, Latency, OperatorTime, Run, Span, TimeShare, Timing
+from placement.runtime.providers import ASYNCHRONOUS, CUDA
+
+_RUNS_FOR_P95 = 20
+Key = tuple[str, str, str]
+
+
+def _key(kernel: FinalKernel | ProfiledKernel) -> Key:
+    return kernel.op, kernel.name, "" if kernel.name else kernel.provider
+
+
+def join_profile(
+    kernels: Sequence[FinalKernel], profile: Profile
+) -> dict[FinalKernel, ProfiledKernel | None]:
+    """None marks a kernel that never ran. One whose events can't be told apart is left out."""
+    children: dict[FinalKernel | None, list[FinalKernel]] = defaultdict(list)
+    for kernel in kernels:
+        children[kernel.parent].append(kernel)
+    events: dict[ProfiledKernel | None, list[ProfiledKernel]] = defaultdict(list)
+    for event in profile.kernels:
+        events[event.parent].append(event)
+
+    joined: dict[FinalKernel, ProfiledKernel | None] = {}
+
+    def never_ran(kernel: FinalKernel) -> None:
+        joined[kernel] = None
+        for child in children[kernel]:
+            never_ran(child)
+
+    def join_level(ours: list[FinalKernel], theirs: list[ProfiledKernel]) -> None:
+        seen: dict[Key, list[ProfiledKernel]] = defaultdict(list)
+        for event in theirs:
+            seen[_key(event)].append(event)
+        untaken = _untaken_branches(ours, seen)
+        twins: dict[Key, list[FinalKernel]] = defaultdict(list)
+        for kernel in ours:
+            if kernel.body in untaken:
+                never_ran(kernel)
+            else:
+                twins[_key(kernel)].append(kernel)
+        for key, group in twins.items():
+            if not seen[key] and group[0].parent and not profile.truncated:
+                for kernel in group:
+                    never_ran(kernel)
+            # Within a provider, unnamed kernels run in the order in which ORT saves them.
+            elif len(group) == len(seen[key]) and len({kernel.body for kernel in group}) == 1:
+                for kernel, event in zip(group, seen[key], strict=True):
+                    joined[kernel] = event
+                    join_level(children[kernel], events[event])
+
+    join_level(children[None], events[None])
+    _join_the_rest(kernels, profile, joined)
+    return joined
+
+
+def _untaken_branches(
+    kernels: Sequence[FinalKernel], seen: Mapping[Key, list[ProfiledKernel]]
+) -> set[str]:
+    """A branch that ran left events for all its kernels, and together they explain all events."""
+    branches: dict[str, Counter[Key]] = defaultdict(Counter)
+    for kernel in kernels:
+        branches[kernel.body][_key(kernel)] += 1
+    if len(branches) < 2:
+        return set()
+    events = Counter({key: len(group) for key, group in seen.items()})
+    exact = [body for body, keys in branches.items() if keys == events]
+    if len(exact) == 1:
+        return set(branches) - set(exact)
+    return {body for body, keys in branches.items() if keys - events}
+
+
+def _join_the_rest(
+    kernels: Sequence[FinalKernel],
+    profile: Profile,
+    joined: dict[FinalKernel, ProfiledKernel | None],
+) -> None:
+    """A list of names has no nesting, so its kernels take their parents from the profile."""
+    owner = {event: kernel for kernel, event in joined.items() if event}
+    left: dict[Key, list[ProfiledKernel]] = defaultdict(list)
+    for event in profile.kernels:
+        if event not in owner:
+            left[_key(event)].append(event)
+    twins: dict[Key, list[FinalKernel]] = defaultdict(list)
+    for kernel in kernels:
+        if kernel not in joined and kernel.parent is None:
+            twins[_key(kernel)].append(kernel)
+    pairs = [
+        pair
+        for key, group in twins.items()
+        if len(group) == len(left[key]) and (len(group) == 1 or not any(k.members for k in group))
+        for pair in zip(group, left[key], strict=True)
+    ]
+    owner.update((event, kernel) for kernel, event in pairs)
+    for kernel, event in pairs:
+        joined[kernel] = event
+        kernel.parent = owner.get(event.parent) if event.parent else None
+
+
+class SteadyRuns:
+    """The profile's runs after warm-up. With none of those, its last run has to do."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._first = min(profile.warmup, len(profile.runs) - 1)
+
+    def median(self, per_run: Sequence[int]) -> float:
+        return float(statistics.median(per_run[self._first :]))
+
+    def set_times(self, kernel: Kernel, event: ProfiledKernel | None) -> None:
+        if event is None:
+            kernel.calls, kernel.total_us, kernel.median_us, kernel.calls_per_run = 0, 0, 0.0, 0.0
+            return
+        kernel.calls, kernel.total_us = event.calls, event.total_us
+        if self.profile.runs:
+            kernel.median_us = self.median(event.own_us)
+            kernel.calls_per_run = self.median(event.run_calls)
+            kernel.device_us = self.median(event.device_us) if event.device_us else None
+
+    def shares(self, providers: Sequence[str], synchronised: bool) -> list[TimeShare]:
+        """From the profile itself, so that kernels that could not be joined still count."""
+        totals: dict[tuple[str, str | None], float] = {("compute", name): 0.0 for name in providers}
+        outside = [run.us for run in self.profile.runs]
+        for event in self.profile.kernels:
+            row = ("copies", None) if event.op in COPIES else ("compute", event.provider)
+            totals[row] = totals.get(row, 0.0) + self.median(event.own_us)
+            outside = [left - own for left, own in zip(outside, event.own_us, strict=True)]
+        totals["outside", None] = max(self.median(outside), 0.0)
+        whole = sum(totals.values()) or 1.0
+        return [
+            TimeShare(
+                category=category,
+                provider=provider,
+                us=us,
+                share=us / whole,
+                launch_only=provider in ASYNCHRONOUS and not (synchronised and provider == CUDA),
+            )
+            for (category, provider), us in totals.items()
+        ]
+
+
+def summarise_timing(seen: Observations, ids: Mapping[ProfiledKernel, str]) -> Timing:
+    timing = Timing(
+        session_us=seen.session_us,
+        first_run_us=seen.first_run_us,
+        latency=latency(seen.runs),
+        synchronised=seen.synchronised,
+        peak_memory_bytes=seen.peak_memory_bytes,
+    )
+    profile = seen.profile
+    timing.truncated = bool(profile and profile.truncated)
+    if profile and profile.runs:
+        steady = SteadyRuns(profile)
+        timing.profiled_run_us = steady.median([run.us for run in profile.runs])
+        timing.shares = steady.shares(seen.active, seen.synchronised)
+        if profile.typical_run is not None:
+            timing.timeline_us = profile.runs[profile.typical_run].us
+            timing.timeline = [
+                Span(ids[call.kernel], call.start_us, call.us, call.depth)
+                for call in profile.typical_calls
+                if call.kernel in ids
+            ]
+    return timing
+
+
+def latency(runs: Sequence[Run]) -> Latency | None:
+    steady = [run for run in runs if not run.warmup]
+    plain = [run for run in steady if not run.profiled]
+    times = sorted(run.us for run in plain or steady)
+    if not times:
+        return None
+    return Latency(
+        runs=len(times),
+        min_us=times[0],
+        median_us=statistics.median(times),
+        mean_us=statistics.fmean(times),
+        p95_us=times[math.ceil(0.95 * len(times)) - 1] if len(times) >= _RUNS_FOR_P95 else None,
+        profiled=not plain,
+    )
+
+
+def operator_times(kernels: Sequence[Kernel], timing: Timing | None) -> list[OperatorTime]:
+    whole = sum(row.us for row in timing.shares) if timing else 0
+    rows: dict[tuple[str, str, str], OperatorTime] = {}
+    for kernel in kernels:
+        op = "engine" if kernel.engine else kernel.op
+        key = op, kernel.provider, kernel.role
+        row = rows.get(key) or rows.setdefault(
+            key, OperatorTime(op=op, provider=kernel.provider, role=kernel.role, kernels=0)
+        )
+        row.kernels += 1
+        if kernel.median_us is not None:
+            row.us = (row.us or 0.0) + kernel.median_us
+            row.share = row.us / whole if whole else None
+    return sorted(rows.values(), key=lambda row: (-(row.us or 0), -row.kernels, row.op))

@@ -1,0 +1,50 @@
+"""The record in one sentence."""
+
+from placement.analysis.partition import placed_nodes
+from placement.record import Record
+from placement.render.text import join_words, plural
+from placement.runtime.providers import display_name
+
+
+def verdict(record: Record) -> str:
+    if record.outcome == "session_failed":
+        return "ONNX Runtime could not create a session, so nothing was placed."
+    missing = [display_name(p.name) for p in record.providers if p.status != "active"]
+    clauses = [f"{join_words(missing)} did not load"] if missing else []
+    if record.outcome == "run_failed":
+        clauses.append("the run failed")
+    sentence = "; ".join([*clauses, _where(record)])
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _where(record: Record) -> str:
+    verb = "would run" if record.mode == "planned" else "ran" if record.runs else "went"
+    on = "to" if verb == "went" else "on"
+    counts = {provider.name: provider.taken for provider in record.providers if provider.taken}
+    total, unit = len(placed_nodes(record.nodes)), "node"
+    if sum(counts.values()) < total or not counts:
+        compute = [kernel for kernel in record.kernels if kernel.role != "copy"]
+        names = [*(p.name for p in record.providers), *(kernel.provider for kernel in compute)]
+        tally = {name: sum(k.provider == name for k in compute) for name in dict.fromkeys(names)}
+        counts = {name: count for name, count in tally.items() if count}
+        total, unit = len(compute), "kernel"
+    if not counts:
+        if record.nodes and not placed_nodes(record.nodes):
+            return "every node is computed or dropped at load, so no kernel is left to run"
+        return "the evidence lists no kernels"
+
+    places = [display_name(name) or "an unknown provider" for name in counts]
+    if len(counts) == 1:
+        subject = f"all {plural(total, unit)}" if total > 1 else f"the one {unit}"
+        text = f"{subject} {verb} {on} {places[0]}"
+    else:
+        numbers = [f"{count:,}" for count in counts.values()]
+        rest = [f"{n} {on} {place}" for n, place in zip(numbers[1:], places[1:], strict=True)]
+        first = f"{numbers[0]} of {plural(total, unit)} {verb} {on} {places[0]}"
+        text = join_words([first, *rest])
+    engines = sum(kernel.engine for kernel in record.kernels)
+    copies = sum(kernel.role == "copy" for kernel in record.kernels)
+    extras = [plural(engines, "engine")] * bool(engines)
+    extras += [plural(copies, "copy", "copies")] * bool(copies)
+    predicted = any(provider.basis == "predicted" for provider in record.providers)
+    return text + (f", with {join_words(extras)}" if extras else "") + " (predicted)" * predicted

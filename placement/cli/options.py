@@ -1,0 +1,127 @@
+"""The flags that commands share, and their translation into `Options`."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from placement.errors import PlacementError
+from placement.options import OPT_LEVELS, InputOptions, Options
+from placement.runtime.providers import full_name, parse_providers
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Flags = Mapping[str, Any]
+PATH = click.Path(path_type=Path, readable=False)
+_LIBRARY = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class _ModelFlag(click.Option):
+    """A flag that only means something when a model is loaded."""
+
+
+def _flag(
+    name: str, metavar: str | None, text: str, **settings: Any
+) -> Callable[[Command], Command]:
+    show = "default" in settings
+    return click.option(
+        name, cls=_ModelFlag, metavar=metavar, help=text, show_default=show, **settings
+    )
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+model_flags = together(
+    _flag("--providers", "LIST", "In priority order, such as trt,cuda,cpu.", multiple=True),
+    _flag("--provider-option", "P.KEY=VALUE", "Such as trt.trt_fp16_enable=true.", multiple=True),
+    _flag("--session-option", "KEY=VALUE", "A config entry or attribute.", multiple=True),
+    _flag("--dim", "NAME=N", "The size of a named dimension.", multiple=True),
+    _flag("--shape", "INPUT:1x3x224x224", "The shape of an input.", multiple=True),
+    _flag("--inputs", "F", "An .npz file, or a folder of .pb files.", type=PATH),
+    _flag("--value", "INPUT=V[,V...]", "Fill an input.", multiple=True),
+    _flag("--initializer", "NAME=FILE", "Replace a weight: .npy or raw bytes.", multiple=True),
+    _flag(
+        "--opt-level", None, "ORT's optimisations.", type=click.Choice(OPT_LEVELS), default="all"
+    ),
+    _flag("--timeout", "S", "Stop each ORT process after S seconds.", type=float),
+    _flag("--python", "PATH", "Use the ORT of this interpreter.", type=PATH),
+    _flag("--plugin", "LIB", "A plugin provider's library.", type=_LIBRARY, multiple=True),
+    _flag("--custom-ops", "LIB", "A library of custom operators.", type=_LIBRARY, multiple=True),
+)
+run_flags = together(
+    _flag("--warmup", "N", "Runs before those that count.", type=int, default=3),
+    _flag("--iterations", "N", "Profiled runs, and as many plain ones.", type=int, default=10),
+    _flag("--seed", "N", "For generated inputs.", type=int, default=0),
+    _flag("--sync", None, "Profile again with CUDA_LAUNCH_BLOCKING=1.", is_flag=True),
+    _flag("--threads", "N", "ORT's threads within an operator.", type=int),
+)
+evidence_flag = _flag("--save-evidence", "DIR", "Keep ORT's raw log and profile.", type=PATH)
+
+
+def read_options(flags: Flags) -> Options:
+    if len(flags["providers"]) > 1:
+        raise PlacementError("give --providers once, as a list; placement compare takes several")
+    provider_options: dict[str, dict[str, str]] = {}
+    for key, value in _pairs(flags, "provider_option", "PROVIDER.KEY=VALUE", r"[^.=]+\.[^=]+"):
+        provider, _, key = key.partition(".")
+        provider_options.setdefault(full_name(provider), {})[key] = value
+    dims = _pairs(flags, "dim", "NAME=N", ".+", r"\s*\d+\s*")
+    return Options(
+        providers=parse_providers(flags["providers"][0]) if flags["providers"] else None,
+        provider_options=provider_options,
+        session_options=dict(_pairs(flags, "session_option", "KEY=VALUE")),
+        inputs=InputOptions(
+            dims={name: int(size) for name, size in dims},
+            shapes=dict(map(_shape, flags["shape"])),
+            given=flags["inputs"],
+            values={name: text.split(",") for name, text in _pairs(flags, "value", "INPUT=V")},
+            seed=flags.get("seed", 0),
+        ),
+        initializers={name: Path(file) for name, file in _pairs(flags, "initializer", "NAME=FILE")},
+        opt_level=flags["opt_level"],
+        timeout=flags["timeout"],
+        python=flags["python"],
+        plugins=flags["plugin"],
+        custom_ops=flags["custom_ops"],
+        save_evidence=flags.get("save_evidence"),
+        **{key: flags[key] for key in ("warmup", "iterations", "sync", "threads") if key in flags},
+    )
+
+
+def refuse_model_flags(record: Path) -> None:
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        source = context.get_parameter_source(parameter.name or "")
+        if isinstance(parameter, _ModelFlag) and source is ParameterSource.COMMANDLINE:
+            raise PlacementError(f"{parameter.opts[0]} needs a model, and {record} is a record")
+
+
+def _pairs(
+    flags: Flags, flag: str, form: str, key: str = "[^=]+", value: str = ".*"
+) -> list[tuple[str, str]]:
+    pairs = []
+    for text in flags[flag]:
+        match = re.fullmatch(f"({key})=({value})", text, re.DOTALL)
+        if match is None:
+            raise PlacementError(f"--{flag.replace('_', '-')} takes {form}, not {text!r}")
+        pairs.append((match[1], match[2]))
+    return pairs
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition(":")
+    sizes = sizes.replace(" ", "")
+    if not name or not re.fullmatch(r"\d+([x,]\d+)*|\[(\d+(,\d+)*)?\]", sizes, re.IGNORECASE):
+        raise PlacementError(
+            f"--shape takes INPUT:1x3x224x224 or INPUT:[1,3,224,224], not {text!r}"
+        )
+    return name, [int(size) for size in re.findall(r"\d+", sizes)]

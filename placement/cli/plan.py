@@ -1,0 +1,29 @@
+"""placement plan"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from placement.cli.options import PATH, evidence_flag, model_flags, read_options
+from placement.cli.outputs import Outputs, exit_if_failed, output_flags
+from placement.errors import PlacementError
+from placement.record import is_record
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@model_flags
+@output_flags
+@evidence_flag
+def plan(model: Path, **flags: Any) -> None:
+    """Show where each node of MODEL would run. Needs no GPU, and times nothing."""
+    from placement.jobs.report import plan_model
+
+    if is_record(model):
+        raise PlacementError(f"{model} is not a model; placement report renders a record")
+    options = read_options(flags)
+    outputs = Outputs(flags, model, options)
+    record = plan_model(model, options, outputs.protect)
+    outputs.deliver(record)
+    exit_if_failed(record)

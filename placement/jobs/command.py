@@ -1,0 +1,58 @@
+"""Options written back as flags, so that a record can say how to reproduce it."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from placement.options import Options
+from placement.runtime.providers import short_name
+
+_ONLY_FOR_RUNS = ("warmup", "iterations", "seed", "sync", "threads")
+
+
+def describe_options(options: Options, command: str) -> dict[str, Any]:
+    """By flag name. A repeatable flag has a list, and one that was not given is left out."""
+    feed = options.inputs
+    per_provider = [(r.name, r.options) for r in options.providers or ()]
+    per_provider += options.provider_options.items()
+    flags: dict[str, Any] = {
+        "providers": ",".join(short_name(r.name) for r in options.providers or ()),
+        "provider-option": [
+            f"{short_name(name)}.{key}={value}"
+            for name, settings in per_provider
+            for key, value in settings.items()
+        ],
+        "session-option": [f"{key}={value}" for key, value in options.session_options.items()],
+        "dim": [f"{name}={size}" for name, size in feed.dims.items()],
+        "shape": [f"{name}:{'x'.join(map(str, s)) or '[]'}" for name, s in feed.shapes.items()],
+        "inputs": str(feed.given) if isinstance(feed.given, Path) else None,
+        "value": [f"{name}={','.join(fill)}" for name, fill in feed.values.items()],
+        "initializer": [f"{name}={path}" for name, path in options.initializers.items()],
+        "warmup": options.warmup,
+        "iterations": options.iterations,
+        "seed": feed.seed,
+        "sync": options.sync or None,
+        "threads": options.threads,
+        "opt-level": options.opt_level,
+        "timeout": options.timeout,
+        "python": options.python and str(options.python),
+        "plugin": [str(path) for path in options.plugins],
+        "custom-ops": [str(path) for path in options.custom_ops],
+    }
+    return {
+        flag: value
+        for flag, value in flags.items()
+        if value not in (None, "", []) and (command != "plan" or flag not in _ONLY_FOR_RUNS)
+    }
+
+
+def command_line(command: str, model: Path, options: Options) -> str:
+    defaults = describe_options(Options(), command)
+    words = ["placement", command, str(model)]
+    for flag, value in describe_options(options, command).items():
+        if value is True:
+            words.append(f"--{flag}")
+        elif value != defaults.get(flag):
+            for item in value if isinstance(value, list) else [value]:
+                words += [f"--{flag}", str(item)]
+    return shlex.join(words)

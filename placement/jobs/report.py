@@ -1,0 +1,70 @@
+"""The two main jobs. Each starts its worker first, so that ORT and onnx load side by side."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from placement.errors import PlacementError
+from placement.options import Options
+from placement.record import Record
+from placement.runtime import standins
+from placement.runtime.ort import start_ort
+from placement.runtime.providers import CUDA, TENSORRT
+
+if TYPE_CHECKING:
+    from placement.jobs.planning import Shapes
+    from placement.jobs.subject import Subject
+
+
+# Called with the files of external weights once they are known, before any work is done.
+Guard = Callable[[list[Path]], None]
+
+
+def report_model(
+    path: Path, options: Options, with_plan: bool = True, guard: Guard | None = None
+) -> Record:
+    """Measure. If TensorRT or CUDA does not load, add the plan for them as a second view."""
+    with start_ort(options) as ort:
+        from placement.jobs.measure import measure
+
+        subject = _load(path, options, guard)
+        record = measure(ort, subject)
+    missing = {provider.name for provider in record.providers if provider.status != "active"}
+    if with_plan and missing & {TENSORRT, CUDA}:
+        try:
+            record.plan = _plan(options, lambda: subject, _measured_shapes(record))
+        except PlacementError as error:
+            record.notes.append(f"There is no plan for the GPU: {error}.")
+    return record
+
+
+def plan_model(path: Path, options: Options, guard: Guard | None = None) -> Record:
+    return _plan(options, lambda: _load(path, options, guard), None)
+
+
+def _plan(options: Options, subject: Callable[[], "Subject"], measured: "Shapes | None") -> Record:
+    names = {request.name for request in options.providers or ()}
+    needs_gpu = options.providers is None or names & {TENSORRT, CUDA}
+    with start_ort(options, standins.prepare(options.python) if needs_gpu else None) as ort:
+        from placement.jobs.planning import make_plan
+
+        return make_plan(ort, subject(), measured)
+
+
+def _load(path: Path, options: Options, guard: Guard | None) -> "Subject":
+    from placement.jobs.subject import Subject
+
+    subject = Subject(path, options.initializers)
+    if guard:
+        guard(subject.external_files)
+    return subject
+
+
+def _measured_shapes(record: Record) -> "Shapes":
+    in_main_graph = {t for node in record.nodes if not node.graph for t in node.outputs}
+    return {
+        tensor.name: (tensor.dtype, [size for size in tensor.shape if isinstance(size, int)])
+        for tensor in record.tensors
+        if tensor.measured and tensor.id in in_main_graph
+        if tensor.dtype and tensor.shape is not None
+    }

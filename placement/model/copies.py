@@ -1,0 +1,64 @@
+"""Altered copies of the user's model, for a second look. External weights stay where they are."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+
+from placement.model.protos import subgraphs
+
+_MARK = "placement:node:{}:"
+_MARKS = re.compile(_MARK.format(r"\d+"))
+
+
+def original_name(name: str) -> str:
+    """Undo `name_every_node`, also in a name that ORT derived from one of those."""
+    return _MARKS.sub("", name)
+
+
+def load_editable(path: Path) -> onnx.ModelProto:
+    return onnx.load_model(path, format="protobuf", load_external_data=False)
+
+
+def has_nameless_nodes(model: onnx.ModelProto) -> bool:
+    """Are there nodes that a name does not identify?"""
+    return next(_nameless(model), None) is not None
+
+
+def name_every_node(model: onnx.ModelProto) -> None:
+    for number, node in enumerate(list(_nameless(model))):
+        node.name += _MARK.format(number)
+
+
+def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
+    """Give tensors that have no shape the rank that `inferred` has for them, and no sizes."""
+    for graph, source in zip(_graphs(model.graph), _graphs(inferred.graph), strict=True):
+        declared = {info.name: info for info in (*graph.value_info, *graph.output)}
+        for info in (*source.value_info, *source.output):
+            known = info.type.tensor_type
+            if not known.HasField("shape"):
+                continue
+            target = declared.get(info.name) or graph.value_info.add(name=info.name)
+            if not target.type.tensor_type.HasField("shape"):
+                rank = [None] * len(known.shape.dim)
+                target.type.CopyFrom(onnx.helper.make_tensor_type_proto(known.elem_type, rank))
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for body in subgraphs(node):
+            yield from _graphs(body)
+
+
+def _nameless(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    in_functions = [node for function in model.functions for node in function.node]
+    roots = [model.graph, *(body for node in in_functions for body in subgraphs(node))]
+    graphs = itertools.chain.from_iterable(map(_graphs, roots))
+    nodes = [node for graph in graphs for node in graph.node] + in_functions
+    nodes = [node for node in nodes if node.op_type != "Constant"]
+    uses = Counter(node.name for node in nodes)
+    return (node for node in nodes if not node.name or uses[node.name] > 1)

@@ -1,0 +1,219 @@
+"""The summary in the terminal: one screen, most important first."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from placement.record import Finding, Record, Timing
+from placement.render.text import (
+    cost_line,
+    format_bytes,
+    format_share,
+    format_us,
+    plural,
+    printable,
+)
+from placement.runtime.providers import display_name
+
+SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "cyan"}
+_SCREEN_LINES, _WIDEST = 40, 110
+_MOST_INPUTS, _MOST_OPERATORS, _MOST_NOTES = 4, 4, 3
+_MODES = {
+    "measured": ("MEASURED", "bold green"),
+    "planned": ("PLAN, not a measurement", "bold magenta"),
+    "imported": ("IMPORTED", "bold blue"),
+}
+
+
+def make_console(stream: IO[str]) -> Console:
+    """Markup is off, so that names from a model are never read as styles."""
+    console = Console(file=stream, markup=False, highlight=False, emoji=False)
+    console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST - 10
+    return console
+
+
+def print_lines(console: Console, parts: list[RenderableType]) -> None:
+    """Without the spaces that tables leave at the ends of lines."""
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    console.file.flush()
+
+
+def print_summary(record: Record, stream: IO[str], page: str | None) -> None:
+    console = make_console(stream)
+    for most in (6, 4, 3, 2, 1):
+        parts = list(_summary(record, most, page))
+        if sum(len(console.render_lines(part)) for part in parts) <= _SCREEN_LINES:
+            break
+    print_lines(console, parts)
+
+
+def _summary(record: Record, most_findings: int, page: str | None) -> Iterator[RenderableType]:
+    yield _title(record)
+    yield from _view(record, most_findings if record.plan is None else min(most_findings, 2))
+    if record.plan:
+        yield ""
+        yield from _view(record.plan, most_findings, second=True)
+    notes = [*record.notes, *(record.plan.notes if record.plan else ())]
+    rows = [("Note", note) for note in list(dict.fromkeys(notes))[:_MOST_NOTES]]
+    if len(set(notes)) > _MOST_NOTES:
+        rows.append(("", f"{plural(len(set(notes)) - _MOST_NOTES, 'more note')} on the page"))
+    yield ""
+    if rows:
+        yield _labelled(rows)
+    if page:
+        yield Text.assemble(("Page     ", "dim"), printable(page), overflow="ignore", no_wrap=True)
+
+
+def _title(record: Record) -> Text:
+    environment = record.environment
+    build = ""
+    if environment and environment.ort_version:
+        distributions = " + ".join(environment.ort_distributions)
+        build = (
+            f"{distributions or 'ONNX Runtime ' + environment.ort_version} in {environment.python}"
+        )
+    name = record.model.name if record.model else "No model"
+    return Text.assemble((printable(name), "bold"), "  ", (printable(build), "dim"))
+
+
+def _view(record: Record, most_findings: int, second: bool = False) -> Iterator[RenderableType]:
+    label, style = _MODES.get(record.mode, (record.mode, "bold"))
+    yield Text.assemble((printable(label), style), "  ", (printable(record.verdict), "bold"))
+    # A provider that did not load explains everything below, so it comes first.
+    unavailable = [f for f in record.findings if f.kind == "provider_unavailable"]
+    if unavailable:
+        yield findings_table(unavailable)
+    if record.kernels:
+        yield ""
+        yield _providers(record)
+    if not second and (rows := [*_times(record), *_inputs(record)]):
+        yield ""
+        yield _labelled(rows)
+    yield from _findings(
+        record, [f for f in record.findings if f not in unavailable], most_findings
+    )
+
+
+def _providers(record: Record) -> Table:
+    shares = record.timing.shares if record.timing else []
+    times = {row.provider if row.category == "compute" else row.category: row for row in shares}
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("Provider", no_wrap=True)
+    counted = ["Offered", "Took"] if record.nodes else []
+    for heading in (*counted, "Kernels", "Regions", *(("Time", "Share") if shares else ())):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column()
+
+    def add(label: str, key: str, numbers: list[int | None], remark: str = "") -> None:
+        row = times.get(key)
+        cells = ["" if n is None else f"{n:,}" for n in numbers[0 if counted else 2 :]]
+        if shares:
+            cells += [format_us(row.us), format_share(row.share)] if row else ["", ""]
+        if row and row.launch_only:
+            remark = "host launch time, not device time"
+        table.add_row(printable(label), *cells, Text(remark, "dim"))
+
+    for provider in record.providers:
+        if provider.status == "active":
+            name = provider.name
+            kernels = [k for k in record.kernels if k.provider == name and k.role != "copy"]
+            regions = sum(p.provider == name for p in record.partitions)
+            numbers = [provider.offered, provider.taken, len(kernels), regions or None]
+            add(display_name(name), name, numbers, provider.basis.replace("observed", ""))
+    if copies := [b for b in record.boundaries if b.copy]:
+        sized = [
+            b.bytes * b.per_run for b in copies if b.bytes is not None and b.per_run is not None
+        ]
+        moved = f"{'at least ' * (len(sized) < len(copies))}{format_bytes(sum(sized))} a run"
+        add("copies", "copies", [None, None, len(copies), None], moved if sized else "")
+    if "outside" in times:
+        add("outside nodes", "outside", [None] * 4)
+    return table
+
+
+def _times(record: Record) -> Iterator[tuple[str, str]]:
+    timing = record.timing or Timing()
+    if latency := timing.latency:
+        figures = {"median": latency.median_us, "min": latency.min_us, "mean": latency.mean_us}
+        spread = [
+            f"{k} {format_us(us)}"
+            for k, us in (figures | {"p95": latency.p95_us}).items()
+            if us is not None
+        ]
+        profiler = "on" if latency.profiled else "off"
+        yield "Latency", f"{', '.join(spread)} ({plural(latency.runs, 'run')}, profiler {profiler})"
+    start = {"session": timing.session_us, "first run": timing.first_run_us}
+    parts = [f"{name} {format_us(us)}" for name, us in start.items() if us is not None]
+    if timing.peak_memory_bytes:
+        parts.append(f"peak memory {format_bytes(timing.peak_memory_bytes)}")
+    if parts:
+        yield "Start", ", ".join(parts)
+    several = len({row.provider for row in record.operators}) > 1
+    slowest = [
+        f"{row.op}{f' on {display_name(row.provider)}' * several} {format_share(row.share)}"
+        for row in record.operators[:_MOST_OPERATORS]
+        if row.share
+    ]
+    if slowest:
+        yield "Slowest", ", ".join(slowest)
+
+
+def _inputs(record: Record) -> Iterator[tuple[str, str]]:
+    shown = [
+        f"{entry.name} {entry.dtype}{str(entry.shape or []).replace(' ', '') * (entry.shape is not None)}"
+        for entry in record.inputs[:_MOST_INPUTS]
+    ]
+    if len(record.inputs) > _MOST_INPUTS:
+        shown.append(f"{len(record.inputs) - _MOST_INPUTS} more")
+    generated = all(entry.source == "generated" for entry in record.inputs)
+    if shown:
+        origin = " (assumed)" if record.mode == "planned" else " (generated)"
+        yield "Inputs", ", ".join(shown) + origin * generated
+
+
+def _findings(record: Record, findings: list[Finding], most: int) -> Iterator[RenderableType]:
+    serious = [finding for finding in findings if finding.severity != "info"]
+    shown = serious[:most]
+    # What is expected stays folded away, unless it is all there is to say.
+    remarks = [f for f in findings if f.severity == "info" and f.kind != "shape_math"]
+    shown += [] if serious or record.plan else remarks[: most - 1]
+    healthy = record.kernels and all(finding.severity == "info" for finding in record.findings)
+    if shown or healthy:
+        yield ""
+    if healthy:
+        yield Text("Nothing to fix.", "bold green")
+    if shown:
+        yield findings_table(shown)
+    if rest := [finding for finding in findings if finding not in shown]:
+        kinds = ", ".join(dict.fromkeys(finding.kind for finding in rest))
+        yield Text(f"{plural(len(rest), 'more finding')} on the page: {printable(kinds)}", "dim")
+
+
+def findings_table(findings: list[Finding]) -> Table:
+    table = Table.grid(padding=(0, 2), expand=True)
+    table.add_column(width=7)
+    table.add_column(ratio=1, overflow="fold")
+    table.add_column(style="dim", justify="right", no_wrap=True)
+    for finding in findings:
+        lines = Text(printable(finding.message))
+        for line, style in ((cost_line(finding.cost), ""), (finding.advice, "dim")):
+            if line:
+                lines.append(f"\n{printable(line)}", style)
+        severity = Text(printable(finding.severity), SEVERITY_STYLES.get(finding.severity, ""))
+        table.add_row(severity, lines, printable(finding.evidence))
+    return table
+
+
+def _labelled(rows: list[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", width=7)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(label, printable(text))
+    return table

@@ -1,0 +1,61 @@
+"""Inputs and weight overrides in the form that worker/values.py reads."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from placement.model.initializers import Override
+from placement.model.protos import numpy_type
+
+
+def encode_feed(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    paths = (folder / f"input{number}.npy" for number in itertools.count())
+
+    def encode(value: Any) -> dict[str, Any]:
+        if value is None:
+            return {"kind": "absent"}
+        if isinstance(value, list):
+            return {"kind": "sequence", "items": [encode(item) for item in value]}
+        if isinstance(value, dict):
+            pairs = [[np.asarray(part).item() for part in pair] for pair in value.items()]
+            return {"kind": "map", "items": pairs}
+        array = np.asarray(value)
+        if array.dtype.kind in "OSU":
+            items = [s.decode() if isinstance(s, bytes) else str(s) for s in array.ravel()]
+            return {"kind": "strings", "items": items, "shape": array.shape}
+        path = next(paths)
+        if _is_native(array.dtype):
+            np.save(path, array, allow_pickle=False)
+            return {"kind": "array", "path": str(path)}
+        # Types below 8 bits are packed, and fill only the start of the array.
+        bits = np.zeros(array.shape, f"u{array.itemsize}")
+        packed = np.frombuffer(numpy_helper.from_array(array).raw_data, bits.dtype)
+        bits.reshape(-1)[: packed.size] = packed
+        np.save(path, bits)
+        elem_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+        return {"kind": "bits", "path": str(path), "elem_type": int(elem_type)}
+
+    return {name: encode(value) for name, value in values.items()}
+
+
+def encode_override(override: Override) -> dict[str, Any]:
+    dtype = numpy_type(override.elem_type) or np.dtype("u1")
+    return {
+        "name": override.name,
+        "path": str(override.path),
+        "offset": override.offset,
+        "shape": override.shape,
+        "elem_type": override.elem_type,
+        "external": override.external,
+        "native": _is_native(dtype),
+        "dtype": dtype.str if _is_native(dtype) else f"u{dtype.itemsize}",
+    }
+
+
+def _is_native(dtype: np.dtype[Any]) -> bool:
+    """As against ml_dtypes' types, which the worker's environment need not have."""
+    return dtype.type.__module__ == "numpy"
