@@ -7,7 +7,7 @@ from pathlib import Path
 from placement.errors import PlacementError
 from placement.evidence.log_errors import read_failure
 from placement.evidence.log_messages import RULES, Message
-from placement.evidence.log_records import Record, read_records
+from placement.evidence.log_records import COLOUR, Record, read_records
 from placement.evidence.log_sessions import Session, Sessions, Stage
 from placement.evidence.log_types import ParserRefusal, Placed, SessionLog
 from placement.evidence.text import TextFile, explaining_failures
@@ -120,7 +120,7 @@ def _complete_names(session: Session) -> None:
     for index, longer in session.longer_names.items():
         entry = log.passed_over[index]
         for name in filter(placed.__contains__, longer):
-            line = entry.line.removesuffix(entry.name.rstrip()) + name
+            line = entry.line + COLOUR.sub("", name.removeprefix(entry.name))
             log.passed_over[index] = entry._replace(name=name, line=line)
 
 

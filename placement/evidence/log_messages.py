@@ -80,7 +80,9 @@ def _cpu_added(message: Message) -> None:
 
 @on("Creating BFCArena for Cuda|cuDNN version")
 def _cuda_present(message: Message) -> None:
-    message.session().kernel_providers.add(CUDA)
+    session = message.session()
+    if session.stage < Stage.OVER:
+        session.kernel_providers.add(CUDA)
 
 
 @on("Having memory pattern enabled is not supported while using ", r"(?P<provider>\w+Provider)")
@@ -125,10 +127,12 @@ def _list_on_one_line(message: Message) -> None:
 def _pass_over(message: Message, provider: str | None, reason: str) -> None:
     session = message.session(Stage.PARTITIONING)
     name, op = message.match["name"], message.match.groupdict().get("op")
-    if message.more and message.match.end("name") == len(message.match.string):
+    if message.match.end("name") == len(message.match.string):
         lines = [name, *message.more[:8]]
-        longer = ["\n".join(lines[:count]) for count in range(2, len(lines) + 1)]
+        longer = ["\n".join(lines[:count]) for count in range(1, len(lines) + 1)]
         session.longer_names[len(session.log.passed_over)] = longer
+        # Terminals pad lines.
+        name = name.rstrip(" ")
     if provider:
         session.speaker = provider
         session.kernel_providers.add(provider)

@@ -37,6 +37,7 @@ _BARE_MESSAGE = re.compile(
 _BARE_WORDS = ("ode", "RT", "Memcpy", "Error", "retrying", "provider", "fastdeploy")
 _ANY_WORDS = (*_BARE_WORDS, "ort", "onnxruntime")
 _BARE_PLACEMENT = re.compile(r"  \S+ \(")
+_NAME_START = re.compile(r"node(?:\sname)?:\s|\s\s\S+\s\(|Host\s(?:after|before)\s")
 _DIGITS = str.maketrans("123456789", "0" * 9)
 _MOST_FOLLOWING_LINES = 200
 
@@ -108,6 +109,8 @@ def read_records(file: TextFile) -> Iterator[Record]:
         if not wants_lines and not any(map(block.__contains__, _ANY_WORDS)):
             continue
         for line in block.removesuffix("\n").split("\n"):
+            if "\xa0" in line:
+                line = _with_plain_spaces(line)
             found = _with_header(line) or _without_header(line, in_bare_list)
             if found:
                 if record:
@@ -125,6 +128,13 @@ def _decode_lines(block: bytes) -> str:
         return block.decode()
     except UnicodeDecodeError:
         return "\n".join(map(decode, block.split(b"\n")))
+
+
+def _with_plain_spaces(line: str) -> str:
+    """Copying from a web page leaves no-break spaces. Those in a node's name stay."""
+    start = _NAME_START.search(line)
+    end = start.end() if start else len(line)
+    return line[:end].replace("\xa0", " ") + line[end:]
 
 
 def _with_header(line: str) -> Record | None:

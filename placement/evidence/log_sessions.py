@@ -41,7 +41,7 @@ class Session:
     # Providers that move shape arithmetic to the CPU, and the one whose turn it seems to be.
     kernel_providers: set[str] = field(default_factory=set)
     speaker: str | None = None
-    # For entries of passed_over: the names they would have if the next lines belong to them.
+    # For entries of passed_over: the names they would have if what follows belongs to them.
     longer_names: dict[int, list[str]] = field(default_factory=dict)
     in_parser_block: bool = False
     remarked: set[tuple[str, str | None]] = field(default_factory=set)

@@ -30,7 +30,7 @@ MAX_TYPICAL_CALLS = 100_000
 _KERNELS_IN_SHAPE_GROUP = 16
 _ORT_EVENT_CAP = 1_000_000
 _CAPTURE_AGAIN = "run the model, then call end_profiling() (EndProfiling in C++ and C#)"
-_decode_shapes = msgspec.json.Decoder(list[dict[str, tuple[int, ...]]]).decode
+_decode_shapes = msgspec.json.Decoder(list[dict[str, tuple[int, ...]]], strict=False).decode
 
 
 def read_profile(path: Path, warmup: int | None = None) -> Profile:

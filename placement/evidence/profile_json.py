@@ -130,24 +130,25 @@ class EventReader:
         """The event that `text` begins with, and what follows it."""
         if not text.isascii():
             text = decode(text).encode()
-        try:
-            return _leading_event(text)
-        except _UNREADABLE:
-            pass
-        try:
-            return self._mended_event(text)
-        except _UNREADABLE:
-            return None, b""
-
-    def _mended_event(self, text: bytes) -> tuple[Event, bytes]:
-        """Through 1.30 ORT wrote names unescaped, and in 2022 a comma too many."""
+        # Through 1.30 ORT wrote names unescaped.
         text, name = _take_out(_ORT_NAME, text)
-        text, op_name = _take_out(_ORT_OP_NAME, text)
-        text, _ = _take_out(_ORT_PARENT_NAME, text)
-        event, after = _leading_event(_STRAY_COMMA.sub(rb"\1", text))
-        event.name = name or event.name
-        event.args.op_name = op_name or event.args.op_name
-        return event, after
+        for parse in (_leading_event, _mended_event):
+            try:
+                event, after = parse(text)
+            except _UNREADABLE:
+                continue
+            event.name = name or event.name
+            return event, after
+        return None, b""
+
+
+def _mended_event(text: bytes) -> tuple[Event, bytes]:
+    """An engine's operator holds the graph's name. In 2022 sequences left a comma too many."""
+    text, op_name = _take_out(_ORT_OP_NAME, text)
+    text, _ = _take_out(_ORT_PARENT_NAME, text)
+    event, after = _leading_event(_STRAY_COMMA.sub(rb"\1", text))
+    event.args.op_name = op_name or event.args.op_name
+    return event, after
 
 
 def _keep_backslashes(text: bytes) -> bytes:

@@ -151,6 +151,8 @@ LOG_FORMS |= {
     "every line coloured": lambda text: "".join(
         f"\x1b[32m{one[:-1]}\x1b[0m\n" for one in lines_of(text)
     ).encode(),
+    "wide output widened again": lambda text: re.sub(r"[\0-~]", "\\g<0>\0", text).encode("utf-16"),
+    "after a rotation hole": lambda text: bytes(5000) + text.encode(),
     "powershell": powershell(wrap_words),
     "powershell, fixed width": powershell(lambda text: re.findall(r".{1,120}", text)),
     "powershell, wide console": powershell(lambda text: [text]),
@@ -202,6 +204,17 @@ def test_messages_from_a_callback_need_no_header(saved):
     (session,) = read_log(saved(text))
     assert session.placed == [("Det", "a", CPU), ("Sin", "b", CUDA)]
     assert [entry.name for entry in session.passed_over] == ["a"]
+
+
+def test_a_log_pasted_from_a_web_page_or_a_padded_terminal(saved):
+    text = not_found("a\xa0b") + placements({CPU: [("Det", "a\xa0b")], CUDA: [("Sin", "c")]})
+    pasted = text.replace("]  ", "]\xa0\xa0").replace("not found", "not\xa0found")
+    assert read_log(saved(pasted.replace("\n", "   \n"))) == read_log(saved(text))
+
+
+def test_a_log_saved_in_a_windows_code_page(saved):
+    (session,) = read_log(saved(not_found("größe").encode("cp1252")))
+    assert session.passed_over[0].name == "größe"
 
 
 def test_wording_from_before_2023(saved):
@@ -420,7 +433,7 @@ def test_a_list_cut_short_is_noticed(saved):
 
 
 words = st.text(st.sampled_from("ab ()[]\"'\\:,/層上一é"), max_size=8)
-names = words | st.builds("{}\n{}".format, st.text("ab(", max_size=3), st.text("ab層", max_size=3))
+names = words | st.builds("{}\n{}".format, st.text("ab(", max_size=3), st.text("ab層", min_size=1))
 
 
 @given(

@@ -21,7 +21,7 @@ g (float[N, 4] x) => (float[N, 4] y) <int64 n = {5}, bool yes = {1}> {
     y = Tanh(b)
 }"""
 CALLS_A_RUN = {"größe 層上一": 1, "loop": 1, "keep": 5, "choose": 5, "taken": 5, "": 1}
-ODD_NAMES = ['say "hi" \\ (1)', "two\nlines_kernel_time", 'x","args" : {', "dir\\new\\table"]
+ODD_NAMES = ['say "hi" \\ (1)', "two\nlines_kernel_time", '"}', 'x","args" : {', "dir\\new\\table"]
 
 
 def chain(names):
@@ -121,6 +121,7 @@ LAYOUTS = {
     "indented traceEvents": reformatted(with_metadata, indent=1),
     "sorted by start": reformatted(lambda all: sorted(all, key=lambda e: (e["ts"], -e["dur"]))),
     "float times": reformatted(lambda all: [e | {"ts": float(e["ts"])} for e in all]),
+    "float shapes": lambda text: text.replace(",4]", ",4.0]").encode(),
     "json lines": lambda text: "\n".join(map(json.dumps, json.loads(text))).encode(),
     "last comma": lambda text: text.replace("}\n]", "},\n]").encode(),
     "comma after shapes": lambda text: text.replace("]}]", "]},]").encode(),
@@ -158,6 +159,13 @@ def test_a_name_in_doubt_has_both_readings(saved):
     text = profile_text(node("a\\tb", 10, 1, mem_in_use_delta="0"), run(9, 5))
     (kernel,) = read_profile(saved(text)).kernels
     assert (kernel.name, kernel.alternative_name) == ("a\tb", "a\\tb")
+
+
+def test_an_engine_named_after_an_unescaped_graph(saved):
+    op = 'TRTKernel_graph_C:\\my "net"_1_0'
+    text = profile_text(node(op, 10, 1, op="OP").replace("OP", op), run(9, 5))
+    (kernel,) = read_profile(saved(text)).kernels
+    assert (kernel.name, kernel.op) == (op, op)
 
 
 def test_old_profiles_lack_provider_and_index(saved):
