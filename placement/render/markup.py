@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from placement.render.text import printable
 
 # An underscore inside a word is not emphasis, and most names here have one.
-_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+_SPECIAL = re.compile(r"[\\`*\[\]<>~&$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=#]))")
 # GitHub makes mentions, references, emoji and links of these, escaped or not.
 _LINKED = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//|[\w+-]+:)|(?<=\bwww)(?=\.)", re.IGNORECASE)
@@ -16,7 +16,7 @@ _WORD_JOINER = "&#8288;"
 def escape(text: str) -> str:
     """For a paragraph, a list item or a table's cell."""
     escaped = _SPECIAL.sub(r"\\\g<0>", printable(text).strip())
-    return _BLOCK_START.sub(r"\1\\", _LINKED.sub(_WORD_JOINER, escaped))
+    return _BLOCK_START.sub(r"\1\\", _LINKED.sub(_WORD_JOINER, escaped)).replace("|", "&#124;")
 
 
 def code(text: str) -> str:
@@ -47,7 +47,7 @@ def folded(summary: str, body: str) -> str:
 
 
 def _bar_escaped(cell: str) -> str:
-    return re.sub(r"(?<!\\)\|", r"\\|", cell)
+    return cell.replace("|", "\\|")
 
 
 def _longest_ticks(text: str) -> int:

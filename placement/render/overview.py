@@ -10,6 +10,7 @@ from placement.runtime.providers import display_name
 
 LAUNCH_NOTE = "Host launch time: how long the CPU took to queue the work, not time on the device."
 _WITHOUT_PROVIDER = {"folded": "folded at load", "removed": "removed"}
+_UNTRACED = "not traced to one provider"
 _FAILURES = {
     "ok": None,
     "run_failed": "The run failed",
@@ -94,24 +95,23 @@ def summarise(record: Record) -> Overview:
         counts = Counter(node.provider for node in nodes if node.provider)
     else:
         counts = Counter(kernel.provider for kernel in record.kernels if kernel.role != "copy")
-    total = counts.total()
+    unplaced = Counter(
+        _WITHOUT_PROVIDER.get(node.fate, _UNTRACED) for node in nodes if not node.provider
+    )
+    total = counts.total() + unplaced[_UNTRACED]
     shares = record.timing.shares if record.timing else []
     compute = {share.provider: share for share in shares if share.category == "compute"}
     requested = {provider.name: provider for provider in record.providers}
     rows = []
     for name in providers_in(record):
         provider = requested.get(name) or Provider(name=name, status="active")
-        known = total > 0 and (provider.status == "active" or name in counts)
+        known = bool(counts) and (provider.status == "active" or name in counts)
         count, share = (counts[name], counts[name] / total) if known else (None, None)
         rows.append(ProviderRow(provider, count, share, compute.get(name)))
     return Overview(
         unit="node" if nodes else "kernel",
         providers=rows,
-        unplaced=Counter(
-            _WITHOUT_PROVIDER.get(node.fate, "not traced to one provider")
-            for node in nodes
-            if not node.provider
-        ),
+        unplaced=unplaced,
         other_times=[(_label(share), share) for share in shares if share.category != "compute"],
         figures=[*_timing_figures(record), *_partition_figures(record)],
         launch_only=any(share.launch_only for share in shares),

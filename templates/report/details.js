@@ -34,6 +34,8 @@ export function showDetails(view, selection) {
   );
   fill(panel, header, pairs(Object.entries(story.facts)), sections, logLines(story.log));
   panel.scrollTop = 0;
+  // On a phone the panel covers the foot of the screen, and the views are far down the page.
+  if (getComputedStyle(panel).position === "fixed") find("#workspace").scrollIntoView();
   if (hadFocus) title.focus();
   announce(`${story.kind}: ${story.title} ${story.name ?? ""}`);
 }

@@ -76,7 +76,6 @@ function listen() {
     if (!button) return;
     if (button.dataset.set) return choose(button);
     select(button.dataset.select, button.value);
-    if (button.closest("#summary")) find("#workspace").scrollIntoView({ block: "nearest" });
   });
   for (const box of findAll("[data-toggle]")) {
     box.addEventListener("change", () => {

@@ -127,5 +127,5 @@ export function fitText(context, text, room, keepEnd = false) {
     if (context.measureText(cut(middle)).width <= room) low = middle;
     else high = middle;
   }
-  return low < 2 ? "" : cut(low);
+  return low < 5 ? "" : cut(low);
 }

@@ -1,16 +1,19 @@
 // These word numbers as placement/render/text.py does; a test holds the two together.
 
-const formats = [0, 1, 2].map(
-  (digits) =>
-    new Intl.NumberFormat("en-US", {
-      minimumFractionDigits: digits,
-      maximumFractionDigits: digits,
-      roundingMode: "halfEven",
-    }),
+const grouped = [0, 1, 2].map(
+  (digits) => new Intl.NumberFormat("en-US", { minimumFractionDigits: digits }),
 );
-const threeFigures = (value) => formats[value < 9.995 ? 2 : value < 99.95 ? 1 : 0].format(value);
 
-export const formatCount = (count) => formats[0].format(count);
+function fixed(value, digits) {
+  // Python rounds an exact half to the even side, and toFixed away from zero.
+  const isHalf = Math.abs(value * 2 ** (digits + 1)) % 2 === 1;
+  const even = () => (2 * Math.round((value * 10 ** digits) / 2)) / 10 ** digits;
+  return grouped[digits].format(isHalf ? even() : Number(value.toFixed(digits)));
+}
+
+const threeFigures = (value) => fixed(value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0);
+
+export const formatCount = (count) => fixed(count, 0);
 
 export function formatUs(us) {
   if (us == null) return "-";
@@ -22,7 +25,7 @@ export function formatBytes(count) {
   if (count == null) return "-";
   for (const [unit, size] of Object.entries({ GB: 1e9, MB: 1e6, kB: 1e3 })) {
     if (count >= size * 0.9995) {
-      return `${(count / size).toFixed(count < 99.95 * size ? 1 : 0)} ${unit}`;
+      return `${fixed(count / size, count < 99.95 * size ? 1 : 0)} ${unit}`;
     }
   }
   return `${formatCount(count)} B`;

@@ -57,7 +57,7 @@ class _Sorter:
         items = self.items
         bases = [self._base(number) for number in range(len(items))]
         homes: list[Folder | None] = [
-            self._module(base, item.name.rpartition("/")[0]) if "/" in item.name else None
+            self._module(base, item.name.rpartition("/")[0]) if _has_path(item.name) else None
             for item, base in zip(items, bases, strict=True)
         ]
         # Where few nodes have a path, they would draw all the rest into their modules.
@@ -142,6 +142,11 @@ class _Sorter:
                 folder.owner, folder.members = number, bodies[number]
             else:
                 home.members.append(number)
+
+
+def _has_path(name: str) -> bool:
+    """Quantisers name their nodes after a tensor, whose path is the producer's and not theirs."""
+    return "/" in name and not name.endswith(("_QuantizeLinear", "_DequantizeLinear"))
 
 
 def _meet(folders: list[Folder]) -> Folder | None:

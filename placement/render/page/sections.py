@@ -5,13 +5,13 @@ drawn as an unreadable ribbon, so they are cut where the fewest tensors cross.
 """
 
 import itertools
-import math
 
 from placement.render.flow import Flow
 from placement.render.page.folders import Folder
 
 MOST_MEMBERS = 28
 _SECTION_SIZE = 14
+_SHORTEST_RUN = 4
 
 
 def arrange(root: Folder, flow: Flow, positions: list[int]) -> None:
@@ -30,11 +30,22 @@ class _Arranger:
         for member in folder.members:
             if isinstance(member, Folder):
                 self.arrange(member)
-        folder.members.sort(key=self._middle)
+        # The branches of an If keep the order that the file gives them.
+        if not all(isinstance(each, Folder) and each.kind == "body" for each in folder.members):
+            folder.members.sort(key=self._middle)
         self._measure(folder)
-        while len(folder.members) > MOST_MEMBERS and folder.kind != "terminals":
-            if not self._cut(folder):
-                break
+        if len(folder.members) <= MOST_MEMBERS or folder.kind == "terminals":
+            return
+        terminals = [member for member in folder.members if self._is_terminal(member)]
+        members = [member for member in folder.members if not self._is_terminal(member)]
+        if self._count(members) > MOST_MEMBERS:
+            members = self._cut_around_landmarks(members)
+        while self._count(members) > MOST_MEMBERS:
+            members = self._cut(members)
+        folder.members = sorted([*terminals, *members], key=self._middle)
+
+    def _count(self, members: list[Folder | int]) -> int:
+        return sum(self._span(member)[0] > 0 for member in members)
 
     def _span(self, member: Folder | int) -> tuple[int, float, int]:
         if isinstance(member, Folder):
@@ -59,28 +70,32 @@ class _Arranger:
         kind = member.kind if isinstance(member, Folder) else self.items[member].kind
         return kind in ("input", "output", "terminals")
 
-    def _cut(self, folder: Folder) -> bool:
-        members = [member for member in folder.members if not self._is_terminal(member)]
+    def _cut_around_landmarks(self, members: list[Folder | int]) -> list[Folder | int]:
+        """A few large modules among many loose nodes are what a reader steers by: keep them out."""
+
+        def is_landmark(member: Folder | int) -> bool:
+            return self._span(member)[0] >= _SECTION_SIZE
+
+        if not 0 < sum(map(is_landmark, members)) <= MOST_MEMBERS // 3:
+            return members
+        result: list[Folder | int] = []
+        for landmarks, group in itertools.groupby(members, is_landmark):
+            run = list(group)
+            result += run if landmarks or self._count(run) < _SHORTEST_RUN else self._cut(run)
+        return result
+
+    def _cut(self, members: list[Folder | int]) -> list[Folder | int]:
         spans = [self._span(member) for member in members]
         shown = [place for place, span in enumerate(spans) if span[0]]
-        if len(shown) <= MOST_MEMBERS:
-            return False
-        # Cut so that the sections themselves are few enough for this level, if that can be.
-        size = _SECTION_SIZE if len(shown) > 3 * _SECTION_SIZE else math.ceil(len(shown) / 3)
+        shortest, longest = _SECTION_SIZE // 2, _SECTION_SIZE * 3 // 2
         cuts, done = [0], 0
-        while len(shown) - done > size * 3 // 2:
-            choices = range(done + size // 2, min(done + size * 3 // 2, len(shown) - size // 2) + 1)
-            ideal = done + size
+        while len(shown) - done > longest:
+            choices = range(done + shortest, min(done + longest, len(shown) - shortest) + 1)
+            ideal = done + _SECTION_SIZE
             costs = [(self.crossings[spans[shown[n - 1]][2]], abs(n - ideal), n) for n in choices]
             done = min(costs)[2]
             cuts.append(shown[done - 1] + 1)
-        sections = [
-            self._section(members[start:end])
-            for start, end in itertools.pairwise([*cuts, len(members)])
-        ]
-        folder.members = [*filter(self._is_terminal, folder.members), *sections]
-        folder.members.sort(key=self._middle)
-        return True
+        return [self._section(members[a:b]) for a, b in itertools.pairwise([*cuts, len(members)])]
 
     def _section(self, members: list[Folder | int]) -> Folder:
         labels = [self._label(member) for member in members if self._span(member)[0]]

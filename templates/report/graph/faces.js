@@ -7,8 +7,6 @@ import { titleOf, typeOf } from "../view.js";
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = font(11, 600);
 
-const lastStep = (name) => name.slice(name.lastIndexOf("/") + 1);
-
 export class Faces {
   constructor(view, graph) {
     Object.assign(this, { view, graph, flagged: new Set(graph.flagged) });
@@ -41,11 +39,10 @@ export class Faces {
     const time = view.timeOf("nodes", id);
     const where = node.provider ? view.nameOf(node.provider) : null;
     const fate = { kernel: "", compiled: "in an engine" }[node.fate] ?? node.fate;
-    const name = lastStep(node.name);
     return {
       shape: "step",
       title: node.op,
-      name: name.startsWith(node.op) ? "" : name,
+      name: node.name.includes("/") ? "" : node.name,
       colour: view.colourOf(node.provider),
       faint: !node.provider,
       caption: where ?? (node.fate === "unknown" ? "provider unknown" : node.fate),

@@ -144,7 +144,7 @@ function route({ edge, from, to, through, rises }, bands) {
     else points.push([slot.x, top, 1], [slot.x, bottom, 1]);
   }
   // Edges into a box fan out a little, so that each has an arrow of its own.
-  const spread = Math.max(-to.width / 3, Math.min(to.width / 3, (points.at(-1)[0] - to.x) / 5));
+  const spread = (to.width / 2.5) * Math.tanh((points.at(-1)[0] - to.x) / (2 * to.width + 1));
   const endX = to.x + (edge.toPort ? offset(edge.to, edge.toPort) : spread);
   points.push([endX, bands[to.rank].top, 1], [endX, edge.to.y, 1]);
   return points;

@@ -110,7 +110,7 @@ class Painter {
     x,
     y,
     room,
-    { size = 11, weight = 400, name = "muted", align = "left", keepEnd } = {},
+    { size = 11, weight = 400, name = "muted", align = "left", keepEnd, backing } = {},
   ) {
     if (!text || !this.legible) return 0;
     const { context } = this;
@@ -122,8 +122,10 @@ class Painter {
       face.fitted.set(key, [fitted, Math.ceil(context.measureText(fitted).width)]);
     }
     const [fitted, width] = face.fitted.get(key);
+    const start = x - width * { left: 0, centre: 0.5, right: 1 }[align];
+    if (backing) this.shape(start - 3, y - 8, width + 6, 16, 0, backing);
     context.fillStyle = colour(name);
-    context.fillText(fitted, x - width * { left: 0, centre: 0.5, right: 1 }[align], y);
+    context.fillText(fitted, start, y);
     return width + 8;
   }
 
@@ -191,7 +193,7 @@ class Painter {
     const [x, room] = [left + 12, width - 24];
     const name = this.heatOf ? "ink" : "muted";
     const copies = this.text(face, face.copies, x + room, top + 16, room, { align: "right", name });
-    this.heading(face, x, top + 16, room - copies, false);
+    this.heading(face, x, top + 16, room - copies);
     this.mix(face.mix, x, top + 28, room);
     const aside = this.text(face, face.aside, x + room, top + 46, room, { align: "right", name });
     this.text(face, face.caption, x, top + 46, room - aside, { name });
@@ -209,22 +211,24 @@ class Painter {
   }
 
   openGroup(box, face) {
-    const { context } = this;
     const { left, top, width, height } = box;
     const tint = !this.heatOf && face.colour;
     const fill = tint ? colour(tint, 5) : colour("page", box.depth % 2 ? 0 : 70);
     this.shape(left, top, width, height, 10, fill, tint ? colour(tint, 60) : colour("edge", 45));
-    context.fillStyle = colour("edge", 35);
-    for (const port of box.entries.values())
-      context.fillRect(left + port.x - 0.6, top, 1.2, HEADER);
-    const [x, y, room] = [left + 12, top + HEADER / 2 + 2, width - 24];
-    const aside = this.text(face, face.aside, x + room, y, room, { align: "right" });
-    this.heading(face, x, y, room - aside, true);
     this.contents(box);
+    // The title slides along its header to stay in view, over any edge that enters there.
+    const start = Math.max(left, Math.min(this.frame.left, left + width - 200));
+    const room = 40 * Math.floor((Math.min(left + width, this.frame.right) - start - 24) / 40);
+    const y = top + HEADER / 2 + 1;
+    const style = { align: "right", backing: fill };
+    const aside = this.text(face, face.aside, left + width - 12, y, 100, style);
+    this.heading(face, start + 12, y, Math.max(room, 160) - aside, fill);
   }
 
-  heading(face, x, y, room, open) {
+  /** An open group's heading has a `backing` colour. */
+  heading(face, x, y, room, backing = null) {
     if (!this.legible) return;
+    const open = backing !== null;
     const { context } = this;
     const corners = open
       ? [
@@ -247,6 +251,7 @@ class Painter {
       weight: 600,
       name: "ink",
       keepEnd: face.title.includes("/"),
+      backing,
     };
     this.text(face, face.title, x + 15, y, room - 15, style);
   }

@@ -60,6 +60,7 @@ export class GraphPanel {
     if (box && this.items.length && (seeks || this.camera.covered))
       this.camera.bringIntoView(this.scene.root, box);
     this.clutter = clutter;
+    if (seeks && this.items.length) this.cursor = box;
     this.highlight();
     this.surface.repaint();
   }

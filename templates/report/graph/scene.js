@@ -103,6 +103,8 @@ export class Scene {
     }
     for (const edge of box.edges) {
       edge.points = edge.points.map(([x, y, direction]) => [x + dx, y + HEADER, direction]);
+      // An edge from outside starts at the border, above the header.
+      if (!edge.from.width) edge.points[0][1] = 0;
     }
   }
 

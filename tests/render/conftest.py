@@ -1,0 +1,79 @@
+import shutil
+
+import msgspec
+import onnx
+import pytest
+from playwright.sync_api import sync_playwright
+from render.reader import Reader
+from render.sketches import ODD_NAMES
+from support import ROOT, lacking, parse_model, run_cli
+
+from placement.record import Record
+from placement.render.html import render_html
+
+
+# Playwright allows one instance a thread, and other tests start their own.
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        lacking("the page is tested in the system's Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a record's page, or any HTML. The test fails on a console error or a request."""
+    readers = []
+
+    def show(source, fragment="", size=(1440, 900), **options):
+        path = tmp_path / f"{len(readers)}.html"
+        path.write_text(source if isinstance(source, str) else render_html(source), "utf-8")
+        page = browser.new_page(viewport={"width": size[0], "height": size[1]}, **options)
+        readers.append(Reader(page, path.as_uri(), fragment))
+        return readers[-1]
+
+    yield show
+    for reader in readers:
+        reader.page.close()
+    assert [problem for reader in readers for problem in reader.problems] == []
+
+
+def report(model, providers, folder):
+    arguments = ["--providers", providers, "--iterations", "3", "--json", "record.json"]
+    result = run_cli("report", model, *arguments, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    record = msgspec.json.decode((folder / "record.json").read_bytes(), type=Record)
+    if record.plan is None:
+        lacking("this needs a machine that has no GPU and can plan")
+    return record
+
+
+@pytest.fixture(scope="session")
+def detector(tmp_path_factory):
+    """Measured on CPU, with a plan that splits three ways."""
+    return report(ROOT / "samples/detector.onnx", "trt,cuda,cpu", tmp_path_factory.mktemp("sample"))
+
+
+@pytest.fixture(scope="session")
+def odd(tmp_path_factory):
+    """Awkward names on the main graph, and an unnamed Loop whose body leaves the GPU."""
+    model = parse_model("""
+        main (float[4, 8] x) => (float[4, 8] y) <int64 trips = {3}, bool go = {1}> {
+            a = Sigmoid(x)
+            b = Atan(a)
+            c = Tanh(b)
+            y = Loop(trips, go, c) <body = step (int64 i, bool more, float[4, 8] v)
+                    => (bool still, float[4, 8] w) {
+                still = Identity(more)
+                s = Softmax(v)
+                t = Atan(s)
+                w = Exp(t)
+            }>
+        }""")
+    for node, name in zip(model.graph.node, ODD_NAMES, strict=False):
+        node.name = name
+    folder = tmp_path_factory.mktemp("odd")
+    onnx.save(model, folder / "<b>&amp;.onnx")
+    return report("<b>&amp;.onnx", "cuda,cpu", folder)
