@@ -10,7 +10,8 @@ def verdict(record: Record) -> str:
     if record.outcome == "session_failed":
         return "ONNX Runtime could not create a session, so nothing was placed."
     missing = [display_name(p.name) for p in record.providers if p.status != "active"]
-    clauses = [f"{join_words(missing)} did not load"] if missing else []
+    fault = "would not start" if record.mode == "planned" else "did not load"
+    clauses = [f"{join_words(missing)} {fault}"] if missing else []
     if record.outcome == "run_failed":
         clauses.append("the run failed")
     sentence = "; ".join([*clauses, _where(record)])

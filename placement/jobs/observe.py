@@ -80,6 +80,11 @@ def _refuse_bad_input(error: WorkerError, ort: Ort, subject: Subject) -> None:
         raise PlacementError(text)
     if ort.options.custom_ops and "Failed to load library" in text:
         raise PlacementError(f"--custom-ops: {own_words(text)}")
+    if "escapes model directory" in text:
+        raise PlacementError(
+            f"{release} won't follow the link to {subject.path}'s external data; copy the files "
+            "into one folder (hf download --local-dir), or use another ONNX Runtime"
+        )
     for pattern in _TOO_NEW:
         if found := pattern.search(text):
             what = found["what"].replace("Opset", "opset")

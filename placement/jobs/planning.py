@@ -36,10 +36,9 @@ def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Rec
         model = _with_ranks(ort, subject, inputs, measured or {})
         _try_again(ort, subject, model, seen)
         seen.missing_shape = MissingShape(tensor, inferred=seen.failure is None)
-        if seen.failure:
-            model = subject.file
-            ort.requests = observe.without(ort.requests, TENSORRT)
-            _try_again(ort, subject, model, seen)
+    if seen.failure and TENSORRT in seen.active:
+        model = subject.file
+        _leave_tensorrt_out(ort, subject, seen)
     seen.predicted_refusals = read_refusals(ort.worker.folder)
 
     final = find_final_graph(ort, subject, model, file, seen)
@@ -58,6 +57,25 @@ def _try_again(ort: Ort, subject: Subject, model: ModelFile, seen: Observations)
     seen.failure = None
     observe.begin(ort, subject, model, profile=False)
     _finish(ort, subject, seen)
+
+
+def _leave_tensorrt_out(ort: Ort, subject: Subject, seen: Observations) -> None:
+    """If the session then starts, TensorRT was what stopped it."""
+    failure = seen.failure
+    if failure is None or failure.timed_out:
+        return
+    if not ort.worker.alive:
+        ort.restart()
+    ort.requests = observe.without(ort.requests, TENSORRT)
+    _try_again(ort, subject, subject.file, seen)
+    if seen.failure is None:
+        tensorrt = next(provider for provider in seen.providers if provider.name == TENSORRT)
+        tensorrt.status = "unavailable"
+        tensorrt.detail = (
+            f"ONNX Runtime fails with it, so this plan leaves it out: {failure.message}"
+        )
+        if subject.model.functions and not seen.missing_shape:
+            tensorrt.advice = "Inline the model's functions: onnx.inliner.inline_local_functions."
 
 
 def _mark_basis(providers: Sequence[Provider], ort: Ort) -> None:

@@ -34,10 +34,14 @@ def name_every_node(model: onnx.ModelProto) -> None:
 
 
 def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
-    """Give tensors that have no shape the rank that `inferred` has for them, and no sizes."""
+    """Give tensors that have no shape the rank that `inferred` has for them, and no sizes.
+
+    TensorRT's provider also refuses a dimension with neither size nor name, so each gets a name.
+    """
+    symbols = (f"inferred_{number}" for number in itertools.count())
     for graph, source in zip(_graphs(model.graph), _graphs(inferred.graph), strict=True):
-        declared = {info.name: info for info in (*graph.value_info, *graph.output)}
-        for info in (*source.value_info, *source.output):
+        declared = {info.name: info for info in (*graph.value_info, *graph.output, *graph.input)}
+        for info in (*source.value_info, *source.output, *source.input):
             known = info.type.tensor_type
             if not known.HasField("shape"):
                 continue
@@ -45,6 +49,9 @@ def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
             if not target.type.tensor_type.HasField("shape"):
                 rank = [None] * len(known.shape.dim)
                 target.type.CopyFrom(onnx.helper.make_tensor_type_proto(known.elem_type, rank))
+            for dim in target.type.tensor_type.shape.dim:
+                if not dim.HasField("dim_value") and not dim.dim_param:
+                    dim.dim_param = next(symbols)
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

@@ -225,6 +225,9 @@ class _Builder:
             {**{default.name: default for default in function.attribute_proto}, **call.attributes},
         )
         self._add_nodes(function.node, inner)
+        for info in function.value_info:
+            if (value := inner.names.get(info.name)) and value.call is call and not value.data:
+                _set_type(value, info.type)
 
 
 def _path(owner: Node, attribute: str) -> str:

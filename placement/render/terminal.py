@@ -166,7 +166,7 @@ def _times(record: Record) -> Iterator[tuple[str, str]]:
 
 def _inputs(record: Record) -> Iterator[tuple[str, str]]:
     shown = [
-        f"{entry.name} {entry.dtype}{str(entry.shape or []).replace(' ', '') * (entry.shape is not None)}"
+        f"{entry.name} {entry.dtype}{'' if entry.shape is None else entry.shape}".replace(", ", ",")
         for entry in record.inputs[:_MOST_INPUTS]
     ]
     if len(record.inputs) > _MOST_INPUTS:

@@ -171,7 +171,7 @@ class Ort:
             raise
         except WorkerDied as crash:
             self.restart()
-            return f"{crash}.", "Run placement doctor."
+            error = str(crash)
         return explain_unavailable(name, self.installation, error) if error else None
 
     def restart(self) -> None:

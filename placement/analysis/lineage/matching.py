@@ -105,12 +105,17 @@ class Matcher:
             self._insert(kernel)
         elif self._is_expansion(kernel, seed):
             self._claim_expansion(kernel, seed)
-        elif (all(node in self._claimed for node in seeds) and kernel not in self.members) or (
-            kernel.op in ADAPTERS and not is_itself and self._waits_for_compute(kernel)
-        ):
+        elif self._only_adapts(kernel, seeds):
             self._insert(kernel)
         else:
             self._claim(kernel, seeds)
+
+    def _only_adapts(self, kernel: Node, seeds: list[Node]) -> bool:
+        """Does it carry the name of a result that a kernel before it computes?"""
+        if self._claimed.issuperset(seeds) and kernel not in self.members:
+            return True
+        is_other = kernel.op != seeds[0].op
+        return kernel.op in ADAPTERS and is_other and self._waits_for_compute(kernel)
 
     def _waits_for_compute(self, kernel: Node) -> bool:
         producer = kernel.reads[0].producer if kernel.reads else None
