@@ -1,0 +1,77 @@
+"""placement check"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from placement.cli import CHECK_FAILED, fail
+from placement.cli.documents import Documents, document_flags
+from placement.cli.options import (
+    PATH,
+    evidence_flag,
+    model_flags,
+    read_options,
+    refuse_model_flags,
+    run_flags,
+)
+from placement.record import is_record
+
+_LIMIT = click.IntRange(min=0)
+
+
+@click.command()
+@click.argument("source", metavar="MODEL|RECORD", type=PATH)
+@click.option("--plan", is_flag=True, help="Check the plan, which needs no GPU.")
+@click.option("--max-copies", metavar="N", type=_LIMIT, help="Fail with more copy nodes.")
+@click.option("--max-engines", metavar="N", type=_LIMIT, help="Fail with more engines.")
+@click.option("--allow-op", metavar="OP", multiple=True, help="This operator may run on CPU.")
+@click.option("--baseline", metavar="RECORD", type=PATH, help="Fail only on what this lacks.")
+@click.option(
+    "--config", metavar="F", type=PATH, help="The rules. [default: the nearest pyproject.toml]"
+)
+@model_flags
+@run_flags
+@document_flags(page="Also write the page.", json="The record, which can be the next baseline.")
+@evidence_flag
+def check(source: Path, **flags: Any) -> None:
+    """Exit with 1 if a provider does not load or a node falls back to CPU.
+
+    Shape arithmetic, which ORT keeps on CPU on purpose, passes. The rules can also stand in
+    pyproject.toml, under [tool.placement.check].
+    """
+    from placement.jobs.check import check_model, check_record
+    from placement.jobs.rules import find_rules
+    from placement.record import load
+    from placement.render.check import print_check, render_html, render_markdown
+
+    rules, config = find_rules(flags["config"])
+    given = {key: flags[key] for key in ("max_copies", "max_engines", "baseline")}
+    rules = replace(
+        rules,
+        plan=rules.plan or flags["plan"],
+        allow_ops=(*rules.allow_ops, *flags["allow_op"]),
+        **{key: value for key, value in given.items() if value is not None},
+    )
+    options = read_options(flags)
+    inputs = [source, *options.input_files(), *filter(None, [rules.baseline, config])]
+    documents = Documents(flags, inputs, source if flags["open_page"] else None)
+    if is_record(source):
+        refuse_model_flags(source)
+        result = check_record(load(source), rules, str(source))
+    else:
+        result = check_model(source, options, rules, documents.protect)
+    documents.write(
+        {
+            "html": lambda: render_html(result),
+            "json": result.record.to_json,
+            "markdown": lambda: render_markdown(result),
+        }
+    )
+    print_check(result, documents.summary_stream, documents.page)
+    if result.error:
+        fail(result.error)
+    if not result.passed:
+        sys.exit(CHECK_FAILED)

@@ -1,0 +1,88 @@
+"""placement compare"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from placement.cli import fail
+from placement.cli.documents import Documents, document_flags
+from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
+from placement.comparison import Trial
+from placement.errors import PlacementError
+
+_NUMBERS = r"\d+(?:,\d+)*"
+_SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
+
+
+@click.command()
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=PATH)
+@model_flags
+@run_flags
+@click.option("--rounds", metavar="N", type=int, help="Timed turns for each. [default: 20]")
+@click.option(
+    "--sweep", metavar="NAME=1,8,32", multiple=True, help="Also time these sizes of a dimension."
+)
+@click.option("--concurrency", metavar="1,16,128", help="Also load a session from so many threads.")
+@click.option("--max-batch", metavar="N", type=int, help="Also try a batcher with this limit.")
+@click.option("--max-wait", metavar="TIME", help="For a batch to fill. [default: 10ms]")
+@click.option("--duration", metavar="TIME", help="Of the load at each concurrency. [default: 1s]")
+@document_flags(page="The page. [default: MODEL.placement.html]", json="The comparison.")
+def compare(models: tuple[Path, ...], **flags: Any) -> None:
+    """Time each MODEL under each list of providers, on the same inputs.
+
+    Give --providers once for each list.
+    """
+    from placement.jobs.compare import compare_models
+    from placement.render.compare.html import render_html
+    from placement.render.compare.markdown import render_markdown
+    from placement.render.compare.terminal import print_comparison
+
+    options = read_options({**flags, "providers": ()})
+    trial = _read_trial(flags)
+    documents = Documents(flags, [*models, *options.input_files()], models[0])
+    comparison = compare_models(models, flags["providers"], options, trial, documents.protect)
+    documents.write(
+        {
+            "html": lambda: render_html(comparison),
+            "json": comparison.to_json,
+            "markdown": lambda: render_markdown(comparison),
+        }
+    )
+    print_comparison(comparison, documents.summary_stream, documents.page)
+    if not comparison.timed:
+        fail("no configuration ran")
+
+
+def _read_trial(flags: Flags) -> Trial:
+    given = {key: flags[key] for key in ("rounds", "max_batch") if flags[key] is not None}
+    if len(flags["sweep"]) > 1:
+        raise PlacementError("give --sweep once: it varies one dimension")
+    for text in flags["sweep"]:
+        name, _, sizes = text.rpartition("=")
+        if not name:
+            raise PlacementError(f"--sweep takes NAME=1,8,32, not {text!r}")
+        given |= {"dimension": name, "sizes": _numbers("--sweep", sizes)}
+    if flags["concurrency"] is not None:
+        given["concurrency"] = _numbers("--concurrency", flags["concurrency"])
+    if flags["max_wait"] is not None:
+        if flags["max_batch"] is None:
+            raise PlacementError("--max-wait is for the batcher, which needs --max-batch")
+        given["max_wait_s"] = _seconds("--max-wait", flags["max_wait"])
+    if flags["duration"] is not None:
+        given["duration_s"] = _seconds("--duration", flags["duration"])
+    return Trial(**given)
+
+
+def _numbers(flag: str, text: str) -> list[int]:
+    if not re.fullmatch(_NUMBERS, re.sub(r"\s*,\s*", ",", text.strip())):
+        raise PlacementError(f"{flag} takes whole numbers such as 1,8,32, not {text!r}")
+    return [int(number) for number in text.split(",")]
+
+
+def _seconds(flag: str, text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(us|µs|ms|s)|0", text.strip().lower())
+    if found is None:
+        raise PlacementError(f"{flag} takes a time with its unit, such as 10ms or 2s, not {text!r}")
+    return float(found[1]) * _SECONDS[found[2]] if found[1] else 0.0

@@ -1,0 +1,33 @@
+"""placement diff"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from placement.cli.documents import Documents, document_flags
+from placement.cli.options import PATH
+
+
+@click.command()
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@click.option("--plan", is_flag=True, help="Compare the records' plans.")
+@document_flags(page="The page. [default: NEW.placement.html]", json="The difference.")
+def diff(old: Path, new: Path, plan: bool, **flags: Any) -> None:
+    """Show what moved between two records, OLD and NEW."""
+    from placement.analysis.diff import diff_records
+    from placement.jobs.records import read_record
+    from placement.render.diff import print_difference, render_html, render_markdown
+
+    documents = Documents(flags, [old, new], new)
+    before, after = read_record(old, plan), read_record(new, plan)
+    difference = diff_records(before, after, str(old), str(new))
+    documents.write(
+        {
+            "html": lambda: render_html(difference, after),
+            "json": difference.to_json,
+            "markdown": lambda: render_markdown(difference),
+        }
+    )
+    print_difference(difference, documents.summary_stream, documents.page)
