@@ -74,9 +74,10 @@ def write_profile(path, one_run, megabytes):
     return 2 + runs * len(run)
 
 
-def measure(script, path):
-    results = [json.loads(run_python(script, path)) for _ in range(REPEATS)]
-    return min(results, key=lambda result: result["seconds"])
+def measure(*jobs):
+    """Jobs take turns, so that a busy moment on the machine doesn't fall on one alone."""
+    rounds = [[json.loads(run_python(*job)) for job in jobs] for _ in range(REPEATS)]
+    return [min(results, key=lambda one: one["seconds"]) for results in zip(*rounds, strict=True)]
 
 
 def main():
@@ -85,8 +86,9 @@ def main():
         large, small = Path(folder, "large.json"), Path(folder, "small.json")
         events = write_profile(large, one_run, MEGABYTES)
         write_profile(small, one_run, MEGABYTES / 10)
-        ours, tenth = measure(READ_PROFILE, large), measure(READ_PROFILE, small)
-        baseline = measure(JSON_LOAD, large)
+        baseline, ours, tenth = measure(
+            (JSON_LOAD, large), (READ_PROFILE, large), (READ_PROFILE, small)
+        )
         print(f"Profile of {large.stat().st_size / 1e6:.0f} MB, {events:,} events")
     for name, result in [("json.load", baseline), ("read_profile", ours), ("a tenth", tenth)]:
         print(f"  {name:<14}{result['seconds']:6.2f} s {result['mb']:6.0f} MB")

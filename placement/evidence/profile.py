@@ -253,7 +253,7 @@ def _note_gaps(profile: Profile, reader: EventReader, events: Events, calls: Cal
         warn(f"The profile holds no runs. To get times, {_CAPTURE_AGAIN}.")
     elif outside := int(np.sum(calls.run == NONE)):
         warn(f"{outside:,} kernel calls lie outside every run and count only in totals.")
-    if idle := len(profile.runs) - len(np.unique(calls.run[calls.run != NONE])):
+    if idle := len(profile.runs) - np.count_nonzero(np.bincount(calls.run[calls.run != NONE])):
         warn(
             f"{idle:,} of {len(profile.runs):,} runs have no kernel events, "
             "as when a captured CUDA graph is replayed or a run fails at once."

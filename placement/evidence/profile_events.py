@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import count
-from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -21,9 +20,6 @@ _T = TypeVar("_T", bound=Hashable)
 UNKNOWN = -1
 # Beyond this a float no longer holds whole numbers, and sums could overflow.
 _LARGEST_NUMBER = 2**53
-_identity = attrgetter(
-    "cat", "name", "args.op_name", "args.provider", "args.node_index", "args.graph_index"
-)
 
 
 class Identity(NamedTuple):
@@ -78,17 +74,20 @@ def read_events(reader: EventReader) -> Events:
                 "capture fewer runs"
             )
         args = [event.args for event in batch]
-        columns = [
-            [identities[key] for key in map(_identity, batch)],
-            [threads[event.tid] for event in batch],
-            [event.ts for event in batch],
-            [event.dur for event in batch],
-            [one.output_size for one in args],
-            [one.activation_size for one in args],
-            [shapes[bytes(one.input_type_shape)] for one in args],
-            [shapes[bytes(one.output_type_shape)] for one in args],
+        numbers = np.empty((8, len(batch)))
+        numbers[0] = [
+            identities[
+                event.cat, event.name, one.op_name, one.provider, one.node_index, one.graph_index
+            ]
+            for event, one in zip(batch, args, strict=True)
         ]
-        numbers = np.array(columns, dtype=np.float64)
+        numbers[1] = [threads[event.tid] for event in batch]
+        numbers[2] = [event.ts for event in batch]
+        numbers[3] = [event.dur for event in batch]
+        numbers[4] = [one.output_size for one in args]
+        numbers[5] = [one.activation_size for one in args]
+        numbers[6] = [shapes[bytes(one.input_type_shape)] for one in args]
+        numbers[7] = [shapes[bytes(one.output_type_shape)] for one in args]
         is_sound = (numbers >= 0) & (numbers < _LARGEST_NUMBER)
         blocks.append(np.where(is_sound, numbers.round(), UNKNOWN).astype(np.int64))
         dropped = next(filter(None, [one.dropped_event_count for one in args]), dropped)

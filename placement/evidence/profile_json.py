@@ -116,7 +116,9 @@ class EventReader:
         return text[start:]
 
     def _events(self, text: bytes) -> list[Event]:
-        self.has_memory_stats = self.has_memory_stats or b'"mem_in_use_delta"' in text
+        # They matter only for names with backslashes, and the search is slow.
+        if b"\\" in text and b'"mem_in_use_delta"' in text:
+            self.has_memory_stats = True
         try:
             return _decode_block(b"[%b]" % _keep_backslashes(text).rstrip(b", \t\n"))
         except _UNREADABLE:
