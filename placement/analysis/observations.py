@@ -7,6 +7,7 @@ from typing import NamedTuple
 from placement.evidence.log_types import ParserRefusal, SessionLog
 from placement.evidence.profile_types import Profile
 from placement.record import Provider, Run
+from placement.runtime.registry_types import Registry
 
 
 class ClaimedNode(NamedTuple):
@@ -58,6 +59,7 @@ class Observations:
     failure: Failure | None = None
     missing_shape: MissingShape | None = None
     predicted_refusals: list[ParserRefusal] = field(default_factory=list)  # by the stand-in parser
+    registry: Registry | None = None  # read only where some node needs it
     notes: list[str] = field(default_factory=list)
 
     @property

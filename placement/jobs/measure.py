@@ -18,6 +18,7 @@ from placement.record import Record
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import WorkerError
 from placement.runtime.providers import CUDA
+from placement.runtime.registry import own_registry
 
 
 def measure(ort: Ort, subject: Subject) -> Record:
@@ -49,6 +50,7 @@ def measure(ort: Ort, subject: Subject) -> Record:
     if seen.failure:
         assign_blame(seen.failure, ort, subject, feed)
     ort.worker.stop()
+    seen.registry = own_registry(ort, seen)
     if options.sync and seen.failure is None:
         _profile_in_step(options, subject, feed, file, seen)
     return assemble(result, file, final, seen)

@@ -15,6 +15,7 @@ from placement.model.shapes import infer_shapes
 from placement.record import Input, Provider, Record
 from placement.runtime.ort import ModelFile, Ort
 from placement.runtime.providers import CUDA, TENSORRT, display_name
+from placement.runtime.registry import own_registry
 from placement.runtime.standins import read_refusals
 
 Shapes = Mapping[str, tuple[str, Sequence[int]]]
@@ -45,6 +46,7 @@ def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Rec
     if seen.failure:
         assign_blame(seen.failure, ort, subject, None)
     ort.worker.stop()
+    seen.registry = own_registry(ort, seen)
     return assemble(result, file, final, seen)
 
 

@@ -1,0 +1,129 @@
+"""Get the kernel registry, which tells apart the causes behind "kernel not found".
+
+Reading it crashes ORT unless CUDA and TensorRT both load, so it is read in a process of its own,
+over the stand-ins if need be, and kept in the user's cache.
+"""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from placement.analysis.observations import Observations
+from placement.errors import PlacementError
+from placement.files import write_atomically
+from placement.options import Options, ProviderRequest
+from placement.runtime import standins
+from placement.runtime.ort import Ort, start_ort
+from placement.runtime.process import Worker
+from placement.runtime.providers import CPU, CUDA, TENSORRT
+from placement.runtime.registry_types import Registry
+
+_STEP = "reading the kernel registry"
+_LAYOUT = 1  # of the cached file
+
+
+def own_registry(ort: Ort, seen: Observations) -> Registry | None:
+    """That of the ORT which made the session. None if no node needs it, or it can't be had."""
+    missed = _missed_by(seen)
+    if not missed:
+        return None
+    plugins = missed - {*ort.installation["built_in_providers"]}
+    registry = None
+    if missed - plugins:
+        registry = _built_in(ort.installation, ort.options, natively=ort.stand_ins is None)
+    if plugins and (more := _of_plugins(ort.options, plugins)):
+        more.kernels |= registry.kernels if registry else {}
+        return more
+    return registry
+
+
+def local_registry(seen: Observations, python: Path | None = None) -> Registry | None:
+    """This machine's, for `seen.registry` of an import. Findings call what it says inferred.
+
+    `seen` needs its providers, log and profile. None if no node needs it, or it can't be had.
+    """
+    on_cpu = seen.profile and any(kernel.provider == CPU for kernel in seen.profile.kernels)
+    if CUDA not in _missed_by(seen) and not (CUDA in seen.active and on_cpu):
+        return None
+    try:
+        with Worker(python) as worker:
+            installation = worker.call("installation.describe", step="importing onnxruntime")
+    except PlacementError:
+        return None
+    registry = _built_in(installation, Options(python=python), natively=True)
+    return registry and msgspec.structs.replace(registry, source="local")
+
+
+def _missed_by(seen: Observations) -> set[str]:
+    lines = seen.log.passed_over
+    return {line.provider for line in lines if line.provider and line.reason == "kernel_not_found"}
+
+
+def _built_in(installation: Mapping[str, Any], options: Options, natively: bool) -> Registry | None:
+    path = _cache_path(installation)
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=Registry)
+    for env in _environments(options, natively):
+        with (
+            contextlib.suppress(PlacementError),
+            Worker(options.python, env, options.timeout) as worker,
+        ):
+            if not env and TENSORRT in installation["built_in_providers"]:
+                worker.call("providers.preload_nvidia_libraries", step=_STEP, tensorrt=True)
+            if kernels := worker.call("registry.built_in_kernels", step=_STEP):
+                registry = _with_schemas(worker, installation, kernels)
+                with contextlib.suppress(OSError, PlacementError):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_atomically(path, msgspec.json.encode(registry))
+                return registry
+    return None
+
+
+def _environments(options: Options, natively: bool) -> Iterator[dict[str, str]]:
+    if natively:
+        yield {}
+    try:
+        stand_ins = standins.prepare(options.python)
+    except PlacementError:
+        return
+    yield stand_ins.env
+
+
+def _of_plugins(options: Options, names: set[str]) -> Registry | None:
+    """Not cached: what a plugin registers can depend on the device that it finds."""
+    requests = [ProviderRequest(name) for name in sorted(names)]
+    with (
+        contextlib.suppress(PlacementError),
+        start_ort(replace(options, providers=requests, provider_options={})) as ort,
+    ):
+        ort.load_providers()
+        kernels: dict[str, Any] = {}
+        for name in names:
+            kernels |= ort.worker.call("registry.plugin_kernels", step=_STEP, name=name)
+        return _with_schemas(ort.worker, ort.installation, kernels)
+    return None
+
+
+def _with_schemas(
+    worker: Worker, installation: Mapping[str, Any], kernels: dict[str, Any]
+) -> Registry:
+    schemas = worker.call("registry.schemas", step=_STEP)
+    fields = {"version": installation["ort_version"], "kernels": kernels, "schemas": schemas}
+    return msgspec.convert(fields, Registry)
+
+
+def _cache_path(installation: Mapping[str, Any]) -> Path:
+    """Two builds of one release differ in their libraries."""
+    libraries = sorted(Path(installation["package_folder"], "capi").glob("*onnxruntime*"))
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in libraries]
+    digest = hashlib.sha256(ascii((_LAYOUT, stamps)).encode()).hexdigest()[:16]
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    default = os.path.join(base if os.path.isabs(base) else "~/.cache", "placement")
+    root = os.path.expanduser(os.environ.get("PLACEMENT_CACHE") or default)
+    return Path(root, "registries", f"{installation['ort_version']}-{digest}.json")

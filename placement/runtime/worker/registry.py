@@ -1,0 +1,46 @@
+"""Read ORT's kernel registry. Only for a process that nothing else needs: this can crash it."""
+
+import re
+from typing import Any
+
+import onnxruntime as ort
+from onnxruntime.capi import _pybind_state as binding
+
+from . import providers
+
+_LOADED_BY_THE_READ = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
+
+
+def built_in_kernels() -> "dict[str, Any] | None":
+    """ORT makes every provider of the build for this, and dies on one that does not load."""
+    for name in _LOADED_BY_THE_READ:
+        if name in ort.get_available_providers() and providers.probe(name, {}):
+            return None
+    return _by_provider(binding.get_all_opkernel_def())
+
+
+def plugin_kernels(name: str) -> dict[str, Any]:
+    return _by_provider(binding.get_registered_ep_kernel_defs(name))
+
+
+def schemas() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for schema in sorted(binding.get_all_operator_schema(), key=lambda s: s.since_version):
+        sides = [[(p.name, p.typeStr) for p in side] for side in (schema.inputs, schema.outputs)]
+        revisions = found.setdefault(schema.name, {}).setdefault(schema.domain, [])
+        revisions.append([schema.since_version, *sides])
+    return found
+
+
+def _by_provider(definitions: list[Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for kernel in definitions:
+        if kernel.provider == providers.CPU:
+            continue
+        types = {
+            constraint: [re.sub(r"^tensor\((\w+)\)$", r"\1", name) for name in names]
+            for constraint, names in kernel.type_constraints.items()
+        }
+        domains = found.setdefault(kernel.provider, {}).setdefault(kernel.op_name, {})
+        domains.setdefault(kernel.domain, []).append([*kernel.version_range, types])
+    return found
