@@ -1,9 +1,7 @@
 """How often a kernel runs, where the graph alone says so."""
 
-from onnx import TensorProto, numpy_helper
-
 from placement.analysis.kernels.types import FinalKernel
-from placement.model.graph import Node, Value
+from placement.model.graph import Node, Value, scalar_of
 
 
 def calls_per_run(kernel: FinalKernel) -> int | None:
@@ -43,10 +41,5 @@ def _origin(value: Value) -> Value:
 
 
 def _scalar(value: Value) -> int | None:
-    value = _origin(value)
-    if value.producer and "value_int" in value.producer.attributes:
-        return value.producer.attributes["value_int"].i
-    if value.data is None or value.data.data_location == TensorProto.EXTERNAL:
-        return None
-    array = numpy_helper.to_array(value.data)
-    return int(array.item()) if array.size == 1 else None
+    number = scalar_of(_origin(value))
+    return None if number is None else int(number)

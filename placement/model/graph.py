@@ -13,6 +13,7 @@ import onnx
 from onnx import AttributeProto, TensorProto
 
 from placement.errors import PlacementError
+from placement.model.protos import tensor_value
 
 Shape = list[int | str | None]
 
@@ -94,6 +95,19 @@ def build_graph(model: onnx.ModelProto, id_prefix: str = "") -> Graph:
 def dtype_name(elem_type: int) -> str | None:
     known = elem_type and elem_type in TensorProto.DataType.values()
     return TensorProto.DataType.Name(elem_type).lower() if known else None
+
+
+def scalar_of(value: Value) -> float | None:
+    """The number in a constant that holds just one."""
+    attributes = value.producer.attributes if value.producer and value.kind == "constant" else {}
+    for key in attributes.keys() & {"value_int", "value_float"}:
+        return float(attributes[key].i or attributes[key].f)
+    array = tensor_value(value.data) if value.data else None
+    return (
+        None
+        if array is None or array.size != 1 or array.dtype.kind in "OSUc"
+        else float(array.item())
+    )
 
 
 @functools.cache

@@ -1,10 +1,11 @@
 """Facts about the earlier graph's values that say what an optimiser could have done with them."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 
 from onnx import TensorProto
 
-from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS
+from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS, is_idle
 from placement.model.graph import Graph, Node, Value
 
 
@@ -19,6 +20,13 @@ class Dataflow:
         for node in graph.root.walk():
             self._classify(node)
             self._number_outputs(node)
+        self._by_number: dict[int, list[Value]] = defaultdict(list)
+        for value, number in self._numbers.items():
+            self._by_number[number].append(value)
+
+    def equals(self, value: Value) -> list[Value]:
+        """The value itself, then those with the same contents."""
+        return list(dict.fromkeys([value, *self._by_number[self.number(value)]]))
 
     def resolve(self, value: Value) -> Value:
         while value in self.replaced:
@@ -52,7 +60,11 @@ class Dataflow:
     def _number_outputs(self, node: Node) -> None:
         if node.op in RANDOM or node.bodies or any(v.data is not None for v in node.writes):
             return
-        if node.op in NO_OPS and node.reads and node.writes:
+        if (
+            (node.op in NO_OPS or (node.op == "Cast" and is_idle(node)))
+            and node.reads
+            and node.writes
+        ):
             self._numbers[node.writes[0]] = self.number(node.reads[0])
             return
         expression = (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from placement.analysis.lineage.matching import Matcher
-from placement.analysis.lineage.operators import NO_OPS
+from placement.analysis.lineage.operators import is_idle
 from placement.model.graph import Graph, Node, Scope, Value
 
 
@@ -58,7 +58,7 @@ class _Judge:
             return "folded"
         if any(value in matcher.folded for value in outputs) or flow.constant.issuperset(outputs):
             return self._fold(node)
-        if node in matcher.dropped or node.op in NO_OPS or node.op == "Transpose":
+        if node in matcher.dropped or is_idle(node) or node.op == "Transpose":
             (self._needed if needed else self._feeds_folded).update(node.reads)
             return "removed"
         if not needed:

@@ -10,7 +10,18 @@ from placement.analysis.lineage import renamed
 from placement.analysis.lineage.anchors import Anchors, is_inserted_cast
 from placement.analysis.lineage.cones import cone
 from placement.analysis.lineage.dataflow import Dataflow
-from placement.analysis.lineage.operators import ADAPTERS, COPIES, is_function, same_kind, vanished
+from placement.analysis.lineage.epilogues import epilogue
+from placement.analysis.lineage.operators import (
+    ADAPTERS,
+    COPIES,
+    REARRANGING,
+    can_hold,
+    is_built_on,
+    is_function,
+    is_idle,
+    same_kind,
+    vanished,
+)
 from placement.model.graph import Graph, Node, Scope, Value
 
 
@@ -82,18 +93,10 @@ class Matcher:
         def is_free(node: Node) -> bool:
             return node not in self._claimed and self._reserved.get(node, kernel) is kernel
 
-        inputs = self._inputs(kernel)
-        main = hint if hint and hint not in self._claimed else None
-        if main is None and not _is_from_function_body(kernel):
-            main = renamed.by_dataflow(kernel, inputs, is_free, self.flow)
-        if main is None:
+        if chain := renamed.identify(kernel, hint, self._inputs(kernel), is_free, self.flow):
+            self._adopt(kernel, chain)
+        else:
             self._waiting.add(kernel)
-            return
-        chain = [main, *renamed.epilogue(kernel, main, inputs, is_free, self.flow)]
-        for new, old in zip(kernel.outputs, chain[-1].outputs, strict=False):
-            if new and old:
-                self._equate(new, old)
-        self._claim(kernel, chain)
 
     def _match_anchored(self, kernel: Node, seeds: list[Node]) -> None:
         self._waiting.discard(kernel)
@@ -114,8 +117,11 @@ class Matcher:
         """Does it carry the name of a result that a kernel before it computes?"""
         if self._claimed.issuperset(seeds) and kernel not in self.members:
             return True
-        is_other = kernel.op != seeds[0].op
-        return kernel.op in ADAPTERS and is_other and self._waits_for_compute(kernel)
+        seed = seeds[0]
+        if kernel.op not in ADAPTERS or kernel.op == seed.op:
+            return False
+        could_be_it = is_function(seed) or is_idle(seed) or {kernel.op, seed.op} <= REARRANGING
+        return not could_be_it or self._waits_for_compute(kernel)
 
     def _waits_for_compute(self, kernel: Node) -> bool:
         producer = kernel.reads[0].producer if kernel.reads else None
@@ -168,8 +174,10 @@ class Matcher:
         if same_kind(kernel.op, seed.op) or kernel.domain or not is_function(seed):
             return False
         return seed in self.expanded or any(
-            value.name.startswith(f"_inlfunc_{seed.op}") and value.producer
+            value.name.startswith(f"_inlfunc_{seed.op}")
+            or (seed.op == "HardSwish" and value.producer.op == "HardSigmoid")
             for value in kernel.reads
+            if value.producer
         )
 
     def _claim_expansion(self, kernel: Node, function: Node) -> None:
@@ -184,23 +192,45 @@ class Matcher:
                     self.members[node] = {function}
 
     def _claim(self, kernel: Node, seeds: list[Node]) -> None:
-        inputs = self._compare_inputs(kernel, seeds[0]) if len(seeds) == 1 else set()
-        inputs |= self._inputs(kernel)
-        nodes = cone(seeds, inputs, self._live, self.flow)
+        explained = self._compare_inputs(kernel, seeds[0]) if len(seeds) == 1 else set()
+        while True:
+            nodes = cone(seeds, explained | self._inputs(kernel), self._live, self.flow)
+            parts = [part for part in self._upstream_waiting(kernel) if part in self._waiting]
+            others = [node for node in nodes if node not in seeds and node not in self._claimed]
+            rivals = {part: renamed.could_be(part, others) for part in parts}
+            certain = next((part for part in parts if len(rivals[part]) == 1), None)
+            if certain is None or not self._place(certain, rivals[certain][0], others):
+                break
+        self._waiting.difference_update(parts)
+        self.inserted.update(part for part in parts if not rivals[part])
+        if any(rivals.values()):
+            return  # several kernels share these nodes, and nothing tells which has which
+
         is_plain = any(node.op == kernel.op for node in nodes)
-        kept = {node for node in nodes if not vanished(node.op, kernel.op, is_plain)} or set(seeds)
+        kept = {node for node in nodes if not vanished(node, kernel, is_plain)} or set(seeds)
         self.dropped.update(set(nodes) - kept)
+        if not can_hold(kernel, kept):
+            kept = {node for node in seeds if node.op == kernel.op}
         self._claimed.update(kept, seeds)
         self.members.setdefault(kernel, set()).update(kept)
-        for part in self._upstream_waiting(kernel):
-            if part not in self._waiting:
-                continue
-            self._waiting.discard(part)
-            if part.op in ADAPTERS:
-                self.inserted.add(part)
-            else:
-                # One rewrite made several kernels, and nothing tells which has which node.
-                self.members[part] = set(kept)
+
+    def _place(self, part: Node, main: Node, free: list[Node]) -> bool:
+        """Settle a waiting node on the only one of its kind among the nodes before a consumer."""
+        if not is_built_on(part.op, main.op):
+            return False
+        self._waiting.discard(part)
+        is_free = free.__contains__
+        self._adopt(part, [main, *epilogue(part, main, self._inputs(part), is_free, self.flow)])
+        return True
+
+    def _adopt(self, kernel: Node, chain: list[Node]) -> None:
+        for new, old in zip(kernel.outputs, chain[-1].outputs, strict=False):
+            if new and old:
+                self._equate(new, old)
+        if chain[0].op == "HardSwish" and kernel.op == "Mul":
+            self._claim_expansion(kernel, chain[0])
+        else:
+            self._claim(kernel, chain)
 
     def _compare_inputs(self, kernel: Node, node: Node) -> set[Value]:
         """With the same operator, inputs correspond by position. Returns those explained."""
@@ -249,10 +279,6 @@ class Matcher:
 
 def _always_inserted(kernel: Node) -> bool:
     return kernel.op in COPIES or kernel.op.startswith("Reorder") or is_inserted_cast(kernel)
-
-
-def _is_from_function_body(kernel: Node) -> bool:
-    return any(value.name.startswith("_inlfunc_") for value in kernel.writes)
 
 
 def _inside(kernel: Node) -> list[Node]:

@@ -1,8 +1,9 @@
 """What ORT's optimisers do with each kind of operator."""
 
 import re
+from collections.abc import Collection
 
-from placement.model.graph import Node, schema_of
+from placement.model.graph import Node, scalar_of, schema_of
 
 COPIES = frozenset({"MemcpyFromHost", "MemcpyToHost"})
 # What ORT adds around a kernel to change a tensor's memory, layout or type.
@@ -17,6 +18,7 @@ ADAPTERS = COPIES | {
     "QuantizeLinear",
     "DequantizeLinear",
 }
+REARRANGING = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"})
 NO_OPS = frozenset({"Identity", "Dropout"})
 SHAPE_READERS = frozenset({"Shape", "Size"})
 RANDOM = frozenset(
@@ -24,14 +26,18 @@ RANDOM = frozenset(
     | {"Multinomial", "Bernoulli"}
 )
 
+# The operator by which to know an activation that ORT fused from several nodes.
+SIGNATURES = {"QuickGelu": "Sigmoid", "Gelu": "Erf", "FastGelu": "Tanh"}
+
+# Standard operators that can take in a neighbour and stay what they are.
+_ABSORBING = REARRANGING | {"Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool", "AveragePool"}
+_ABSORBING |= {"Clip", "QuantizeLinear", "DequantizeLinear", "Where", "Div", "Cast", "Split"}
+_ABSORBING |= {"LayerNormalization", "LabelEncoder", "Resize", "Gather", "Slice", "Concat"}
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
 # Dropped when they change nothing: a cast to the same type, a full slice, adding zero.
 _MAY_BE_IDLE = _ARITHMETIC | {"Cast", "CastLike", "Expand", "Slice", "Concat"}
 _MAY_BE_IDLE |= {"QuantizeLinear", "DequantizeLinear"}
-_WITH_EPILOGUE = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_EPILOGUES = NO_OPS | {"BatchNormalization", "Add", "Sum", "Mul", "QuantizeLinear"}
-_EPILOGUES |= {"Relu", "Clip", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"}
-_TAKES_TRANSPOSES = re.compile("Fused.*MatMul|Gemm|Attention|Transpose$|Rotary")
+_TAKES_TRANSPOSES = re.compile("Attention|Rotary|SpaceToDepth")
 _VARIANT = re.compile("^(Nhwc)?(Fused)?(QLinear)?")
 
 
@@ -40,26 +46,52 @@ def same_kind(kernel_op: str, node_op: str) -> bool:
     return kernel_op == node_op or _VARIANT.sub("", kernel_op) == node_op
 
 
-def may_follow_inside(kernel_op: str, op: str) -> bool:
-    """Can the kernel have taken in this operator from behind its main one?"""
-    if any(same_kind(kernel_op, main) for main in _WITH_EPILOGUE):
-        return op in _EPILOGUES
-    return op == "QuantizeLinear"
+def is_built_on(kernel_op: str, node_op: str) -> bool:
+    """Can the node be the kernel's main one?"""
+    return same_kind(kernel_op, node_op) or (node_op == "MatMul" and same_kind(kernel_op, "Gemm"))
 
 
-def vanished(op: str, kernel_op: str, kernel_is_plain: bool) -> bool:
+def is_idle(node: Node) -> bool:
+    """Does its output plainly equal its input?"""
+    if node.op in NO_OPS:
+        return True
+    if node.op in _ARITHMETIC:
+        neutral = 0 if node.op in ("Add", "Sub") else 1
+        operands = node.reads[node.op in ("Sub", "Div") :]
+        return any(value.shape in ([], [1]) and scalar_of(value) == neutral for value in operands)
+    if node.op not in ("Cast", "Reshape", "Expand") or not (node.reads and node.writes):
+        return False
+    before, after = node.reads[0], node.writes[0]
+    if node.op == "Cast":
+        return before.dtype is not None and before.dtype == after.dtype
+    return before.shape == after.shape and None not in (before.shape or [None])
+
+
+def vanished(node: Node, kernel: Node, kernel_is_plain: bool) -> bool:
     """Was a node between a kernel's inputs and outputs dropped, rather than fused into it?
 
     A plain kernel has the operator of one of the nodes there.
     """
-    if op == kernel_op:
+    op, kernel_op = node.op, kernel.op
+    if op == kernel_op and op not in _ARITHMETIC:
         return False
+    if op == kernel_op:  # beside the kernel's own node, only one that adds zero or the like
+        return is_idle(node)
     if op == "Transpose":
-        return not _TAKES_TRANSPOSES.search(kernel_op)
-    if op in NO_OPS:
+        flags = [flag.i for name, flag in kernel.attributes.items() if name.startswith("trans")]
+        return not (any(flags) or _TAKES_TRANSPOSES.search(kernel_op))
+    if op in NO_OPS or (is_idle(node) and (op == "Cast" or "Attention" not in kernel_op)):
         return True
     absorbs_arithmetic = kernel_op in ("Conv", "ConvTranspose", "Gemm", "Div")
     return kernel_is_plain and op in _MAY_BE_IDLE and not (absorbs_arithmetic and op in _ARITHMETIC)
+
+
+def can_hold(kernel: Node, nodes: Collection[Node]) -> bool:
+    """A last check against a wrong match: could ORT have made this kernel of these nodes?"""
+    ops = {node.op for node in nodes}
+    if kernel.op in SIGNATURES:
+        return bool(ops & {SIGNATURES[kernel.op], kernel.op, "Gelu"})
+    return len(nodes) == 1 or kernel.op not in ops or kernel.op in _ABSORBING or bool(kernel.domain)
 
 
 def is_function(node: Node) -> bool:

@@ -5,29 +5,23 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from placement.analysis.lineage.anchors import Anchors
 from placement.analysis.lineage.dataflow import Dataflow
-from placement.analysis.lineage.operators import (
-    ADAPTERS,
-    NO_OPS,
-    may_follow_inside,
-    same_kind,
-)
+from placement.analysis.lineage.epilogues import IsFree, activation_pattern, epilogue
+from placement.analysis.lineage.operators import ADAPTERS, SIGNATURES, is_built_on, is_idle
 from placement.model.graph import Node, Value
 
 _NCHWC_NAME = re.compile(r"(.*?)(_bn|_mul)?_nchwc(_token_\d+)?", re.DOTALL)
-_TOKEN = re.compile(r"_token_\d+$")
+_ADDITIONS = re.compile(r"(/MatMulAddFusion/?)?(_token_\d+)?$")
 # What may have gone from between a kernel's input and its main node.
-_PROLOGUES = NO_OPS | {"Transpose", "Pad", "DequantizeLinear", "Cast"}
-
-IsFree = Callable[[Node], bool]
+_PROLOGUES = frozenset({"Transpose", "Pad", "DequantizeLinear", "Cast"})
 
 
 def by_name(kernel: Node, named: Mapping[str, Node], anchors: Anchors) -> Node | None:
     names = [kernel.name]
     if kernel.op not in ADAPTERS:  # a new adapter's name is its operator's with a token
-        names.append(_TOKEN.sub("", kernel.name))
+        names.append(_ADDITIONS.sub("", kernel.name))
     for name in names:
         node = named.get(name)
-        if node and same_kind(kernel.op, node.op):
+        if node and is_built_on(kernel.op, node.op):
             return node
     # The NCHWc pass names a node after the tensor that it made until then.
     if (match := _NCHWC_NAME.fullmatch(kernel.name)) and "nchwc" in kernel.domain:
@@ -36,55 +30,70 @@ def by_name(kernel: Node, named: Mapping[str, Node], anchors: Anchors) -> Node |
     return None
 
 
-def by_dataflow(
+def identify(
+    kernel: Node, hint: Node | None, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
+) -> list[Node]:
+    """The kernel's main node and those after it, the last being the one that has its outputs."""
+    if hint and is_free(hint):
+        return [hint, *epilogue(kernel, hint, inputs, is_free, flow)]
+    if any(value.name.startswith("_inlfunc_") for value in kernel.writes):
+        return []  # part of the body of a standard function
+    readers = _free_readers(kernel, inputs, is_free, flow)
+    if kernel.op == "Mul" and any(
+        v.producer and v.producer.op == "HardSigmoid" for v in kernel.reads
+    ):
+        swishes = [node for node in readers if node.op == "HardSwish"]
+        if swishes and len(inputs) == 1:
+            return swishes[:1]
+    if main := _by_dataflow(kernel, readers, inputs, flow):
+        return [main, *epilogue(kernel, main, inputs, is_free, flow)]
+    if kernel.op in SIGNATURES:
+        return activation_pattern(SIGNATURES[kernel.op], readers, is_free, flow)
+    return []
+
+
+def could_be(kernel: Node, nodes: list[Node]) -> list[Node]:
+    """Those of the nodes that a kernel which is more than an adapter might be built on."""
+    if kernel.op in ADAPTERS:
+        return []
+    signature = SIGNATURES.get(kernel.op)
+    return [node for node in nodes if is_built_on(kernel.op, node.op) or node.op == signature]
+
+
+def _free_readers(
     kernel: Node, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
-) -> Node | None:
-    """The one free node of the kernel's kind that reads what the kernel reads."""
-    data = [value for value in inputs if value not in flow.constant]
+) -> list[Node]:
+    """The nodes whose data all comes from these inputs."""
     numbers = {flow.number(value) for value in inputs}
+    gone = _PROLOGUES | {"Relu"} if kernel.op in ("Clip", "QuantizeLinear") else _PROLOGUES
+    data = [twin for value in inputs if value not in flow.constant for twin in flow.equals(value)]
+    return [
+        node
+        for node in dict.fromkeys(node for value in data for node in _readers(value, gone))
+        if is_free(node) and all(_comes_from(v, numbers, gone, flow) for v in flow.data_reads(node))
+    ]
+
+
+def _by_dataflow(
+    kernel: Node, readers: list[Node], inputs: Collection[Value], flow: Dataflow
+) -> Node | None:
+    """The one node of the kernel's kind that reads what the kernel reads."""
+    numbers = {flow.number(value) for value in inputs}
+    operands = sum(value.kind != "constant" for value in kernel.reads)
     fitting = [
         node
-        for node in dict.fromkeys(node for value in data for node in _readers(value))
-        if is_free(node)
-        and same_kind(kernel.op, node.op)
+        for node in readers
+        if is_built_on(kernel.op, node.op)
         and (kernel.op not in ADAPTERS or node.attributes == kernel.attributes)
-        and all(_comes_from(value, numbers, flow) for value in flow.data_reads(node))
+        and (kernel.op not in ("Add", "Mul") or len(flow.data_reads(node)) == operands)
     ]
     if len(fitting) > 1:
         fitting = _best(fitting, lambda node: sum(flow.number(v) in numbers for v in node.reads))
         fitting = _best(fitting, lambda node: _equal_attributes(node, kernel))
+        fitting = _best(fitting, lambda node: _weights_in_common(node, kernel))
+        fitting = _best(fitting, lambda node: sum(value in inputs for value in node.reads))
     distinct = {flow.number(value) for node in fitting for value in node.writes[:1]}
     return fitting[0] if len(distinct) == 1 else None
-
-
-def epilogue(
-    kernel: Node, main: Node, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
-) -> list[Node]:
-    """The nodes after `main` that the kernel took in, such as a normalisation and an activation."""
-    still_running = {
-        (node.op, sum(value.kind != "constant" for value in node.reads))
-        for value in kernel.writes
-        for node in _consumers_beyond_adapters(value)
-    }
-    numbers = {flow.number(value) for value in inputs}
-    chain = [main]
-    while len(chain[-1].writes) == 1 and not (value := chain[-1].writes[0]).is_output:
-        if len({flow.number(out) for node in value.consumers for out in node.writes[:1]}) != 1:
-            break
-        node = value.consumers[0]
-        reads = flow.data_reads(node)
-        others = [other for other in reads if other is not value]
-        if (
-            not is_free(node)
-            or not may_follow_inside(kernel.op, node.op)
-            or (node.op, len(reads)) in still_running
-            or not all(flow.number(other) in numbers for other in others)
-            # A convolution's fourth input is the other operand of an addition that it took in.
-            or (others and len(kernel.inputs) < (4 if "Conv" in kernel.op else 3))
-        ):
-            break
-        chain.append(node)
-    return chain[1:]
 
 
 def _best(nodes: list[Node], score: Callable[[Node], int]) -> list[Node]:
@@ -96,26 +105,28 @@ def _equal_attributes(node: Node, kernel: Node) -> int:
     return sum(kernel.attributes.get(key) == value for key, value in node.attributes.items())
 
 
-def _readers(value: Value, depth: int = 4) -> Iterator[Node]:
+def _weights_in_common(node: Node, kernel: Node) -> int:
+    """A weight that ORT rewrites keeps its old name inside the new one."""
+    names = [f"_{value.name}_" for value in kernel.reads if value.kind == "constant"]
+    return sum(any(f"_{value.name}_" in name for name in names) for value in node.reads)
+
+
+def _may_be_gone(node: Node, gone: frozenset[str]) -> bool:
+    return bool(node.reads and node.writes) and (node.op in gone or is_idle(node))
+
+
+def _readers(value: Value, gone: frozenset[str], depth: int = 6) -> Iterator[Node]:
     for node in value.consumers:
         yield node
-        if depth and node.op in _PROLOGUES and node.writes:
-            yield from _readers(node.writes[0], depth - 1)
+        if depth and _may_be_gone(node, gone):
+            yield from _readers(node.writes[0], gone, depth - 1)
 
 
-def _comes_from(value: Value, numbers: set[int], flow: Dataflow) -> bool:
+def _comes_from(value: Value, numbers: set[int], gone: frozenset[str], flow: Dataflow) -> bool:
     while flow.number(value) not in numbers:
-        producer = value.producer
         if value in flow.from_shapes:  # it may have been folded
             return True
-        if producer is None or producer.op not in _PROLOGUES or not producer.reads:
+        if value.producer is None or not _may_be_gone(value.producer, gone):
             return False
-        value = flow.reads(producer)[0]
+        value = (flow.data_reads(value.producer) or value.producer.reads)[0]
     return True
-
-
-def _consumers_beyond_adapters(value: Value, depth: int = 3) -> Iterator[Node]:
-    for node in value.consumers:
-        yield node
-        if depth and node.op in ADAPTERS and node.writes:
-            yield from _consumers_beyond_adapters(node.writes[0], depth - 1)

@@ -1,0 +1,113 @@
+"""How far forward a kernel reaches, when no name marks its output."""
+
+from collections.abc import Callable, Collection, Iterator
+
+from placement.analysis.lineage.dataflow import Dataflow
+from placement.analysis.lineage.operators import ADAPTERS, is_idle, same_kind
+from placement.model.graph import Node, Value, scalar_of
+
+IsFree = Callable[[Node], bool]
+_LONGEST_PATTERN = 10
+_ARITHMETIC = ("Add", "Mul", "Div", "Pow")
+
+
+def epilogue(
+    kernel: Node, main: Node, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
+) -> list[Node]:
+    """The nodes after `main` that the kernel took in: a scale or a sum, then an activation."""
+    still_running = {
+        (node.op, sum(value.kind != "constant" for value in node.reads))
+        for value in kernel.writes
+        for node in _consumers_beyond_adapters(value)
+    }
+    numbers = {flow.number(value) for value in inputs}
+    activation = (
+        kernel.attributes["activation"].s.decode() if "activation" in kernel.attributes else ""
+    )
+    is_conv, is_blocked = "Conv" in kernel.op, "nchwc" in kernel.domain
+    # The last input is the other operand of an addition that it took in.
+    takes_sum = len(kernel.inputs) == (4 if is_conv else 3) and (is_conv or main.op == "MatMul")
+    activated = main.op == activation
+    chain: list[Node] = []
+    kept = 0
+    while (node := _sole_consumer((chain or [main])[-1], flow)) and is_free(node):
+        reads = flow.data_reads(node)
+        runs_alone = (node.op, len(reads)) in still_running
+        if is_idle(node) or (node.op, activation) == ("Relu", "Clip"):
+            chain.append(node)  # gone only if something after it is taken in
+            continue
+        if node.op == "QuantizeLinear" or "QLinear" in kernel.op:
+            fits = node.op in ("QuantizeLinear", "Relu", "Clip") and not runs_alone
+        elif activated:
+            fits = False
+        elif node.op == activation:
+            fits = activated = True
+        elif node.op in ("Add", "Sum") and takes_sum and (len(reads) > 1 or not is_conv):
+            others = set(reads) - set((chain or [main])[-1].writes)
+            fits, takes_sum = all(flow.number(other) in numbers for other in others), False
+        else:
+            # Folded into the weights before any change of layout; NCHWc's name has them already.
+            scales = node.op in ("BatchNormalization", "Add", "Mul") and len(reads) == 1
+            due = _weights_show(kernel, node.op) and all(n.op != node.op for n in chain)
+            fits = scales and same_kind(kernel.op, "Conv") and not is_blocked
+            fits = fits and (due or not runs_alone)
+        if not fits:
+            break
+        chain.append(node)
+        kept = len(chain)
+    return chain[:kept]
+
+
+def activation_pattern(
+    signature: str, readers: list[Node], is_free: IsFree, flow: Dataflow
+) -> list[Node]:
+    """The nodes that spell x * f(x) around `signature`, where `readers` read only x.
+
+    All but a sigmoid's also halve the product, before or after.
+    """
+    for start in readers:
+        chain: list[Node] = []
+        node: Node | None = start
+        halved, joined = signature == "Sigmoid", False
+        while node and is_free(node) and len(chain) < _LONGEST_PATTERN:
+            passed = any(earlier.op == signature for earlier in chain)
+            if node.op not in _ARITHMETIC and (passed or node.op != signature):
+                break
+            chain.append(node)
+            if passed:
+                side = [v.producer for v in node.reads if v.producer in readers and v.producer]
+                halved = halved or any(map(_halves, [node, *side]))
+                joined = joined or (node.op == "Mul" and len(flow.data_reads(node)) == 2)
+                if joined and halved:
+                    return chain
+            node = _sole_consumer(node, flow)
+    return []
+
+
+def _weights_show(kernel: Node, op: str) -> bool:
+    mark = f"Conv{'Bn' if op == 'BatchNormalization' else op}Fusion"
+    return any(mark in value.name for value in kernel.reads[1:])
+
+
+def _halves(node: Node) -> bool:
+    return node.op == "Mul" and any(scalar_of(value) == 0.5 for value in node.reads)
+
+
+def _sole_consumer(node: Node, flow: Dataflow) -> Node | None:
+    """Consumers that compute the same thing count as one, since ORT merges them."""
+    if len(node.writes) != 1 or node.writes[0].is_output:
+        return None
+    consumers = [
+        consumer
+        for consumer in node.writes[0].consumers
+        if not flow.from_shapes.issuperset(consumer.writes)  # these may have been folded
+    ]
+    results = {flow.number(value) for consumer in consumers for value in consumer.writes[:1]}
+    return consumers[0] if len(results) == 1 else None
+
+
+def _consumers_beyond_adapters(value: Value, depth: int = 3) -> Iterator[Node]:
+    for node in value.consumers:
+        yield node
+        if depth and node.op in ADAPTERS and node.writes:
+            yield from _consumers_beyond_adapters(node.writes[0], depth - 1)
