@@ -1,17 +1,34 @@
 """Causes, one a file, ranked by what they cost."""
 
-from placement.analysis.findings import failure, missing_shape, unavailable
+from placement.analysis.findings import failure, grouped, missing_shape, unavailable, unexplained
 from placement.analysis.findings.situation import Situation
+from placement.record import Cost, Finding
 
 __all__ = ["Situation", "add_findings"]
 
+_WHOLE_RUN = (unavailable, failure, missing_shape, unexplained)
+_SEVERITIES = ("error", "warning", "info")
+# A copy costs about 10 µs whatever its size, in which a PCIe link moves this much.
+_BYTES_PER_COPY = 100_000
+
 
 def add_findings(situation: Situation) -> None:
-    findings = [
-        finding
-        for cause in (unavailable, failure, missing_shape)
-        for finding in cause.find(situation)
-    ]
+    found = grouped.find(situation)
+    findings = [finding for cause in _WHOLE_RUN for finding in cause.find(situation)]
+    findings += [finding for finding, _ in found]
+    findings.sort(key=_rank)
     for number, finding in enumerate(findings):
         finding.id = f"f{number}"
+    grouped.add_answers(found, situation)
     situation.record.findings = findings
+
+
+def _rank(finding: Finding) -> tuple[float, ...]:
+    if finding.severity == "error":
+        return (0,)  # in the order in which they happened
+    cost = finding.cost or Cost()
+    us = (cost.cpu_us or 0) + (cost.copy_us or 0)
+    copies = cost.copies if cost.copies_per_run is None else cost.copies_per_run
+    traffic = (cost.bytes or 0) + copies * _BYTES_PER_COPY
+    size = len(finding.nodes) + len(finding.names)
+    return _SEVERITIES.index(finding.severity), -us, -traffic, -cost.kernels, -size

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.observations import Observations
+from placement.evidence.log_types import Remark
 from placement.model.graph import Graph
-from placement.record import Record
+from placement.record import Provider, Record
+from placement.runtime.providers import CPU, TENSORRT
 
 
 @dataclass(slots=True)
@@ -14,3 +16,27 @@ class Situation:
     file: Graph | None
     final: FinalGraph  # its kernels are the record's, in the same order
     seen: Observations
+
+    def contenders(self) -> list[Provider]:
+        """The providers that had a turn, in order."""
+        left_out = self.seen.missing_shape and not self.seen.missing_shape.inferred
+        return [
+            provider
+            for provider in self.record.providers
+            if provider.status == "active" and not (left_out and provider.name == TENSORRT)
+        ]
+
+    def accelerators(self) -> list[str]:
+        return [provider.name for provider in self.contenders() if provider.name != CPU]
+
+    def evidence(self, provider: str | None, otherwise: str) -> str:
+        """Nothing is surer than the prediction that it rests on."""
+        predicted = any(p.name == provider and p.basis == "predicted" for p in self.contenders())
+        return "predicted" if predicted and otherwise != "unknown" else otherwise
+
+    def remarks(self, *kinds: str) -> list[Remark]:
+        return [remark for remark in self.seen.log.remarks if remark.kind in kinds]
+
+    def run_us(self) -> float:
+        """What shares are shares of. 0 if nothing was timed."""
+        return sum(row.us for row in self.record.timing.shares) if self.record.timing else 0.0

@@ -1,0 +1,30 @@
+"""A provider that runs kernels was told to leave the node."""
+
+from placement.analysis.findings.reasons import Reason
+from placement.runtime.providers import display_name
+
+# The log's reason, to the option behind it.
+OPTIONS = {
+    "forced": "forceCpuNodeNames",
+    "capacity": "session.resource_cuda_partitioning_settings",
+}
+_STEERING = ("session.name_based_layer_assignment", "session.layer_assignment_settings")
+
+
+def explain(provider: str, op: str, option: str, logged: bool) -> Reason:
+    return Reason(
+        "by_option",
+        option,
+        f"The option {option} keeps nodes off {display_name(provider)}",
+        "observed" if logged else "inferred",
+        "ORT's log." if logged else "The option is set, and ORT logged no other reason.",
+        f"Change {option} if that is not intended",
+        {"option": option},
+        op,
+    )
+
+
+def silent_option(session_options: list[str]) -> str | None:
+    """An option under which ORT moves nodes without a line for each."""
+    keys = {setting.partition("=")[0] for setting in session_options}
+    return next((key for key in (*_STEERING, OPTIONS["capacity"]) if key in keys), None)

@@ -1,0 +1,77 @@
+"""Give every node a reason for each provider that passed it over, and group equal reasons."""
+
+from dataclasses import replace
+
+from placement.analysis.findings import shape_math, unexplained
+from placement.analysis.findings.logged import KernelProvider
+from placement.analysis.findings.reasons import Group, Groups, Reason
+from placement.analysis.findings.refused import TensorRT
+from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.suspects import Guise, Suspect, find_suspects
+from placement.analysis.kernels.types import FinalKernel
+from placement.model.graph import Node
+from placement.record import Provider
+from placement.runtime.providers import CPU, TENSORRT
+
+
+def explain_fallbacks(situation: Situation, groups: Groups) -> dict[FinalKernel, Group]:
+    """Returns each kernel's group under the last provider that passed it over."""
+    suspects = find_suspects(situation)
+    owners: dict[FinalKernel, Group] = {}
+    for provider in situation.contenders():
+        suspects = [suspect for suspect in suspects if suspect.provider != provider.name]
+        if provider.name == CPU:
+            break
+        own, leads = _reasons(situation, provider, suspects)
+        answered: set[Node] = set()
+        for suspect, lead in leads.items():
+            group = groups.of(provider.name, lead)
+            if suspect.kernel:
+                owners[suspect.kernel] = group
+                group.kernels[suspect.kernel] = None
+            if not suspect.members:
+                group.count(lead)
+                name = suspect.kernel.name if suspect.kernel else suspect.guises[0].names[0]
+                group.names[name] = None
+            stated = {guise.member: own[guise] for guise in suspect.guises if guise in own}
+            for node in suspect.members:
+                if node not in answered:
+                    answered.add(node)
+                    reason = lead if lead.follows else stated.get(node, lead)
+                    group = groups.of(provider.name, reason)
+                    group.count(reason)
+                    group.nodes[node] = reason
+    return owners
+
+
+def _reasons(
+    situation: Situation, provider: Provider, suspects: list[Suspect]
+) -> tuple[dict[Guise, Reason], dict[Suspect, Reason]]:
+    """The reasons that were given for single nodes, and the one that leads for each suspect."""
+    name = provider.name
+    reader = TensorRT(situation, provider) if name == TENSORRT else KernelProvider(situation, name)
+    own: dict[Guise, Reason] = {}
+    leads: dict[Suspect, Reason] = {}
+    for suspect in suspects:
+        stated = {guise: reason for guise in suspect.guises if (reason := reader.stated(guise))}
+        if suspect.provider is None:
+            stated = {guise: _unconfirmed(reason) for guise, reason in stated.items()}
+        own |= stated
+        if stated:
+            leads[suspect] = min(stated.values(), key=lambda reason: reason.kind == "shape_math")
+        elif isinstance(reader, KernelProvider) and (implied := reader.implied(suspect)):
+            leads[suspect] = implied
+    if isinstance(reader, TensorRT):
+        leads |= reader.by_elimination(suspects, leads)
+    else:
+        leads |= shape_math.find_dragged(suspects, leads)
+    for suspect in suspects:
+        added = suspect.kernel and suspect.kernel.role == "inserted"
+        if suspect not in leads and suspect.provider and not added:
+            leads[suspect] = unexplained.explain(name, suspect.guises[0].op)
+    return own, leads
+
+
+def _unconfirmed(reason: Reason) -> Reason:
+    basis = f"{reason.basis} The log has no list of placements to confirm where the nodes went."
+    return replace(reason, evidence="inferred", basis=basis)

@@ -1,0 +1,94 @@
+"""The findings on nodes and copies: explain, charge, word, and answer for each node."""
+
+from collections import defaultdict
+from itertools import islice
+
+from placement.analysis.findings import (
+    host_input,
+    opset_gap,
+    quantized,
+    refused,
+    saved_copies,
+    shape_copies,
+    shape_math,
+    unexplained,
+)
+from placement.analysis.findings.charges import Prices, charge
+from placement.analysis.findings.fallback import explain_fallbacks
+from placement.analysis.findings.reasons import SURENESS, Group, Groups
+from placement.analysis.findings.situation import Situation
+from placement.record import Answer, Finding
+from placement.render.text import plural
+
+_MOST_LINES = 5
+_SUMMARIES = {
+    "host_input": host_input.summarise,
+    "opset_gap": opset_gap.summarise,
+    "quantized": quantized.summarise,
+    "refused": refused.summarise,
+    "saved_copies": saved_copies.summarise,
+    "shape_math": shape_math.summarise,
+    "unexplained": unexplained.summarise,
+}
+_NOT_ANSWERS = ("host_input", "saved_copies")
+
+
+def find(situation: Situation) -> list[tuple[Finding, Group]]:
+    groups, prices = Groups(), Prices(situation)
+    saved_copies.collect(situation, groups)
+    charge(situation, groups, explain_fallbacks(situation, groups))
+    shape_copies.split_off(groups, prices)
+
+    found = [(_finding(group, situation, prices), group) for group in groups.all()]
+    alike: dict[tuple[str, str | None], list[tuple[Finding, Group]]] = defaultdict(list)
+    for finding, group in found:
+        alike[finding.kind, finding.provider].append((finding, group))
+    for (kind, _), findings in alike.items():
+        if kind in _SUMMARIES:
+            _SUMMARIES[kind](findings, situation)
+    position = {node.id: number for number, node in enumerate(situation.record.nodes)}
+    for finding, group in found:
+        finding.nodes.sort(key=position.__getitem__)
+        if group.followers:
+            verb = "goes" if group.followers == 1 else "go"
+            finding.message += f"; {plural(group.followers, 'more node')} {verb} with it"
+            finding.facts["followers"] = [n.id for n, why in group.nodes.items() if why.follows]
+    return found
+
+
+def _finding(group: Group, situation: Situation, prices: Prices) -> Finding:
+    reason = group.reason
+    evidence = max(group.evidence, key=SURENESS.index, default=reason.evidence)
+    return Finding(
+        kind=reason.kind,
+        severity="warning",
+        evidence=situation.evidence(group.provider, evidence),
+        provider=group.provider,
+        nodes=[node.id for node in group.nodes],
+        kernels=[prices.entries[k].id for k in dict.fromkeys([*group.kernels, *group.charged])],
+        names=[] if group.nodes else list(group.names),
+        message=reason.text,
+        advice=reason.advice,
+        basis=reason.basis,
+        cost=prices.cost(group.charged),
+        facts=dict(reason.facts),
+        log=list(islice(group.lines, _MOST_LINES)),
+    )
+
+
+def add_answers(found: list[tuple[Finding, Group]], situation: Situation) -> None:
+    """For findings that have their ids. Groups were made in the order of their providers."""
+    entries = {entry.id: entry for entry in situation.record.nodes}
+    for finding, group in found:
+        if finding.kind in _NOT_ANSWERS or group.provider is None:
+            continue
+        evidence = {name: situation.evidence(group.provider, name) for name in SURENESS}
+        for node, reason in group.nodes.items():
+            answer = Answer(
+                provider=group.provider,
+                reason=f"{reason.text.rstrip('.')}.",
+                evidence=evidence[reason.evidence],
+                finding=finding.id,
+                log=[reason.line] if reason.line else [],
+            )
+            entries[node.id].answers.append(answer)

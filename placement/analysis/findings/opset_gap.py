@@ -1,0 +1,87 @@
+"""The provider has kernels for the operator, but not for this version of it."""
+
+import itertools
+
+from placement.analysis.findings.matching import Kernels, Signature, signature_of
+from placement.analysis.findings.reasons import Group, Reason
+from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.wording import number_ranges, ranges_text, some_of
+from placement.record import Finding
+from placement.runtime.providers import display_name
+
+_OLDEST_OPSET = 7  # that ORT supports
+
+
+def explain(kernels: Kernels, signature: Signature, opset: int | None) -> Reason | None:
+    op, domain, version = signature[:3]
+    if kernels.at(op, domain, version):
+        return None
+    newest = kernels.newest_opset if domain == "" else version
+    ranges = number_ranges(n for n in range(1, newest + 1) if kernels.at(op, domain, n))
+    if not ranges:
+        return None
+    provider = display_name(kernels.provider)
+    shown = opset if opset and domain == "" else version
+    text = f"{op} has no {provider} kernel at opset {shown} ({provider} has {ranges_text(ranges)})"
+    facts = {"op": op, "domain": domain, "version": version, "ranges": ranges}
+    return Reason("opset_gap", (op, domain, version), text, "observed", facts=facts)
+
+
+def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+    """One opset has to serve the whole model, so all of a provider's gaps get the same advice."""
+    registry, model, provider = (
+        situation.seen.registry,
+        situation.record.model,
+        findings[0][1].provider,
+    )
+    assert registry and provider
+    kernels = Kernels(registry, provider)
+    current = model.opsets.get("") or model.opsets.get("ai.onnx") if model else None
+    signatures = _signatures(kernels, situation)
+    opset = _covering_opset(kernels, signatures, current) if current else None
+    newer = sorted({s.op for s in signatures if opset and not kernels.schema(s.op, "", opset)})
+    for finding, _ in findings:
+        finding.facts |= {"covering_opset": opset, "newer_ops": newer}
+        if opset is None or finding.facts["domain"]:
+            finding.advice = "No one opset covers the whole model: try a newer ONNX Runtime"
+        else:
+            without = f" (which has no {some_of(newer)})" if newer else ""
+            finding.advice = f"Export at opset {opset}{without}"
+
+
+def _signatures(kernels: Kernels, situation: Situation) -> set[Signature]:
+    """Those that an opset can win or lose for the provider."""
+    entries = situation.record.nodes
+    nodes = situation.file.nodes if situation.file else []
+    present = {
+        signature_of(node)
+        for node, entry in zip(nodes, entries, strict=True)
+        if not node.domain and entry.fate not in ("folded", "removed", "expanded", "compiled")
+    }
+    opsets = range(_OLDEST_OPSET, kernels.newest_opset + 1)
+    return {
+        signature
+        for signature in present
+        if signature
+        if kernels.covers(signature, signature.version)
+        or (
+            not kernels.at(signature.op, "", signature.version)
+            and any(kernels.covers(signature, opset) for opset in opsets)
+        )
+    }
+
+
+def _covering_opset(kernels: Kernels, signatures: set[Signature], current: int) -> int | None:
+    """The highest below the model's, which any exporter can write; failing that, one above."""
+    gaps = [s for s in signatures if not kernels.at(s.op, "", s.version)]
+    lower = range(current - 1, _OLDEST_OPSET - 1, -1)
+    for opset in itertools.chain(lower, range(kernels.newest_opset, current, -1)):
+        # An exporter writes an operator that the opset lacks in terms of older ones.
+        existing = [s for s in signatures if kernels.schema(s.op, "", opset)]
+        if (
+            gaps
+            and set(existing).issuperset(gaps)
+            and all(kernels.covers(s, opset) for s in existing)
+        ):
+            return opset
+    return None

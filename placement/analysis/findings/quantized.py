@@ -1,0 +1,48 @@
+"""The model was quantised with operators that are meant for CPU. The scheme is the one cause."""
+
+import re
+from dataclasses import replace
+
+from placement.analysis.findings.reasons import Group, Reason
+from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.wording import commonest
+from placement.record import Finding
+from placement.runtime.providers import display_name
+
+_DYNAMIC = re.compile(r"DynamicQuantize\w+|\w+Integer(16|ToFloat)?")
+_STATIC = re.compile(r"QLinear\w+|QGemm|QAttention|QEmbedLayerNormalization")
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+ADVICE = "Use the float or float16 model on a GPU"
+
+
+def is_quantised(op: str) -> bool:
+    return bool(_DYNAMIC.fullmatch(op) or _STATIC.fullmatch(op)) or op in _CONVERSIONS
+
+
+def absorb(reason: Reason) -> Reason:
+    """An opset gap stays one, since another opset cures it whatever the scheme."""
+    if reason.kind not in ("no_kernel", "type_gap", "kernel_not_found"):
+        return reason
+    return replace(reason, kind="quantized", key=None) if is_quantised(reason.op) else reason
+
+
+def guess(provider: str, op: str) -> Reason | None:
+    """For a node on CPU of which nothing else is known."""
+    if not is_quantised(op) or op in _CONVERSIONS:
+        return None
+    text = f"{op} belongs to a quantisation scheme for CPU, and {display_name(provider)} left it"
+    basis = "The operators' names and where they ran. No log line gives a reason."
+    return Reason("quantized", None, text, "inferred", basis, op=op)
+
+
+def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+    ((finding, group),) = findings
+    dynamic = any(_DYNAMIC.fullmatch(op) for op in group.ops)
+    scheme = "dynamic" if dynamic else "static"
+    provider = display_name(group.provider or "")
+    finding.message = (
+        f"The model is quantised for CPU ({scheme}): {provider} does not run its "
+        f"{commonest(group.ops)}"
+    )
+    finding.advice = ADVICE
+    finding.facts = {"scheme": scheme, "ops": dict(group.ops.most_common())}

@@ -1,0 +1,30 @@
+"""The file is a graph that ORT saved after placing it, and holds the copies of that session."""
+
+from placement.analysis.findings.reasons import Group, Groups, Reason
+from placement.analysis.findings.situation import Situation
+from placement.analysis.lineage.operators import COPIES
+from placement.record import Finding
+from placement.render.text import plural
+
+REASON = Reason(
+    "saved_copies",
+    None,
+    "",
+    "observed",
+    "The file's own nodes.",
+    "Use the original model, or save the optimised one with CPU alone at the basic level",
+)
+
+
+def collect(situation: Situation, groups: Groups) -> None:
+    for node in situation.file.nodes if situation.file else ():
+        if node.op in COPIES:
+            groups.of(None, REASON).nodes[node] = REASON
+
+
+def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+    ((finding, group),) = findings
+    finding.message = (
+        f"The file already holds {plural(len(group.nodes), 'Memcpy node')}: ONNX Runtime saved it "
+        "for one list of providers"
+    )

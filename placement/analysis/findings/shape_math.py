@@ -1,0 +1,78 @@
+"""ORT keeps shape arithmetic on CPU on purpose. Only its own word counts, never the operator."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from placement.analysis.findings.reasons import Group, Reason
+from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.suspects import Suspect
+from placement.analysis.findings.wording import commonest
+from placement.model.graph import Value
+from placement.record import Finding
+from placement.render.text import plural
+from placement.runtime.providers import display_name
+
+HOST_RESULTS = frozenset({"Shape", "Size", "SequenceLength"})  # on any provider
+_LARGEST_CONSTANT = 100  # elements, that ORT lets a node on CPU read
+_TEXT = "ONNX Runtime keeps it on CPU on purpose: it only works on shapes, which are already there"
+_BASIS = 'ORT logged "Force fallback to CPU execution".'
+
+
+def explain(op: str, named: bool) -> Reason:
+    if named:
+        return Reason("shape_math", None, _TEXT, "observed", _BASIS, op=op)
+    basis = f"{_BASIS} It gave no names, so the nodes are those on CPU with no other reason."
+    return Reason("shape_math", None, _TEXT, "inferred", basis, op=op)
+
+
+def copied_result(op: str) -> Reason:
+    basis = f"The copy reads the result of {op}, which is always in CPU memory."
+    return Reason("shape_math", None, _TEXT, "observed", basis)
+
+
+def find_dragged(suspects: list[Suspect], leads: Mapping[Suspect, Reason]) -> dict[Suspect, Reason]:
+    """ORT's rule spreads from any node on CPU that reads a shape, even if it reads real data too.
+
+    What it spreads to from there is no shape arithmetic, and is the fault of that node.
+    """
+    shapes: set[Value] = set()
+    blame: dict[Value, Reason] = {}
+    dragged = {}
+    for suspect in suspects:
+        lead = leads.get(suspect)
+        if lead is None or suspect.kernel is None:
+            continue
+        inputs, outputs = suspect.kernel.inputs, suspect.kernel.outputs
+        root = next((blame[value] for value in inputs if value in blame), None)
+        if lead.kind != "shape_math":
+            only_shapes = all(value in shapes or _is_small(value) for value in inputs)
+            root = None if only_shapes else lead
+        elif root:
+            text = f"ONNX Runtime keeps it on CPU because it follows a {root.op} there. {root.text}"
+            dragged[suspect] = replace(root, text=text, line=lead.line, follows=True)
+        if root:
+            blame.update(dict.fromkeys(outputs, root))
+        else:
+            shapes.update(outputs)
+    return dragged
+
+
+def _is_small(value: Value) -> bool:
+    if value.kind == "constant":
+        return math.prod(value.data.dims if value.data else ()) <= _LARGEST_CONSTANT
+    return bool(value.producer and value.producer.op in HOST_RESULTS)
+
+
+def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+    ((finding, group),) = findings
+    count, provider = group.evidence.total(), display_name(group.provider or "")
+    ops = f" ({commonest(group.ops)})" if group.ops else ""
+    finding.severity = "info"
+    finding.message = (
+        f"ONNX Runtime keeps {plural(count, 'node')} of shape arithmetic on CPU on purpose{ops}"
+        if count
+        else f"Shapes are worked out in CPU memory and copied to {provider}"
+    )
+    finding.advice = "Nothing to do. With fixed input shapes most of it is computed at load"
+    finding.facts = {"ops": dict(group.ops.most_common())}

@@ -1,0 +1,134 @@
+"""What providers passed over, in the forms in which they may have been offered it.
+
+A provider saw the graph after basic optimisation. That graph is mostly not in the evidence, so a
+node of it is looked for both among the file's nodes and among the kernels that came of it.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from placement.analysis.findings.situation import Situation
+from placement.analysis.kernels.types import FinalKernel
+from placement.model.graph import Node
+
+_TOKEN = re.compile(r"_token_\d+")
+_INLINED = "_inlfunc_"
+
+
+@dataclass(slots=True, eq=False)
+class Guise:
+    op: str
+    names: list[str]  # under which ORT may have logged it; [""] if it has none
+    node: Node | None  # has its version, types and attributes
+    member: Node | None = None  # the file's node, if it is one
+
+
+@dataclass(slots=True, eq=False)
+class Suspect:
+    """A kernel, or a node or a logged name whose kernel is not known."""
+
+    provider: str | None  # that took it; None if the log only says who did not
+    guises: list[Guise]
+    members: list[Node] = field(default_factory=list)
+    kernel: FinalKernel | None = None
+
+
+def logged_name(name: str) -> str:
+    """Each inlining of a function numbers its nodes anew, so the numbers mean nothing."""
+    return _TOKEN.sub("", name) if name.startswith(_INLINED) else name
+
+
+def _name_of(node: Node) -> str:
+    return f"{_INLINED}{node.call.op}_{node.name}" if node.call and node.name else node.name
+
+
+def _guise(node: Node) -> Guise:
+    return Guise(node.op, [logged_name(_name_of(node))], node, node)
+
+
+def find_suspects(situation: Situation) -> list[Suspect]:
+    contenders = situation.contenders()
+    later = {provider.name for provider in contenders[1:]}
+    kernels = [kernel for kernel in situation.final.kernels if kernel.role != "copy"]
+    nodes = situation.file.nodes if situation.file else []
+    entries = {entry.id: entry for entry in situation.record.nodes}
+    loose = [
+        node
+        for node in nodes
+        if not (node.is_call or entries[node.id].kernels)
+        if entries[node.id].fate not in ("folded", "removed")
+    ]
+    twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    for node in loose:
+        twins[node.op, logged_name(_name_of(node))].append(node)
+    if not kernels:
+        return list(_only_logged(situation, twins))
+
+    suspects = [
+        Suspect(entries[node.id].provider, [_guise(node)], [node])
+        for node in loose
+        if entries[node.id].provider in later
+    ]
+    stand_ins = {key: group[0] for key, group in twins.items() if _alike(group)}
+    for kernel in kernels:
+        if kernel.provider in later:
+            members = [node for node in kernel.members if node.op != "Constant"]
+            whole = [node for node in members if entries[node.id].fate != "expanded"]
+            guises = _guises(kernel, whole, stand_ins)
+            suspects.append(Suspect(kernel.provider, guises, members, kernel))
+    return suspects
+
+
+def _guises(
+    kernel: FinalKernel, members: list[Node], stand_ins: dict[tuple[str, str], Node]
+) -> list[Guise]:
+    guises = [_guise(node) for node in members]
+    name = logged_name(kernel.name)
+    same = [guise for guise in guises if guise.op == kernel.op]
+    if len(same) == 1:
+        # The file's node is the better witness: CPU may have cast the kernel's inputs.
+        same[0].names = list(dict.fromkeys([name, *same[0].names])) if name else same[0].names
+    elif not (kernel.engine and guises):
+        node = kernel.node or stand_ins.get((kernel.op, name))
+        guises.append(Guise(kernel.op, [name], node))
+    return guises
+
+
+def _alike(nodes: list[Node]) -> bool:
+    def outline(node: Node) -> tuple[object, ...]:
+        return node.domain, node.version, node.attributes, [value.dtype for value in node.reads]
+
+    first = outline(nodes[0])
+    return all(outline(node) == first for node in nodes[1:])
+
+
+def _only_logged(
+    situation: Situation, twins: dict[tuple[str, str], list[Node]]
+) -> Iterator[Suspect]:
+    """Without "Node placements" the reasons are all there is, and they are no verdicts."""
+    log, contenders = situation.seen.log, situation.contenders()
+    if not contenders or list(log.counts) == [contenders[0].name]:
+        return
+    taker = next(iter(log.counts)) if len(log.counts) == 1 else None
+    calls = {node.op for node in situation.file.nodes if node.is_call} if situation.file else set()
+    by_name: dict[str, list[Node]] = defaultdict(list)
+    for (_, name), nodes in twins.items():
+        by_name[name] += nodes
+    said: dict[tuple[str | None, str], None] = {}
+    said |= {(line.op, line.name): None for line in log.passed_over if line.op not in calls}
+    said |= {(block.op, block.name or ""): None for block in log.parser_refusals}
+    done: set[Node] = set()
+    for op, name in said:
+        key = logged_name(name)
+        nodes = twins.get((op, key), []) if op else by_name[key] if name else []
+        if not nodes or not _alike(nodes):
+            yield Suspect(taker, [Guise(op or "", [key], None)])
+            continue
+        yield from (Suspect(taker, [_guise(node)], [node]) for node in nodes if node not in done)
+        done.update(nodes)
+    if taker:
+        rest = (node for nodes in twins.values() for node in nodes if node not in done)
+        placed = {entry.id for entry in situation.record.nodes if entry.provider == taker}
+        yield from (Suspect(taker, [_guise(node)], [node]) for node in rest if node.id in placed)

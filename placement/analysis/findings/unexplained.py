@@ -1,0 +1,77 @@
+"""What the evidence does not settle."""
+
+from collections.abc import Iterator
+
+from placement.analysis.findings.reasons import Group, Reason
+from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.wording import CAPTURE_THE_LOG, commonest, model_argument
+from placement.record import Finding
+from placement.render.text import plural
+from placement.runtime.providers import CUDA, KERNEL_BASED, TENSORRT, display_name, short_name
+
+COPY = Reason(
+    "unexplained",
+    "copies",
+    "",
+    "unknown",
+    "The evidence has these copies, but not the kernels on either side of them.",
+)
+
+
+def explain(provider: str, op: str) -> Reason:
+    text = f"{display_name(provider)} did not take it, and the evidence has no reason"
+    return Reason(
+        "unexplained", None, text, "unknown", "Only where the nodes went is known.", op=op
+    )
+
+
+def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+    for finding, group in findings:
+        finding.facts = {"ops": dict(group.ops.most_common())}
+        if group.reason is COPY:
+            copies = plural(len(group.charged), "copy", "copies")
+            finding.message = f"The evidence does not show which nodes cause {copies}"
+            finding.advice = "Run placement plan on the model, which ties each copy to its cause"
+            continue
+        provider = group.provider or ""
+        nodes = plural(group.evidence.total(), "node")
+        ops = f" ({commonest(group.ops)})" if group.ops else ""
+        finding.message = f"{display_name(provider)} left {nodes}{ops}; the evidence has no reason"
+        finding.advice = _advice(provider, situation)
+
+
+def _advice(provider: str, situation: Situation) -> str:
+    model = model_argument(situation.record)
+    if provider == TENSORRT and situation.record.mode != "planned":
+        return f"For the likely reasons, run: placement plan {model} --providers trt,cuda"
+    if provider in KERNEL_BASED and not situation.seen.log.verbose:
+        return CAPTURE_THE_LOG
+    others = [short_name(p.name) for p in situation.contenders() if p.name != provider]
+    everyone = ",".join(short_name(p.name) for p in situation.contenders())
+    return (
+        f"To see whether the split pays, run: placement compare {model} "
+        f"--providers {everyone} --providers {','.join(others) or 'cpu'}"
+    )
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    """A log of warnings alone says that nodes fell back, and not which."""
+    log = situation.seen.log
+    remarks = situation.remarks("memcpy_count", "not_assigned")
+    if not remarks or situation.record.kernels or log.passed_over or log.parser_refusals:
+        return
+    copies = sum(int(remark.subject or 0) for remark in remarks if remark.kind == "memcpy_count")
+    message = "Some nodes went to CPU, maybe only shape arithmetic; the log does not say which"
+    if copies:
+        message = f"ONNX Runtime added {plural(copies, 'copy', 'copies')}; the log does not say why"
+    yield Finding(
+        kind="unexplained",
+        severity="warning",
+        evidence="unknown",
+        provider=CUDA if copies else None,
+        message=message,
+        advice=CAPTURE_THE_LOG,
+        basis="ORT's warning, in a log that has no lines on single nodes.",
+        facts={"ops": {}},
+        log=[remark.line for remark in remarks],
+    )
