@@ -9,8 +9,8 @@ from typing import Any
 from placement import record
 from placement.jobs.command import command_line, describe_options
 from placement.model.graph import Graph, build_graph
-from placement.model.initializers import describe_overrides
-from placement.model.load import external_files, load_model
+from placement.model.initializers import apply_overrides, describe_overrides
+from placement.model.load import check_external_files, external_files, read_model
 from placement.model.shapes import infer_shapes
 from placement.options import Options
 from placement.runtime.feed import encode_override
@@ -19,14 +19,18 @@ from placement.runtime.ort import ModelFile
 
 
 class Subject:
-    def __init__(self, path: Path, initializers: Mapping[str, Path] | None = None) -> None:
+    def __init__(
+        self, path: Path, initializers: Mapping[str, Path] | None = None, needs_weights: bool = True
+    ) -> None:
         self.path = path
-        self.model = load_model(path)
+        self.model = read_model(path)
         self.file = ModelFile(path.absolute())
         self.external_files = external_files(self.model, path)
-        self.overrides = list(
-            map(encode_override, describe_overrides(self.model, initializers or {}))
-        )
+        overrides = describe_overrides(self.model, initializers or {})
+        apply_overrides(self.model, overrides)
+        self.overrides = list(map(encode_override, overrides))
+        if needs_weights:
+            check_external_files(self.model, path)
 
     def graph(
         self,
@@ -44,7 +48,7 @@ class Subject:
         return record.Model(
             name=_text(self.path.name),
             path=_text(str(self.path)),
-            bytes=sum(file.stat().st_size for file in (self.path, *self.external_files)),
+            bytes=sum(f.stat().st_size for f in (self.path, *self.external_files) if f.exists()),
             ir_version=model.ir_version,
             opsets={entry.domain: entry.version for entry in model.opset_import},
             producer=f"{model.producer_name} {model.producer_version}".strip(),

@@ -1,7 +1,7 @@
 """Checks `--initializer NAME=FILE` from headers alone, so that the worker can map each file."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -19,6 +19,7 @@ from placement.model.protos import (
     stored_bytes,
     type_name,
 )
+from placement.model.wire import KEPT_TENSOR_BYTES, SKIPPED
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,15 @@ class Override:
     elem_type: int
     shape: tuple[int, ...]
     external: bool  # the model keeps this weight in an external file
+
+    @property
+    def bytes(self) -> int:
+        return stored_bytes(self.elem_type, self.shape) or 0
+
+    @property
+    def mapped(self) -> bool:
+        """Shape inference must read small weights, such as axes, from the model itself."""
+        return self.external or self.bytes > KEPT_TENSOR_BYTES
 
 
 def describe_overrides(model: ModelProto, initializers: Mapping[str, Path]) -> list[Override]:
@@ -51,6 +61,22 @@ def describe_overrides(model: ModelProto, initializers: Mapping[str, Path]) -> l
             Override(name, path.absolute(), offset, tensor.data_type, tuple(tensor.dims), external)
         )
     return overrides
+
+
+def apply_overrides(model: ModelProto, overrides: Sequence[Override]) -> None:
+    """Give the model its new small weights, and let it forget the files of those replaced."""
+    by_name = {override.name: override for override in overrides}
+    for tensor in model.graph.initializer:
+        if override := by_name.get(tensor.name):
+            new = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+            if override.bytes <= KEPT_TENSOR_BYTES:
+                with override.path.open("rb") as file:
+                    file.seek(override.offset)
+                    new.raw_data = file.read(override.bytes)
+            else:
+                new.data_location = TensorProto.EXTERNAL
+                new.external_data.add(key="location", value=SKIPPED)
+            tensor.CopyFrom(new)
 
 
 def _data_offset(path: Path, tensor: TensorProto) -> int:

@@ -26,9 +26,13 @@ from placement.model.text import parse_with_valid_text
 def load_model(path: Path) -> ModelProto:
     """The model without the data of large tensors, once its external files are seen to be whole."""
     model = read_model(path)
+    check_external_files(model, path)
+    return model
+
+
+def check_external_files(model: ModelProto, path: Path) -> None:
     for file, needed in _external_sizes(model, path).items():
         _check_external(file, needed, path)
-    return model
 
 
 def read_model(path: Path) -> ModelProto:

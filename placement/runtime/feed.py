@@ -51,6 +51,8 @@ def encode_override(override: Override) -> dict[str, Any]:
         "shape": override.shape,
         "elem_type": override.elem_type,
         "external": override.external,
+        "mapped": override.mapped,
+        "bytes": override.bytes,
         "native": _is_native(dtype),
         "dtype": dtype.str if _is_native(dtype) else f"u{dtype.itemsize}",
     }

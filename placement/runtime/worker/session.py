@@ -53,7 +53,7 @@ def create(
     if hasattr(ort, "set_seed"):
         ort.set_seed(settings["seed"])
 
-    source = _source(model, data_folder, options)
+    source = _source(model, data_folder, options, settings)
     started = time.perf_counter_ns()
     State.session = providers.open_session(source, options, requests)
     elapsed = time.perf_counter_ns() - started
@@ -83,21 +83,29 @@ def save_partitioned(
             options.add_provider(name, provider_options)
     ort.ModelCompiler(
         options,
-        _source(model, data_folder, options),
+        _source(model, data_folder, options, settings),
         external_initializers_file_path=f"{graph}.weights",
         graph_optimization_level=options.graph_optimization_level,
     ).compile_to_file(os.path.abspath(graph))
 
 
-def _source(model: str, data_folder: "str | None", options: Any) -> "str | bytes":
+def _source(
+    model: str, data_folder: "str | None", options: Any, settings: dict[str, Any]
+) -> "str | bytes":
     """Only a model given as bytes can have its external data in another folder."""
-    if data_folder is None:
+    inline = [override for override in settings["initializers"] if not override["external"]]
+    if data_folder is None and not inline:
         return model
     options.add_session_config_entry(
-        "session.model_external_initializers_file_folder_path", data_folder
+        "session.model_external_initializers_file_folder_path",
+        data_folder or os.path.dirname(model),
     )
     with open(model, "rb") as file:
-        return file.read()
+        if not inline:
+            return file.read()
+        from .overrides import with_inline_weights_replaced
+
+        return with_inline_weights_replaced(file.read(), inline)
 
 
 def _session_options(settings: dict[str, Any]) -> Any:
@@ -110,12 +118,10 @@ def _session_options(settings: dict[str, Any]) -> Any:
     for key, text in settings["session_options"].items():
         _set_option(options, key, text)
 
-    State.weights = [values.map_weight(override) for override in settings["initializers"]]
-    for override, weight in zip(settings["initializers"], State.weights, strict=True):
-        if override["external"]:
-            options.add_external_initializers([override["name"]], [weight])
-        else:
-            options.add_initializer(override["name"], weight)
+    mapped = [override for override in settings["initializers"] if override["mapped"]]
+    State.weights = [values.map_weight(override) for override in mapped]
+    if mapped:
+        options.add_external_initializers([override["name"] for override in mapped], State.weights)
     return options
 
 
