@@ -1,7 +1,7 @@
 """What `placement compare` found. docs/compare.schema.json is generated from this file.
 
 Readers ignore fields that they don't know. Times are microseconds unless the name says otherwise.
-What is not known is null.
+What is not known is null. A configuration is referred to by its position in the list.
 """
 
 import os
@@ -11,11 +11,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from placement.analysis.noise import Ratio
+from placement.analysis.output_difference import OutputDifference
 from placement.errors import PlacementError
 from placement.files import write_atomically
+from placement.record import Environment, Input, Latency, Provider, Record
 
 FORMAT = 1
-_MOST_THREADS = 4096
+_MOST_THREADS = 1024
 
 
 class Trial(Struct, kw_only=True):
@@ -25,6 +28,126 @@ class Trial(Struct, kw_only=True):
     dimension: str | None = None  # the one that is swept
     sizes: list[int] = []
     concurrency: list[int] = []
-    max_batch: int | None = None
+    max_batch: int | None = None  # items
     max_wait_s: float = 0.01
-    duration_s: float = 1.0  # of the load at each concurrency
+    duration_s: float = 2.0  # of the load at each concurrency
+
+    def __post_init__(self) -> None:
+        limits = {
+            "--rounds": ([self.rounds], 1, 10_000),
+            "--sweep": (self.sizes, 1, 2**31 - 1),
+            "--max-batch": ([] if self.max_batch is None else [self.max_batch], 2, _MOST_THREADS),
+            "--concurrency": (self.concurrency, 1, _MOST_THREADS),
+        }
+        for flag, (values, least, most) in limits.items():
+            for value in values:
+                if not least <= value <= most:
+                    raise PlacementError(f"{flag} must be from {least} to {most:,}, not {value}")
+        if not 0 < self.duration_s <= 3600:
+            raise PlacementError("--duration must be above 0 and at most 3600s")
+        if not 0 <= self.max_wait_s <= 60:
+            raise PlacementError("--max-wait must be from 0 to 60s")
+        self.sizes = sorted(set(self.sizes))
+        default = [1, self.max_batch] if self.max_batch else []
+        self.concurrency = sorted(set(self.concurrency or default))
+
+
+class GpuUse(Struct, kw_only=True):
+    """What nvidia-smi says of the whole GPU, so other programs count too."""
+
+    name: str
+    memory_bytes: int | None = None  # the growth from loading and warming up
+    utilisation: float | None = None  # from 0 to 1, while running without a pause
+
+
+class SweepPoint(Struct, kw_only=True):
+    """One size of the swept dimension."""
+
+    size: int
+    error: str | None = None
+    latency: Latency | None = None
+    items_per_s: float | None = None  # the size over the median
+    item_ratio: Ratio | None = None  # time for an item, over that at the smallest size that ran
+    copy_share: float | None = None  # of a profiled run, in copy nodes
+    outside_share: float | None = None  # outside any node, where inputs and outputs are copied
+    winner: bool = False  # beats every other configuration at this size
+
+
+class LoadPoint(Struct, kw_only=True):
+    """So many threads on one session, each sending its next request when it has an answer."""
+
+    concurrency: int
+    batched: bool  # through the dynamic batcher
+    error: str | None = None
+    requests_per_s: float | None = None
+    latency: Latency | None = None  # of a request, waiting included
+    mean_batch: float | None = None  # requests in a run
+    request_ratio: Ratio | None = None  # if batched: time for a request, over that without
+    harness_us: float | None = None  # CPU time for a request, with a model that does nothing
+    harness_bound: bool = False  # that is at least half of the time between answers
+
+
+class Configuration(Struct, kw_only=True):
+    """One model under one list of providers. Only one that is ok has times."""
+
+    label: str
+    model: str  # its path, as given
+    providers: list[Provider]
+    status: str = "ok"  # ok, failed, unavailable
+    error: str | None = None
+    advice: str = ""
+    notes: list[str] = []
+    inputs: list[Input] = []
+    same_inputs: bool = True  # false if it could not take the values that the others got
+    nodes: dict[str, int] = {}  # of the file, by provider
+    copies: int | None = None  # copy nodes
+    engines: int | None = None
+    copy_share: float | None = None  # of a profiled run
+    load_us: float | None = None
+    first_run_us: float | None = None
+    latency: Latency | None = None
+    rounds_us: list[float] = []  # the median of its turn in each round
+    ratio: Ratio | None = None  # its time over the reference's
+    peak_memory_bytes: int | None = None  # resident, before any sweep or load
+    gpu: GpuUse | None = None
+    outputs: list[OutputDifference] = []  # against the reference's
+    largest_difference: OutputDifference | None = None
+    sweep: list[SweepPoint] = []
+    load: list[LoadPoint] = []
+    record: Record | None = None  # its report, from a process of its own
+
+
+class Comparison(Struct, kw_only=True):
+    """Each model under each list of providers."""
+
+    format: int = FORMAT
+    verdict: str = ""
+    winner: int | None = None  # only if it beats every other outside the noise
+    reference: int | None = None  # the first that ran
+    conclusions: list[str] = []  # from the sweep and the load
+    notes: list[str] = []
+    trial: Trial
+    environment: Environment | None = None
+    configurations: list[Configuration]
+
+    @property
+    def timed(self) -> list[Configuration]:
+        return [entry for entry in self.configurations if entry.status == "ok"]
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path), self.to_json())
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.verdict}>"
+
+
+def json_schema() -> dict[str, Any]:
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return draft | msgspec.json.schema(Comparison)
+
+
+if __name__ == "__main__":
+    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())

@@ -27,7 +27,7 @@ _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 @click.option("--concurrency", metavar="1,16,128", help="Also load a session from so many threads.")
 @click.option("--max-batch", metavar="N", type=int, help="Also try a batcher with this limit.")
 @click.option("--max-wait", metavar="TIME", help="For a batch to fill. [default: 10ms]")
-@click.option("--duration", metavar="TIME", help="Of the load at each concurrency. [default: 1s]")
+@click.option("--duration", metavar="TIME", help="Of the load at each concurrency. [default: 2s]")
 @document_flags(page="The page. [default: MODEL.placement.html]", json="The comparison.")
 def compare(models: tuple[Path, ...], **flags: Any) -> None:
     """Time each MODEL under each list of providers, on the same inputs.

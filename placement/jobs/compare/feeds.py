@@ -1,0 +1,169 @@
+"""The same input values for every model that can take them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from placement.errors import PlacementError
+from placement.jobs.subject import Subject
+from placement.model.feeding.convert import convert_given, is_real
+from placement.model.feeding.dims import check_shape
+from placement.model.feeding.slots import Slot, model_slots
+from placement.model.feeding.symbols import BATCH, hinted, identifiers
+from placement.model.inputs import Feed, make_feed
+from placement.model.protos import numpy_type
+from placement.options import InputOptions
+from placement.render.text import join_words
+
+Setting = TypeVar("Setting")
+
+
+@dataclass
+class Diet:
+    """What one model is fed."""
+
+    feed: Feed
+    options: InputOptions  # these make that feed
+    borrowed: bool = False  # it has another model's values, which no flag reproduces
+    same: bool = True
+    notes: list[str] = field(default_factory=list)
+
+
+def share_inputs(subjects: Sequence[Subject], options: InputOptions) -> list[Diet]:
+    """The model with the fewest open dimensions chooses, since the others can follow it."""
+    diets: dict[Subject, Diet] = {}
+    pool: dict[str, Any] = {}
+    for subject in sorted(subjects, key=_open_dimensions):
+        try:
+            own = options_for(subject, subjects, options)
+            diets[subject] = _borrow(subject, own, pool) if pool else own_diet(subject, own)
+        except PlacementError as error:
+            if len(subjects) == 1:
+                raise
+            raise PlacementError(f"{subject.path}: {error}") from error
+        pool |= {name: v for name, v in diets[subject].feed.values.items() if name not in pool}
+    return [diets[subject] for subject in subjects]
+
+
+def own_diet(subject: Subject, options: InputOptions) -> Diet:
+    return Diet(make_feed(subject.model, options), options)
+
+
+def options_for(
+    subject: Subject, subjects: Sequence[Subject], options: InputOptions
+) -> InputOptions:
+    """Leave out what is meant for other models. What none of them has stays, to be refused."""
+
+    def kept(
+        settings: Mapping[str, Setting], names: Callable[[Subject], Iterable[str]]
+    ) -> dict[str, Setting]:
+        foreign = {name for other in subjects for name in names(other)} - set(names(subject))
+        return {name: value for name, value in settings.items() if name not in foreign}
+
+    def input_names(owner: Subject) -> Iterable[str]:
+        return model_slots(owner.model)
+
+    return replace(
+        options,
+        dims=kept(options.dims, dimension_names),
+        shapes=kept(options.shapes, input_names),
+        values=kept(options.values, input_names),
+    )
+
+
+def dimension_names(subject: Subject) -> set[str]:
+    dims = (dim for slot in _required(subject) for dim in slot.shape or () if isinstance(dim, str))
+    return {name for dim in dims for name in (dim, *identifiers(dim))}
+
+
+def batch_axes(subject: Subject) -> dict[str, int]:
+    """By input: the dimension that is named like a batch, or else an open first one."""
+    tensors = [slot for slot in _required(subject) if slot.kind == "tensor" and slot.shape]
+    named = {
+        slot.name: axis
+        for slot in tensors
+        for axis, dim in enumerate(slot.shape or ())
+        if isinstance(dim, str) and hinted(dim) == BATCH
+    }
+    firsts = {slot.name: slot.shape[0] for slot in tensors if slot.shape}
+    return named or {
+        name: 0
+        for name, dim in firsts.items()
+        if dim is None or (isinstance(dim, str) and hinted(dim) is None)
+    }
+
+
+def _required(subject: Subject) -> list[Slot]:
+    return [slot for slot in model_slots(subject.model).values() if not slot.has_default]
+
+
+def _open_dimensions(subject: Subject) -> int:
+    shapes = (slot.shape or () for slot in _required(subject))
+    return len({dim for shape in shapes for dim in shape if not isinstance(dim, int)})
+
+
+def _borrow(subject: Subject, options: InputOptions, pool: Mapping[str, Any]) -> Diet:
+    slots, notes = _required(subject), []
+    if len(slots) == len(pool) and not any(slot.name in pool for slot in slots):
+        pool = {slot.name: value for slot, value in zip(slots, pool.values(), strict=True)}
+        notes.append("Its inputs have other names, so they were matched by position.")
+    given, rounded = {}, []
+    for slot in model_slots(subject.model).values():
+        if slot.name in pool and (fitted := _fit(pool[slot.name], slot)):
+            given[slot.name], was_rounded = fitted
+            rounded += [slot.name] * was_rounded
+
+    try:
+        diet = own_diet(subject, options)
+    except PlacementError:
+        # Such as an --inputs file with the other model's names or types.
+        if len(given) < len(slots):
+            raise
+        diet = None
+    if diet is None or not all(_equal(diet.feed.values.get(n), v) for n, v in given.items()):
+        shared = replace(
+            options,
+            given={**(diet.feed.values if diet and options.given else {}), **given},
+            values={name: fill for name, fill in options.values.items() if name not in given},
+        )
+        try:
+            diet = replace(own_diet(subject, shared), borrowed=True)
+        except PlacementError:
+            diet, given, rounded = own_diet(subject, options), {}, []
+
+    unshared = [slot.name for slot in slots if slot.name not in given]
+    if rounded:
+        notes.append(f"It gets {join_words(rounded)} rounded to its own type.")
+    if unshared:
+        notes.append(f"It needs values of its own for {join_words(unshared)}.")
+    diet.same = not any(name in pool for name in unshared) and bool(given or not slots)
+    diet.notes = notes
+    return diet
+
+
+def _fit(value: Any, slot: Slot) -> tuple[Any, bool] | None:
+    """The value in the input's type, and whether that rounded it. None if it doesn't fit."""
+    is_array = isinstance(value, np.ndarray)
+    try:
+        if is_array:
+            check_shape(slot, value.shape, "")
+    except PlacementError:
+        return None
+    try:
+        return convert_given(value, slot, ""), False
+    except PlacementError:
+        if not (is_array and "float" in value.dtype.name and is_real(slot.elem_type)):
+            return None
+    with np.errstate(over="ignore"):
+        narrowed = value.astype(numpy_type(slot.elem_type))
+    return (narrowed, True) if np.array_equal(np.isfinite(narrowed), np.isfinite(value)) else None
+
+
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_equal, one, other))
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return np.array_equal(one, other)
+    return type(one) is type(other) and bool(one == other)

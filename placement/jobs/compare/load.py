@@ -1,0 +1,124 @@
+"""Many threads on one session: each with its own run, and through a dynamic batcher."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from placement.analysis.noise import shuffled_rounds, time_ratio
+from placement.comparison import LoadPoint, Trial
+from placement.errors import PlacementError
+from placement.jobs.compare.entrant import Entrant, reason
+from placement.jobs.compare.feeds import Diet, batch_axes
+from placement.jobs.compare.rounds import spread
+from placement.jobs.subject import Subject
+from placement.progress import Step
+from placement.runtime.process import WorkerError
+
+_SLICES = 12  # of the duration; the noise test then allows for one that goes astray
+_HARNESS_SECONDS = 0.2
+_HARNESS_BOUND = 0.5
+
+
+@dataclass
+class _Entry:
+    entrant: Entrant
+    point: LoadPoint
+    slices: list[dict[str, Any]] = field(default_factory=list)
+
+    def call(self, function: str, seconds: float) -> Any:
+        """None once it has failed."""
+        point = self.point
+        if point.error:
+            return None
+        try:
+            return self.entrant.call(
+                function, threads=point.concurrency, seconds=seconds, batched=point.batched
+            )
+        except WorkerError as error:
+            point.error = reason(error)
+            return None
+
+    def seconds_per_request(self) -> list[float]:
+        return [part["seconds"] / part["requests"] for part in self.slices]
+
+
+def requests_per_batch(subject: Subject, diet: Diet, max_batch: int) -> int:
+    """0 if the model has no batch dimension."""
+    for name, axis in batch_axes(subject).items():
+        items: int = diet.feed.values[name].shape[axis]
+        if not 0 < 2 * items <= max_batch:
+            raise PlacementError(
+                f"--max-batch {max_batch} can't hold two requests, since each has {items} items "
+                f"({name!r}, axis {axis}); make a request smaller with --dim"
+            )
+        return max_batch // items
+    return 0
+
+
+def apply_load(entrants: Sequence[Entrant], trial: Trial) -> None:
+    entries: list[_Entry] = []
+    for entrant in entrants:
+        modes, error = [False], None
+        try:
+            entrant.feed(entrant.diet)
+        except WorkerError as failure:
+            error = reason(failure)
+        if trial.max_batch and not error and _prepare_batcher(entrant, trial.max_batch, trial):
+            modes.append(True)
+        entrant.result.load = [
+            LoadPoint(concurrency=threads, batched=batched, error=error)
+            for batched in modes
+            for threads in trial.concurrency
+        ]
+        entries += [_Entry(entrant, point) for point in entrant.result.load]
+
+    with Step("applying load") as progress:
+        # The first slice only warms up: memory grows with the threads, and batches have new shapes.
+        for number, order in enumerate(shuffled_rounds(len(entries), 1 + _SLICES)):
+            for entry in (entries[place] for place in order):
+                part = entry.call("load.apply", trial.duration_s / _SLICES)
+                if part and number:
+                    entry.slices.append(part)
+                progress.tick()
+        for entry in entries:
+            harness_us = entry.call("load.harness_cost", min(_HARNESS_SECONDS, trial.duration_s))
+            if entry.point.error is None:
+                _summarise(entry, harness_us)
+
+    alone: dict[tuple[Entrant, int], list[float]] = {}
+    for entry in entries:
+        point, key = entry.point, (entry.entrant, entry.point.concurrency)
+        if point.error is None and not point.batched:
+            alone[key] = entry.seconds_per_request()
+        elif point.error is None and key in alone:
+            point.request_ratio = time_ratio(entry.seconds_per_request(), alone[key])
+
+
+def _prepare_batcher(entrant: Entrant, max_batch: int, trial: Trial) -> bool:
+    problem = "its inputs have no open batch dimension"
+    if most := requests_per_batch(entrant.subject, entrant.diet, max_batch):
+        try:
+            entrant.call(
+                "load.prepare_batches",
+                feed=entrant.encoded(entrant.diet),
+                axes=batch_axes(entrant.subject),
+                most=most,
+                wait=trial.max_wait_s,
+            )
+            return True
+        except WorkerError as error:
+            problem = reason(error).rstrip(".")
+    entrant.result.notes.append(f"The batcher was not tried: {problem}.")
+    return False
+
+
+def _summarise(entry: _Entry, harness_us: float) -> None:
+    point = entry.point
+    requests, runs, seconds = (
+        sum(part[key] for part in entry.slices) for key in ("requests", "runs", "seconds")
+    )
+    point.requests_per_s = requests / seconds
+    point.latency = spread([us for part in entry.slices for us in part["us"]])
+    point.mean_batch = requests / runs
+    point.harness_us = harness_us
+    point.harness_bound = harness_us * requests / 1e6 >= _HARNESS_BOUND * seconds

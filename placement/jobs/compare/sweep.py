@@ -1,0 +1,84 @@
+"""The same configurations at several sizes of one dimension."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from placement.analysis.noise import find_winner, time_ratio
+from placement.comparison import SweepPoint, Trial
+from placement.errors import PlacementError
+from placement.jobs.compare.entrant import Entrant
+from placement.jobs.compare.feeds import Diet, dimension_names, share_inputs
+from placement.jobs.compare.reports import report_on, time_share
+from placement.jobs.compare.rounds import Entry, spread, take_rounds
+from placement.jobs.subject import Subject
+from placement.model.feeding.slots import no_such
+from placement.options import InputOptions
+from placement.runtime.providers import CPU
+
+Diets = Mapping[Subject, Mapping[int, Diet]]  # by size, for the models that have the dimension
+
+
+def sweep_inputs(subjects: Sequence[Subject], options: InputOptions, trial: Trial) -> Diets:
+    if (name := trial.dimension) is None:
+        return {}
+    diets: dict[Subject, dict[int, Diet]] = {s: {} for s in subjects if name in dimension_names(s)}
+    if not diets:
+        known = sorted({dim for subject in subjects for dim in dimension_names(subject)})
+        raise PlacementError(f"--sweep: {no_such('input dimension', name, known)}")
+    open_to_them = {dim for subject in diets for dim in dimension_names(subject)}
+    dims = {dim: size for dim, size in options.dims.items() if dim in open_to_them}
+    for size in trial.sizes:
+        try:
+            shared = share_inputs(list(diets), replace(options, dims={**dims, name: size}))
+        except PlacementError as error:
+            raise PlacementError(f"--sweep {name}={size}: {error}") from error
+        for by_size, diet in zip(diets.values(), shared, strict=True):
+            by_size[size] = diet
+    return diets
+
+
+def profile_sizes(entrant: Entrant, diets: Diets, trial: Trial) -> None:
+    """Make its points. On CPU alone nothing is copied, so there is nothing to profile."""
+    result = entrant.result
+    if entrant.subject not in diets:
+        if trial.dimension:
+            result.notes.append(f"It is not in the sweep, since it has no {trial.dimension}.")
+        return
+    for size, diet in diets[entrant.subject].items():
+        point = SweepPoint(size=size)
+        result.sweep.append(point)
+        if all(p.name == CPU or p.status != "active" for p in result.providers):
+            point.copy_share = 0.0
+            continue
+        try:
+            record = report_on(entrant, diet)
+        except PlacementError as error:
+            point.error = str(error)
+            continue
+        point.error = record.error
+        point.copy_share = time_share(record, "copies")
+        point.outside_share = time_share(record, "outside")
+
+
+def time_sizes(entrants: Sequence[Entrant], diets: Diets, trial: Trial) -> None:
+    """All sizes of all configurations share the rounds, so any two can be compared."""
+    entries = [
+        (point, Entry(entrant, diets[entrant.subject][point.size], error=point.error))
+        for entrant in entrants
+        for point in entrant.result.sweep
+    ]
+    take_rounds([entry for _, entry in entries], trial.rounds, f"sweeping {trial.dimension}")
+    smallest: dict[Entrant, list[float]] = {}
+    for point, entry in entries:
+        point.error = entry.error
+        if entry.error is None and (latency := spread(entry.runs_us)):
+            point.latency, point.items_per_s = latency, point.size / latency.median_us * 1e6
+            per_item = [us / point.size for us in entry.rounds_us]
+            if entry.entrant in smallest:
+                point.item_ratio = time_ratio(per_item, smallest[entry.entrant], len(trial.sizes))
+            smallest.setdefault(entry.entrant, per_item)
+    for size in trial.sizes:
+        rivals = [(p, entry) for p, entry in entries if p.size == size and p.error is None]
+        winner = find_winner([entry.rounds_us for _, entry in rivals])
+        if winner is not None:
+            rivals[winner][0].winner = True

@@ -1,0 +1,1 @@
+"""A comparison for the terminal, for Markdown and as a page."""

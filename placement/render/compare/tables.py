@@ -1,0 +1,113 @@
+"""A comparison as tables of plain text, which each view draws in its own way."""
+
+from dataclasses import dataclass
+
+from placement.comparison import Comparison, LoadPoint
+from placement.record import Latency
+from placement.render.compare import words
+from placement.render.text import format_bytes, format_share, format_us
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # the rest hold numbers
+
+
+def _sheet(header: list[str], rows: list[list[str]], text_columns: int = 1) -> Sheet:
+    """Without the columns that have nothing to say, or a name that the row above has."""
+    kept = [at for at in range(len(header)) if any(row[at] not in ("", "-") for row in rows)]
+    for row, above in zip(rows[:0:-1], rows[-2::-1], strict=False):
+        if row[0] == above[0]:
+            row[0] = ""
+    return Sheet(
+        [header[at] for at in kept],
+        [[row[at] for at in kept] for row in rows],
+        sum(at < text_columns for at in kept),
+    )
+
+
+def times_sheet(comparison: Comparison) -> Sheet:
+    rows = [
+        [
+            entry.label,
+            *map(format_us, (latency.median_us, latency.min_us, latency.mean_us)),
+            words.describe_speed(entry.ratio),
+            format_us(entry.load_us),
+            format_us(entry.first_run_us),
+            format_bytes(entry.peak_memory_bytes),
+        ]
+        for entry in comparison.timed
+        if (latency := entry.latency)
+    ]
+    return _sheet(
+        ["", "Median", "Min", "Mean", "To the first", "Load", "First run", "Memory"], rows
+    )
+
+
+def placement_sheet(comparison: Comparison) -> Sheet:
+    rows = [
+        [
+            entry.label,
+            words.describe_nodes(entry),
+            words.describe_outputs(entry, comparison),
+            words.describe_gpu(entry),
+            str(entry.engines or ""),
+            words.describe_copies(entry),
+        ]
+        for entry in comparison.timed
+    ]
+    return _sheet(["", "Nodes", "Outputs", "GPU", "Engines", "Copies"], rows, text_columns=4)
+
+
+def sweep_sheet(comparison: Comparison) -> Sheet:
+    rows = [
+        [
+            entry.label,
+            f"{point.size:,}",
+            *_latency(point.latency),
+            words.format_rate(point.items_per_s),
+            format_share(point.copy_share),
+            format_share(point.outside_share),
+            "failed" if point.error else "fastest" * point.winner,
+        ]
+        for entry in comparison.timed
+        for point in entry.sweep
+    ]
+    name = comparison.trial.dimension or ""
+    return _sheet(["", name, "Median", "p95", "Items/s", "Copies", "Outside nodes", ""], rows)
+
+
+def load_sheet(comparison: Comparison) -> Sheet:
+    rows = [
+        [
+            entry.label,
+            "batcher" if point.batched else "direct",
+            f"{point.concurrency:,}",
+            words.format_rate(point.requests_per_s),
+            *_latency(point.latency),
+            f"{point.mean_batch:.1f}" if point.batched and point.mean_batch else "",
+            format_us(point.harness_us),
+            _remark(point),
+        ]
+        for entry in comparison.timed
+        for point in entry.load
+    ]
+    header = ["", "Calls", "Threads", "Requests/s", "Median", "p95", "Batch", "Harness", ""]
+    return _sheet(header, rows, text_columns=2)
+
+
+def all_sheets(comparison: Comparison) -> list[Sheet]:
+    makers = (times_sheet, placement_sheet, sweep_sheet, load_sheet)
+    return [sheet for make in makers if (sheet := make(comparison)).rows]
+
+
+def _latency(latency: Latency | None) -> list[str]:
+    return [format_us(latency.median_us), format_us(latency.p95_us)] if latency else ["-", "-"]
+
+
+def _remark(point: LoadPoint) -> str:
+    if point.error:
+        return "failed"
+    return "harness-bound" if point.harness_bound else words.describe_speed(point.request_ratio)

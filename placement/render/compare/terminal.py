@@ -1,0 +1,68 @@
+"""A comparison in the terminal."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from placement.comparison import Comparison
+from placement.render.compare import words
+from placement.render.compare.tables import Sheet, all_sheets
+from placement.render.grids import labelled, page_line
+from placement.render.terminal import make_console, print_lines
+from placement.render.text import printable
+
+
+def print_comparison(comparison: Comparison, stream: IO[str], page: str | None) -> None:
+    print_lines(make_console(stream), [*_parts(comparison), *page_line(page)])
+
+
+def _parts(comparison: Comparison) -> Iterator[RenderableType]:
+    title = Text(printable(words.title_of(comparison)), "bold")
+    if environment := comparison.environment:
+        build = " + ".join(environment.ort_distributions) or environment.ort_version
+        title.append(printable(f"  {build} in {environment.python}"), "dim not bold")
+    yield title
+    yield Text(printable(comparison.verdict), "bold")
+    winner = None if comparison.winner is None else comparison.configurations[comparison.winner]
+    for sheet in all_sheets(comparison):
+        yield ""
+        yield _table(sheet, winner.label if winner else None)
+    left_out = [
+        (Text(entry.status, "bold red"), _why(entry.label, entry.error or "", entry.advice))
+        for entry in comparison.configurations
+        if entry.status != "ok"
+    ]
+    if left_out:
+        yield ""
+        yield labelled(left_out)
+    rows = [("Result", sentence) for sentence in comparison.conclusions]
+    rows += [("Note", note) for note in words.all_notes(comparison)]
+    if comparison.timed:
+        rows.append(("Inputs", words.describe_inputs(comparison)))
+        rows.append(("Method", words.describe_method(comparison)))
+    yield ""
+    yield labelled(rows)
+
+
+def _why(label: str, error: str, advice: str) -> Text:
+    text = Text.assemble((printable(label), "bold"), "\n", printable(error))
+    return text.append(f"\n{printable(advice)}", "dim") if advice else text
+
+
+def _table(sheet: Sheet, winner: str | None) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for place, heading in enumerate(sheet.header):
+        is_text = place < sheet.text_columns
+        table.add_column(
+            printable(heading),
+            justify="left" if is_text else "right",
+            no_wrap=not is_text,
+            overflow="fold",
+        )
+    for label, *cells in sheet.rows:
+        name = Text(printable(label), "bold green" if label == winner else "")
+        table.add_row(name, *map(printable, cells))
+    return table
