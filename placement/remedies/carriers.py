@@ -1,0 +1,78 @@
+"""Which types can carry an operator's work in place of the one that has no kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+# Types that hold every value of the key, the cheapest first. Float has 24 bits and double 53.
+_WIDER = {
+    "bool": ("uint8", "int32", "float"),
+    "int8": ("int32", "float", "int64"),
+    "uint8": ("int32", "float", "int64"),
+    "int16": ("int32", "float", "int64"),
+    "uint16": ("int32", "float", "int64"),
+    "int32": ("int64", "double"),
+    "uint32": ("int64", "double"),
+    "float16": ("float",),
+    "bfloat16": ("float",),
+    "float": ("double",),
+}
+_NARROWER = {
+    "int32": ("float",),
+    "uint32": ("int32", "float"),
+    "int64": ("double", "int32", "float"),
+    "uint64": ("int64", "double"),
+    "double": ("float",),
+}
+# These only move, compare or pick values, so any type that holds the values gives the same.
+_SELECTING = frozenset(
+    """ArgMax ArgMin Clip Compress Concat DepthToSpace Equal Expand Flatten Gather GatherElements
+    GatherND Greater GreaterOrEqual Less LessOrEqual Max Min NonZero Pad Relu Reshape
+    ReverseSequence Sign Slice SpaceToDepth Split Squeeze Tile TopK Transpose Trilu Unsqueeze
+    Where""".split()  # noqa: SIM905
+)
+# Cutting a wider integer's result down to size gives the same wrap-around.
+_WRAPPING = frozenset({"Abs", "Add", "CumSum", "Mod", "Mul", "Neg", "Sub"})
+# Over no elements these give the type's own limit. Only uint8's limits mean the same as bool's.
+_EXTREMES = frozenset({"ReduceMax", "ReduceMin"})
+# In a float these round where the integer would be exact, or would wrap around.
+_SUMMING = frozenset({"Einsum", "MatMul", "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare"})
+_MOST_TRIED = 2
+
+
+@dataclass(frozen=True)
+class Carrier:
+    original: str
+    dtype: str
+
+
+def is_exact(op: str, original: str, dtype: str) -> bool:
+    if op in _EXTREMES:
+        return (original, dtype) == ("bool", "uint8")
+    wraps = op in _WRAPPING and "int" in original and "int" in dtype
+    return dtype in _WIDER.get(original, ()) and (op in _SELECTING or wraps)
+
+
+def exact_carriers(op: str, facts: Mapping[str, Any]) -> list[Carrier]:
+    return [c for c in _offered(facts) if is_exact(op, c.original, c.dtype)][:_MOST_TRIED]
+
+
+def lossy_carriers(op: str, facts: Mapping[str, Any]) -> list[Carrier]:
+    integers_too = op in _SELECTING | _WRAPPING | _EXTREMES | _SUMMING
+    return [
+        carrier
+        for carrier in _offered(facts)
+        if not is_exact(op, carrier.original, carrier.dtype)
+        if carrier.original == "double" or (integers_too and "int" in carrier.original)
+        # For floats, Mod has to be C's fmod, whose sign differs.
+        if op != "Mod" or "int" in carrier.dtype or carrier.original == "double"
+    ][:_MOST_TRIED]
+
+
+def _offered(facts: Mapping[str, Any]) -> list[Carrier]:
+    original, accepted = facts.get("type", ""), facts.get("accepted")
+    return [
+        Carrier(original, dtype)
+        for dtype in (*_WIDER.get(original, ()), *_NARROWER.get(original, ()))
+        if accepted is None or dtype in accepted
+    ]

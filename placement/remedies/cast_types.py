@@ -1,0 +1,55 @@
+"""Run an operator in another type, with a Cast on either side.
+
+`carriers` says which types are exact for which operators, and which hold only for some values.
+"""
+
+from collections.abc import Sequence
+
+from onnx import TensorProto
+from onnx.defs import OpSchema
+
+from placement.model.graph import schema_of
+from placement.remedies.carriers import Carrier
+from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.render.text import plural
+
+
+def apply(draft: Draft, case: Case) -> str:
+    carrier: Carrier = case.choice
+    count = draft.rewrite_each(draft.targets(case), lambda new: _rewrite(new, carrier))
+    return f"Cast {plural(count, f'{case.op} node')} from {carrier.original} to {carrier.dtype}"
+
+
+def _rewrite(new: Rewrite, carrier: Carrier) -> None:
+    node, opset = new.node, new.draft.opset
+    schema = schema_of(node.op_type, "", opset)
+    if schema is None:
+        raise Refusal(f"{node.op_type} is not one of ONNX's operators")
+    original, dtype = (
+        TensorProto.DataType.Value(t.upper()) for t in (carrier.original, carrier.dtype)
+    )
+    data = 1 if node.op_type == "Where" else 0
+    variable = schema.inputs[data].type_str
+    if new.scope.fact(node.input[data]).elem_type != original:
+        raise Refusal(f"its data is not {carrier.original}")
+    if f"tensor({carrier.dtype})" not in schema.inputs[data].types:
+        raise Refusal(f"{node.op_type} does not take {carrier.dtype} at opset {opset}")
+
+    def is_data(formals: Sequence[OpSchema.FormalParameter], position: int) -> bool:
+        return bool(formals[min(position, len(formals) - 1)].type_str == variable)
+
+    inputs = [
+        new.op("Cast", name, to=dtype) if name and is_data(schema.inputs, at) else name
+        for at, name in enumerate(node.input)
+    ]
+    outputs = [
+        new.draft.new_name(f"{name}_{carrier.dtype}")
+        if name and is_data(schema.outputs, at)
+        else name
+        for at, name in enumerate(node.output)
+    ]
+    new.like(node, node.op_type, *inputs)
+    new.nodes[-1].output[:] = outputs
+    for wide, name in zip(outputs, node.output, strict=True):
+        if wide != name:
+            new.op("Cast", wide, to=original, to_outputs=[name])

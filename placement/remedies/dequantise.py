@@ -1,0 +1,232 @@
+"""Turn dynamic quantisation back into float operators.
+
+A quantiser writes `MatMul(x, W) + b` as `Cast(MatMulInteger(q, Wq) + round(b / p)) * p`, where
+DynamicQuantizeLinear makes q and a scale from x, and p is that scale times W's. This finds that
+form, for ConvInteger too, and writes the float one with the weights that Wq stands for. ORT's
+fused operators and DynamicQuantizeLSTM name their scales themselves.
+
+The weights keep their rounding and the activations lose theirs, so results change.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from placement.model.protos import attribute
+from placement.remedies.draft import Case, Draft, Refusal, Rewrite, Scope, Site
+from placement.render.text import plural
+
+_INTEGER = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
+_FUSED = ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "DynamicQuantizeLSTM")
+_NO_RESCALE = "its result is not scaled back to float the way that quantisers do it"
+
+
+@dataclass
+class _Product:
+    """An integer product, from the operator to the Mul that makes it a float again."""
+
+    site: Site
+    rescale: Site
+    factors: list[str]  # of p
+    bias: str = ""  # in float
+    bias_shaping: list[NodeProto] = field(default_factory=list)
+
+
+def apply(draft: Draft, case: Case) -> str:
+    draft.inline_functions()
+    work = _Dequantiser(draft)
+    fused = [site for site in draft.sites if site.node.op_type in _FUSED]
+    integer = [site for site in draft.sites if site.node.op_type in _INTEGER]
+    if not fused and not integer:
+        raise Refusal("no integer MatMul, Conv or LSTM reads what it quantises")
+    count = draft.rewrite_each(fused + integer, work.rewrite)
+    return f"Turned {plural(count, 'quantised operator')} back into float"
+
+
+class _Dequantiser:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.readers: dict[tuple[Scope, str], list[Site]] = defaultdict(list)
+        for site in draft.sites:
+            for name in site.node.input:
+                self.readers[site.scope, name].append(site)
+        self.floats: dict[tuple[Scope, tuple[str, ...]], str] = {}  # weights that nodes share
+
+    def rewrite(self, new: Rewrite) -> None:
+        op, given = new.node.op_type, new.site.input
+        if op == "DynamicQuantizeLSTM":
+            self._lstm(new)
+        elif op == "DynamicQuantizeMatMul":
+            self._fused_product(new, given(0), (given(1), given(3), given(2)), given(4))
+        elif op == "MatMulIntegerToFloat":
+            source = _unquantised(new.scope, given(0), given(4), [given(2)])
+            if source is None:
+                raise Refusal("its input is not quantised at run time")
+            self._fused_product(new, source, (given(1), given(5), given(3)), given(6))
+        else:
+            self._integer_product(new, self._follow(new.site))
+
+    def _fused_product(self, new: Rewrite, x: str, weight: tuple[str, str, str], bias: str) -> None:
+        product = new.like(new.node, "MatMul", x, self._weight(new, *weight, "columns"))
+        if bias:
+            new.op("Add", product, bias)
+        new.end_here()
+
+    def _lstm(self, new: Rewrite) -> None:
+        given = new.site.input
+        weights = [
+            self._weight(new, given(at), given(scale + 1), given(scale), "gates")
+            for at, scale in ((1, 8), (2, 10))
+        ]
+        rest = [given(at) for at in range(3, 8)]
+        # CUDA refuses an LSTM that lists a peephole input, even an empty one.
+        while rest and not rest[-1]:
+            rest.pop()
+        new.like(new.node, "LSTM", given(0), *weights, *rest)
+        new.end_here()
+
+    def _follow(self, site: Site) -> _Product:
+        after = self._only_reader(site)
+        added = ""
+        if after.node.op_type == "Add":
+            added = _other_input(after, site)
+            after = self._only_reader(after)
+        if after.node.op_type != "Cast" or attribute(after.node, "to") != TensorProto.FLOAT:
+            raise Refusal(_NO_RESCALE)
+        rescale = self._only_reader(after)
+        if rescale.node.op_type != "Mul":
+            raise Refusal(_NO_RESCALE)
+        product = _Product(site, rescale, _factors(site.scope, _other_input(rescale, after)))
+        if added:
+            _find_bias(product, added)
+        return product
+
+    def _only_reader(self, site: Site) -> Site:
+        readers = self.readers[site.scope, site.node.output[0]]
+        outputs = {value.name for value in site.scope.graph.output}
+        if len(readers) != 1 or site.node.output[0] in outputs:
+            raise Refusal(_NO_RESCALE)
+        return readers[0]
+
+    def _integer_product(self, new: Rewrite, product: _Product) -> None:
+        given, factors = new.site.input, product.factors
+        op = _INTEGER[new.node.op_type]
+        operands = [_unquantised(new.scope, given(at), given(at + 2), factors) for at in (0, 1)]
+        if not any(operands):
+            raise Refusal("neither of its inputs is quantised at run time")
+        for at, layout in enumerate(("rows", "filters" if op == "Conv" else "columns")):
+            if operands[at] is None:
+                scale = self._own_scale(new, factors, given(at), layout)
+                operands[at] = self._weight(new, given(at), given(at + 2), scale, layout)
+        result = new.like(new.node, op, *filter(None, operands))
+        for factor in factors:
+            result = new.op("Mul", result, factor)
+        if bias := product.bias:
+            for shaping in product.bias_shaping:
+                bias = new.op(shaping.op_type, bias, *shaping.input[1:])
+                new.nodes[-1].attribute.extend(shaping.attribute)
+            new.op("Add", result, bias)
+        # The integer nodes stay for any other reader, and go if there is none.
+        new.nodes[-1].output[:] = product.rescale.node.output
+        product.rescale.replacement = []
+        kept = NodeProto()
+        kept.CopyFrom(new.node)
+        kept.name = kept.name and self.draft.new_name(f"{kept.name}/integer")
+        new.nodes.append(kept)
+
+    def _own_scale(self, new: Rewrite, factors: list[str], weight: str, layout: str) -> str:
+        """Take from p a constant that can as well multiply the weight."""
+        for name in factors:
+            shape = new.scope.fact(name).sizes
+            if shape is None or new.scope.constants.get(name) is None:
+                continue
+            by_column = layout == "columns" and len(new.scope.fact(weight).shape or ()) > 1
+            if shape in ((), (1,)) or (by_column and len(shape) == 1):
+                factors.remove(name)
+                return name
+        return ""
+
+    def _weight(self, new: Rewrite, weight: str, zero: str, scale: str, layout: str) -> str:
+        """(weight - zero) * scale: computed now if all are constants, else by the model."""
+        key = new.scope, (weight, zero, scale, layout)
+        if key in self.floats:
+            return self.floats[key]
+        names = {"Sub": zero, "Mul": scale}
+        values = {n: self.draft.constant(new.scope, n) for n in (weight, zero, scale) if n}
+        known = {name: value for name, value in values.items() if value is not None}
+        if len(known) < len(values):
+            if layout == "gates":
+                raise Refusal("its weights are not constants")
+            result = new.op("Cast", weight, to=TensorProto.FLOAT)
+            for op, name in filter(lambda entry: entry[1], names.items()):
+                if layout != "columns" and new.scope.fact(name).sizes not in ((), (1,)):
+                    raise Refusal("its weights have several zero points and are not constants")
+                result = new.op(op, result, new.op("Cast", name, to=TensorProto.FLOAT))
+            return result
+
+        array = known[weight].astype(np.float32)
+        if zero:
+            array -= known[zero].reshape(_aligned(known[zero].shape, array.ndim, layout))
+        if scale:
+            array *= known[scale].reshape(_aligned(known[scale].shape, array.ndim, layout))
+        if layout == "gates":
+            array = array.transpose(0, 2, 1)
+        self.floats[key] = new.constant(array, np.float32, weight.removesuffix("_quantized"))
+        return self.floats[key]
+
+
+def _aligned(shape: tuple[int, ...], rank: int, layout: str) -> tuple[int, ...]:
+    """The shape in which a scale or zero point broadcasts against its weight."""
+    if layout == "gates":  # [directions] or [directions, gates], for [directions, inputs, gates]
+        return (shape[0], 1, -1) if shape else ()
+    if shape in ((), (1,)):
+        return ()
+    if len(shape) > 1 or layout == "columns":
+        return shape
+    return (-1, 1) if layout == "rows" else (-1, *[1] * (rank - 1))
+
+
+def _maker(scope: Scope, name: str, *ops: str) -> NodeProto | None:
+    site = scope.producers.get(name)
+    return site.node if site and site.node.op_type in ops else None
+
+
+def _other_input(site: Site, known: Site) -> str:
+    first, second = site.node.input
+    return str(second if first == known.node.output[0] else first)
+
+
+def _factors(scope: Scope, name: str) -> list[str]:
+    """Only products of a run-time scale are taken apart."""
+    product = _maker(scope, name, "Mul")
+    if product and any(_maker(scope, part, "DynamicQuantizeLinear") for part in product.input):
+        return list(product.input)
+    return [name]
+
+
+def _unquantised(scope: Scope, name: str, zero: str, factors: list[str]) -> str | None:
+    """The float that `name` was made from at run time. Its scale is taken out of `factors`."""
+    quantiser = _maker(scope, name, "DynamicQuantizeLinear")
+    if quantiser is None:
+        return None
+    if zero != quantiser.output[2] or quantiser.output[1] not in factors:
+        raise Refusal(_NO_RESCALE)
+    factors.remove(quantiser.output[1])
+    return str(quantiser.input[0])
+
+
+def _find_bias(product: _Product, name: str) -> None:
+    """Look for b in Reshape(Cast(Floor(b / p)))."""
+    scope = product.site.scope
+    while node := _maker(scope, name, "Reshape", "Unsqueeze", "Cast", "Floor", "Round"):
+        if node.op_type in ("Reshape", "Unsqueeze"):
+            product.bias_shaping.insert(0, node)
+        name = node.input[0]
+    division = _maker(scope, name, "Div")
+    if division is None or sorted(_factors(scope, division.input[1])) != sorted(product.factors):
+        raise Refusal("an integer that is not a quantised bias is added to its result")
+    if product.bias_shaping and any(scope.fact(n).sizes not in ((), (1,)) for n in product.factors):
+        raise Refusal("its bias is reshaped, and has a scale for each channel")
+    product.bias = division.input[0]

@@ -1,0 +1,91 @@
+"""Write given sizes into the inputs, and put constants in place of the shape arithmetic.
+
+The model then takes only those sizes. Integers that follow from them alone are folded in the main
+graph. What depends on the data stays, and bodies are left for ORT to fold.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from placement.model.inference.declared import Declarations
+from placement.model.inference.facts import Fact, from_tensor, from_type
+from placement.model.inference.walk import Walk
+from placement.model.protos import format_shape, numpy_type
+from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.render.text import plural
+
+# ORT folds floats itself, with its own rounding.
+_FOLDED = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    dims: Mapping[str, int]
+    shapes: Mapping[str, Sequence[int]]
+
+
+def apply(draft: Draft, case: Case) -> str:
+    frozen = _freeze(draft.model, case.choice)
+    if not frozen:
+        raise Refusal("the given sizes are fixed in the file already")
+    facts = _follow_values(draft)
+
+    def fold(new: Rewrite) -> None:
+        fact = facts[new.node.output[0]]
+        value = np.array(fact.constant, numpy_type(fact.elem_type)).reshape(fact.sizes or ())
+        new.last("Constant", value=draft.weights.add(value, ""))
+
+    foldable = [
+        site
+        for site in draft.sites
+        if site.scope.graph is draft.model.graph and site.node.op_type != "Constant"
+        if len(site.node.output) == 1 and _is_known(facts.get(site.node.output[0]))
+    ]
+    count = draft.rewrite_each(foldable, fold) if foldable and draft.opset >= 9 else 0
+    return f"Froze {', '.join(frozen)} and folded {plural(count, 'node')}"
+
+
+def _freeze(model: ModelProto, sizes: Sizes) -> list[str]:
+    dims, frozen = dict(sizes.dims), []
+    for value in model.graph.input:
+        if (given := sizes.shapes.get(value.name)) is None or not value.type.HasField(
+            "tensor_type"
+        ):
+            continue
+        if from_type(value.type).sizes is None:
+            frozen.append(f"{value.name} at {format_shape(given)}")
+        shape = value.type.tensor_type.shape
+        shape.SetInParent()
+        for at, size in enumerate(given):
+            dim = shape.dim[at] if at < len(shape.dim) else shape.dim.add()
+            if dim.dim_param.isidentifier() and dim.dim_param != "None":
+                dims.setdefault(dim.dim_param, size)
+            dim.dim_value = size
+    # Outputs keep their names for sizes: exporters reuse a name for sizes that differ.
+    for value in model.graph.input:
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in dims:
+                frozen.append(f"{dim.dim_param}={dims[dim.dim_param]}")
+                dim.dim_value = dims[dim.dim_param]
+    return list(dict.fromkeys(frozen))
+
+
+def _follow_values(draft: Draft) -> dict[str, Fact]:
+    model = ModelProto()
+    model.CopyFrom(draft.model)
+    graph = model.graph
+    facts = {tensor.name: from_tensor(tensor) for tensor in graph.initializer}
+    facts |= {
+        value.name: from_type(value.type)
+        for value in graph.input
+        if model.ir_version >= 4 or value.name not in facts
+    }
+    facts |= {name: facts[name]._replace(values=None) for name in draft.replaced if name in facts}
+    return Walk(model, Declarations(graph, {})).nodes(graph.node, facts, {}, {})
+
+
+def _is_known(fact: Fact | None) -> bool:
+    return bool(fact and fact.elem_type in _FOLDED and None not in (fact.constant, fact.sizes))

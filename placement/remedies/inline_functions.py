@@ -1,0 +1,13 @@
+"""Put each local function's body in place of its calls, which TensorRT can't look into."""
+
+from placement.remedies.draft import Case, Draft, Refusal
+from placement.render.text import plural
+
+
+def apply(draft: Draft, case: Case) -> str:
+    count = len(draft.model.functions)
+    if not count:
+        raise Refusal("the model has no local functions")
+    draft.inline_functions()
+    draft.remarks.clear()
+    return f"Inlined {plural(count, 'local function')}"

@@ -1,0 +1,210 @@
+"""Take a node back through its operator's revisions, or say what it uses that came later.
+
+Most revisions only add types, or attributes and inputs whose defaults keep the old meaning; the
+schemas show those. The others are listed here. Beyond the opsets that the list covers, a revision
+counts as harmless only if its text did not change either.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from onnx import AttributeProto, NodeProto, helper
+from onnx.defs import OpSchema
+
+from placement.model.graph import schema_of
+from placement.model.protos import attribute, subgraphs, type_name
+from placement.remedies.draft import Refusal, Rewrite
+
+_COVERED = range(12, 26)
+_REQUIRED = OpSchema.FormalParameterOption.Single
+
+
+def step_down(new: Rewrite, schema: OpSchema, target: OpSchema) -> None:
+    _check_types(new, target)
+    if subgraphs(new.node):
+        if target.since_version < 11:
+            raise Refusal("had other rules for its body before opset 11")
+        return
+    node = NodeProto()
+    node.CopyFrom(new.node)
+    while schema.since_version > target.since_version:
+        version = schema.since_version
+        earlier = schema_of(node.op_type, "", version - 1) or target
+        if adapt := _ADAPTERS.get((node.op_type, version)):
+            adapt(new, node)
+        elif not adds_only_types(earlier, schema) and not (
+            version in _COVERED and _defaults(earlier).items() <= _defaults(schema).items()
+        ):
+            raise Refusal(f"changed its meaning in opset {version}")
+        _drop_additions(node, schema, earlier)
+        schema = earlier
+    if node != new.node:
+        new.nodes.append(node)
+        new.commit()
+
+
+def adds_only_types(earlier: OpSchema, later: OpSchema) -> bool:
+    def form(schema: OpSchema) -> tuple[Any, ...]:
+        parameters = [(p.name, p.option) for p in (*schema.inputs, *schema.outputs)]
+        texts = {name: entry.description for name, entry in schema.attributes.items()}
+        return (schema.doc or "").split(), parameters, texts, _defaults(schema)
+
+    return form(earlier) == form(later)
+
+
+def _defaults(schema: OpSchema) -> dict[str, Any]:
+    return {
+        name: helper.get_attribute_value(entry.default_value) if entry.default_value.type else None
+        for name, entry in schema.attributes.items()
+    }
+
+
+def _check_types(new: Rewrite, schema: OpSchema) -> None:
+    for names, formals in ((new.node.input, schema.inputs), (new.node.output, schema.outputs)):
+        for name, formal in zip(names, formals, strict=False):
+            fact = new.scope.fact(name)
+            if fact.elem_type and f"tensor({type_name(fact.elem_type)})" not in formal.types:
+                raise Refusal(f"uses {type_name(fact.elem_type)}")
+
+
+def _drop_additions(node: NodeProto, schema: OpSchema, earlier: OpSchema) -> None:
+    defaults = _defaults(schema)
+    for entry in [entry for entry in node.attribute if entry.name not in earlier.attributes]:
+        value = helper.get_attribute_value(entry)
+        undilated = entry.name == "dilations" and set(value) == {1}
+        if value != defaults.get(entry.name) and not undilated:
+            raise Refusal(f"sets {entry.name}")
+        _take(node, entry.name)
+    for names, formals, most in (
+        (node.input, schema.inputs, earlier.max_input),
+        (node.output, schema.outputs, earlier.max_output),
+    ):
+        while len(names) > most:
+            if names.pop():
+                raise Refusal(f"uses {formals[min(len(names), len(formals) - 1)].name}")
+    for position, formal in enumerate(earlier.inputs):
+        if formal.option == _REQUIRED and not any(node.input[position : position + 1]):
+            raise Refusal(f"leaves out {formal.name}")
+
+
+def _take(node: NodeProto, name: str, default: Any = None) -> Any:
+    value = attribute(node, name, default)
+    for position, entry in enumerate(node.attribute):
+        if entry.name == name:
+            del node.attribute[position]
+            break
+    return value
+
+
+def _set(node: NodeProto, name: str, value: Any, kind: Any = None) -> None:
+    _take(node, name)
+    node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+
+
+Adapter = Callable[[Rewrite, NodeProto], None]
+
+
+def _input_to_attribute(name: str) -> Adapter:
+    def adapt(new: Rewrite, node: NodeProto) -> None:
+        if len(node.input) < 2 or not (source := node.input.pop()):
+            return
+        values = new.draft.constant(new.scope, source)
+        if values is None:
+            raise Refusal(f"computes its {name} at run time")
+        if values.size:
+            _set(node, name, values.ravel().tolist(), AttributeProto.INTS)
+            _take(node, "noop_with_empty_axes")
+        elif not node.op_type.startswith("Reduce"):
+            raise Refusal(f"has an empty list as its {name}")
+
+    return adapt
+
+
+def _without(name: str, *values: bytes) -> Adapter:
+    def adapt(new: Rewrite, node: NodeProto) -> None:
+        if (value := attribute(node, name)) in values:
+            raise Refusal(f"has {name}={value.decode()}")
+
+    return adapt
+
+
+def check_last_window(new: Rewrite, node: NodeProto) -> None:
+    """From opset 22, pooling drops a last window that would start in the padding."""
+    if node.op_type not in ("MaxPool", "AveragePool") or not attribute(node, "ceil_mode", 0):
+        return
+    kernel = attribute(node, "kernel_shape", [])
+    rank = len(kernel)
+    strides, dilations = (attribute(node, key) or [1] * rank for key in ("strides", "dilations"))
+    pads = attribute(node, "pads") or [0] * 2 * rank
+    for axis in range(rank):
+        stride, reach = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
+        size = new.scope.fact(node.input[0]).size(2 + axis)
+        if size is None:
+            in_padding = stride > reach - pads[rank + axis]
+        else:
+            steps = -(-(size + pads[axis] + pads[rank + axis] - reach) // stride)
+            in_padding = steps * stride >= size + pads[axis]
+        if in_padding:
+            raise Refusal("has ceil_mode and a last window that can start in the padding")
+
+
+def _last_axis_only(new: Rewrite, node: NodeProto) -> None:
+    """Before opset 13 these work on all axes from `axis` on."""
+    axis, shape = attribute(node, "axis", -1), new.scope.fact(node.input[0]).shape
+    if axis != -1 and (shape is None or axis != len(shape) - 1):
+        raise Refusal("works on an axis other than the last")
+    _set(node, "axis", axis)
+
+
+def _split_evenly(new: Rewrite, node: NodeProto) -> None:
+    if (parts := _take(node, "num_outputs")) is None:
+        return
+    size = new.scope.fact(node.input[0]).size(attribute(node, "axis", 0))
+    if size is None or size % parts:
+        raise Refusal("may split into unequal parts")
+
+
+def _grid_sample(new: Rewrite, node: NodeProto) -> None:
+    if len(new.scope.fact(node.input[0]).shape or ()) != 4:
+        raise Refusal("is not known to sample an image of rank 4")
+    mode = attribute(node, "mode", b"linear")
+    _set(node, "mode", mode if mode == b"nearest" else b"bi" + mode)
+
+
+def _roi_align(new: Rewrite, node: NodeProto) -> None:
+    if _take(node, "coordinate_transformation_mode") != b"output_half_pixel":
+        raise Refusal("shifts its coordinates by half a pixel")
+
+
+def _one_scale(new: Rewrite, node: NodeProto) -> None:
+    if new.scope.fact(node.input[1]).shape != ():
+        raise Refusal("may have a scale for each channel")
+    _take(node, "axis")
+
+
+def _inference_only(new: Rewrite, node: NodeProto) -> None:
+    if any(node.output[1:]):
+        raise Refusal("gives out its statistics")
+
+
+def _scale_by_channel(new: Rewrite, node: NodeProto) -> None:
+    raise Refusal("has a scale for each channel, not each group")
+
+
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
+_ADAPTERS: dict[tuple[str, int], Adapter] = {
+    **{(f"Reduce{kind}", 18): _input_to_attribute("axes") for kind in _REDUCTIONS},
+    **{(op, 13): _input_to_attribute("axes") for op in ("ReduceSum", "Squeeze", "Unsqueeze")},
+    **{(op, 13): _last_axis_only for op in ("Softmax", "LogSoftmax", "Hardmax")},
+    **{(op, 13): _one_scale for op in ("QuantizeLinear", "DequantizeLinear")},
+    **{(op, 18): _without("reduction", b"max", b"min") for op in ("ScatterElements", "ScatterND")},
+    **{(op, 22): check_last_window for op in ("MaxPool", "AveragePool")},
+    ("BatchNormalization", 14): _inference_only,
+    ("GridSample", 20): _grid_sample,
+    ("GroupNormalization", 21): _scale_by_channel,
+    ("Pad", 19): _without("mode", b"wrap"),
+    ("Resize", 19): _without("coordinate_transformation_mode", b"half_pixel_symmetric"),
+    ("RoiAlign", 16): _roi_align,
+    ("Split", 13): _input_to_attribute("split"),
+    ("Split", 18): _split_evenly,
+}
