@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from placement.record import Boundary, Record
 from placement.render.flow import Flow, Item, Scope, file_flow, run_flow
-from placement.render.overview import LAUNCH_NOTE, label_provider, title_of
+from placement.render.labels import label_provider
+from placement.render.overview import LAUNCH_NOTE, title_of
 from placement.render.palette import (
     COLOURS,
     COPY_COLOUR,

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from placement.record import Boundary, Kernel, Node, Record
+from placement.render.labels import label_engines
 
 # These turn shapes into shapes. Fed anything else, they are ordinary work.
 _SHAPE_OPS = frozenset(
@@ -85,6 +87,8 @@ def run_flow(record: Record, file: Flow) -> Flow:
     flow = Flow(index={kernel.id: number for number, kernel in enumerate(record.kernels)})
     copies = {boundary.copy: boundary for boundary in record.boundaries if boundary.copy}
     flow.items = [_kernel_item(kernel, flow, file, copies) for kernel in record.kernels]
+    for id, label in label_engines(record).items():
+        flow.items[flow.index[id]].label = label
     wires = _Wires(flow, record, record.kernels)
     if not all(kernel.outputs for kernel in record.kernels):
         wires.borrow(record)
@@ -149,9 +153,17 @@ def _kernel_item(kernel: Kernel, flow: Flow, file: Flow, copies: dict[str, Bound
     members = [file.items[item] for item in file.find(kernel.nodes)]
     name = members[-1].name if members else "" if file.items else kernel.name
     if kernel.engine:
-        return Item("kernel", kernel.id, "Engine", "", kernel.provider, "", scope)
-    minor = "shape" if members and all([item.minor for item in members]) else ""  # noqa: C419
+        return Item(
+            "kernel", kernel.id, kernel.op, _shared_path(members), kernel.provider, "", scope
+        )
+    minor = "shape" if members and all(item.minor for item in members) else ""
     return Item("kernel", kernel.id, kernel.op, name, kernel.provider, minor, scope)
+
+
+def _shared_path(members: list[Item]) -> str:
+    paths = [item.name.split("/")[:-1] for item in members if "/" in item.name]
+    shared = takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False))
+    return "".join(f"{steps[0]}/" for steps in shared)
 
 
 class _Wires:

@@ -8,7 +8,9 @@ from placement.render.palette import providers_in
 from placement.render.text import format_bytes, format_us, plural
 from placement.runtime.providers import display_name
 
-LAUNCH_NOTE = "Host launch time: how long the CPU took to queue the work, not time on the device."
+LAUNCH_NOTE = (
+    "Host launch time, not time on the device. A copy to the host includes the wait for the device."
+)
 _WITHOUT_PROVIDER = {"folded": "folded at load", "removed": "removed"}
 _UNTRACED = "not traced to one provider"
 _FAILURES = {
@@ -55,11 +57,6 @@ def is_problem(finding: Finding) -> bool:
 
 def title_of(record: Record) -> str:
     return record.model.name if record.model else "Imported evidence"
-
-
-def label_provider(record: Record, name: str) -> str:
-    predicted = any(each.name == name and each.basis == "predicted" for each in record.providers)
-    return display_name(name) + " (predicted)" * predicted
 
 
 def unavailable_providers(record: Record) -> list[Provider]:

@@ -43,9 +43,9 @@ def measured_times(record: Record) -> Times:
     for node in record.nodes:
         if node.kernels and (times := [kernels[id] for id in node.kernels if id in kernels]):
             nodes[node.id] = Time(
-                sum([time.us for time in times]),
+                sum(time.us for time in times),
                 not fused.isdisjoint(node.kernels),
-                any([time.launch_only for time in times]),  # noqa: C419 (faster than a generator)
+                any(time.launch_only for time in times),
             )
     return Times(nodes, kernels)
 

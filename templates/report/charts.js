@@ -1,7 +1,7 @@
 // The two small charts under the timeline.
 
 import { element, fill, find } from "../shared/dom.js";
-import { formatCount, formatShare, formatUs } from "../shared/format.js";
+import { formatShare, formatUs, plural } from "../shared/format.js";
 import { muted, selector, small } from "./pieces.js";
 
 const MOST_DOTS = 400;
@@ -15,12 +15,13 @@ export function showSpread(view) {
     "Profiler off": runs.filter((run) => !run.warmup && !run.profiled),
     "Profiler on": runs.filter((run) => !run.warmup && run.profiled),
   }).filter(([, found]) => found.length);
-  const longest =
-    runs.reduce((most, run) => (run.warmup ? most : Math.max(most, run.us)), 1) * 1.05;
+  const steady = kinds.flatMap(([, found]) => found.map((run) => run.us)).sort((a, b) => a - b);
+  const margin = (steady.at(-1) - steady[0]) * 0.04 + steady[0] * 0.02 || 1;
+  const [low, high] = [Math.max(steady[0] - margin, 0), steady.at(-1) + margin];
   const mark = (className, us) =>
     element("i", {
       class: className,
-      style: `left: ${percent(us / longest)}`,
+      style: `left: ${percent((us - low) / (high - low))}`,
       title: formatUs(us),
     });
   const rows = kinds.map(([label, found]) => {
@@ -39,16 +40,11 @@ export function showSpread(view) {
       {},
       element("span", {}, label),
       strip,
-      muted(`× ${formatCount(found.length)}`),
+      muted(plural(found.length, "run")),
     );
   });
-  const axis = element(
-    "div",
-    { class: "axis" },
-    small("0"),
-    small(formatUs(longest / 2)),
-    small(formatUs(longest)),
-  );
+  const ticks = [low, (low + high) / 2, high].map((us) => small(formatUs(us)));
+  const axis = element("div", { class: "axis" }, ticks);
   const figures = ["min", "median", "mean", "p95"]
     .filter((name) => latency?.[`${name}_us`] != null)
     .map((name) => `${name} ${formatUs(latency[`${name}_us`])}`);
@@ -75,7 +71,12 @@ export function showCostliest(view) {
       null,
       element("span", {}, `${row.op} `, small(provider ? view.nameOf(provider) : "copy")),
       element("i", { class: `meter c-${view.kernelColour(row)}`, style: width }),
-      element("span", { class: "number" }, `${time} `, muted(formatShare(row.share))),
+      element(
+        "span",
+        { class: "number" },
+        time,
+        element("span", { class: "share" }, formatShare(row.share)),
+      ),
     );
   });
   fill(

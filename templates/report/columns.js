@@ -55,7 +55,7 @@ function kernels(view) {
     isSelected: (kernel, selection) => selection.kernels.has(kernel.id),
     columns: [
       text("Kernel", titleOf),
-      text("Operator", (kernel) => (kernel.engine ? "engine" : kernel.op)),
+      text("Operator", (kernel) => view.kernelTitle(kernel)),
       provider(view),
       number("Nodes", (kernel) => kernel.nodes.length || null),
       number("Calls a run", (kernel) => kernel.calls_per_run),

@@ -1,7 +1,7 @@
 // What the details say about each kind of selection. details.js lays it out.
 
 import { element } from "../shared/dom.js";
-import { formatBytes, formatCount, formatShare, formatUs, plural } from "../shared/format.js";
+import { formatBytes, formatCount, formatShare, formatUs } from "../shared/format.js";
 import { muted, providerName, selector, small, swatch } from "./pieces.js";
 import { titleOf, typeOf } from "./view.js";
 
@@ -33,16 +33,11 @@ function nodeList(view, ids) {
 
 function kernelList(view, ids) {
   const show = (kernel) => [
-    link("kernel", kernel.id, swatch(view.kernelColour(kernel)), kernelTitle(kernel)),
+    link("kernel", kernel.id, swatch(view.kernelColour(kernel)), view.kernelTitle(kernel)),
     small(joined(kernel.name, view.timeText(view.timeOf("kernels", kernel.id)))),
   ];
   return { rows: view.all("kernels", ids), show };
 }
-
-const kernelTitle = (kernel) =>
-  kernel.engine
-    ? `Engine${kernel.nodes.length ? ` of ${plural(kernel.nodes.length, "node")}` : ""}`
-    : kernel.op;
 
 function tensorList(view, ids) {
   const show = (tensor) => [
@@ -119,7 +114,7 @@ function kernel(view, kernel) {
   const boundary = view.copies.get(kernel.id);
   return {
     kind: "Kernel",
-    title: kernelTitle(kernel),
+    title: view.kernelTitle(kernel),
     name: kernel.name,
     facts: {
       [kernel.role === "copy" ? "Booked to" : "Provider"]: providerName(view, kernel.provider),

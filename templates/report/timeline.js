@@ -4,6 +4,7 @@ import { find } from "../shared/dom.js";
 import { formatUs } from "../shared/format.js";
 import { colour } from "../shared/theme.js";
 import { showCostliest, showSpread } from "./charts.js";
+import { Gestures } from "./gestures.js";
 import { select } from "./state.js";
 import { fitText, font, Surface } from "./surface.js";
 
@@ -13,6 +14,7 @@ const SHORTEST_WINDOW = 20;
 export class TimelinePanel {
   constructor() {
     this.surface = new Surface(find("#run canvas"), this);
+    new Gestures(this.surface);
     this.spans = [];
     this.lanes = [];
     find("#whole-run").addEventListener("click", () => this.setWindow(0, this.total));
@@ -121,7 +123,7 @@ export class TimelinePanel {
     if (!span) return null;
     const length = formatUs(span.us) + (span.lane.launchOnly ? " to launch" : "");
     return [
-      span.kernel.op,
+      this.view.kernelTitle(span.kernel),
       span.kernel.name,
       `${span.lane.label} · ${length}, from ${formatUs(span.start)}`,
     ];
@@ -166,8 +168,8 @@ export class TimelinePanel {
     }
     context.font = font(11);
     const selected = this.spans.filter((span) => this.isSelected(span));
-    this.paintSpans(context, this.spans, selected.length ? 30 : 100);
-    this.paintSpans(context, selected, 100, true);
+    this.paintSpans(context, this.spans, selected.length ? 28 : 70);
+    this.paintSpans(context, selected, 80, true);
   }
 
   paintAxis(context) {
@@ -198,12 +200,12 @@ export class TimelinePanel {
       const name = span.kernel ? view.kernelColour(span.kernel) : "grey";
       // Slivers keep their true width, or a thousand small gaps would look like a busy lane.
       const drawn = room > 3 ? room - 1 : Math.max(room, outlined ? 2 : span.kernel ? 0.4 : 0);
-      context.fillStyle = colour(name, Math.round(room > 40 ? strength * 0.5 : strength));
+      context.fillStyle = colour(name, strength);
       context.fillRect(left, span.y + 2, drawn, ROW - 4);
       context.fillStyle = colour("ink");
       if (outlined) context.fillRect(left, span.y + ROW - 3, drawn, 3);
       if (room > 40 && span.kernel) {
-        const label = span.kernel.engine ? "Engine" : span.kernel.op;
+        const label = view.kernelTitle(span.kernel);
         context.fillText(fitText(context, label, room - 8), left + 5, span.y + ROW / 2);
       }
     }

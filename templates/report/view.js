@@ -61,6 +61,10 @@ export class View {
     return this.partitionLabels[id] + (this.isPredicted(provider) ? " (predicted)" : "");
   }
 
+  kernelTitle(kernel) {
+    return kernel.engine ? this.engineLabels[kernel.id] : kernel.op;
+  }
+
   /** `table` is "nodes" or "kernels". */
   timeOf(table, id) {
     if (!Object.hasOwn(this.times[table], id)) return null;
@@ -102,6 +106,11 @@ export class View {
     if (Object.hasOwn(DIRECTIONS, boundary.direction)) return DIRECTIONS[boundary.direction];
     const { source, target } = boundary;
     if (!source || !target) return boundary.direction;
+    if (
+      source === target &&
+      [boundary.producer, ...boundary.consumers].every((id) => this.kernels.get(id)?.engine)
+    )
+      return "engine to engine";
     return `${this.starredName(source)} → ${this.starredName(target)}`;
   }
 

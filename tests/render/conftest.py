@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import msgspec
@@ -14,30 +15,30 @@ from placement.render.html import render_html
 
 # Playwright allows one instance a thread, and other tests start their own.
 @pytest.fixture(scope="module")
-def browser():
+def reader():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         lacking("the page is tested in the system's Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield Reader(playwright.chromium.launch(executable_path=program).new_page())
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(reader, tmp_path):
     """Opens a record's page, or any HTML. The test fails on a console error or a request."""
-    readers = []
+    numbers = itertools.count()
 
-    def show(source, fragment="", size=(1440, 900), **options):
-        path = tmp_path / f"{len(readers)}.html"
+    def show(source, fragment="", size=(1440, 900), scheme="light"):
+        path = tmp_path / f"{next(numbers)}.html"
         path.write_text(source if isinstance(source, str) else render_html(source), "utf-8")
-        page = browser.new_page(viewport={"width": size[0], "height": size[1]}, **options)
-        readers.append(Reader(page, path.as_uri(), fragment))
-        return readers[-1]
+        reader.page.set_viewport_size({"width": size[0], "height": size[1]})
+        reader.page.emulate_media(color_scheme=scheme)
+        reader.open(path.as_uri(), fragment)
+        return reader
 
+    reader.problems.clear()
     yield show
-    for reader in readers:
-        reader.page.close()
-    assert [problem for reader in readers for problem in reader.problems] == []
+    assert reader.problems == []
 
 
 def report(model, providers, folder):

@@ -5,15 +5,17 @@ from urllib.parse import parse_qsl
 
 
 class Reader:
-    def __init__(self, page, url, fragment):
-        self.page, self.problems = page, []
-        page.set_default_timeout(15_000)
+    def __init__(self, page):
+        self.page, self.url, self.problems = page, None, []
         page.on("console", lambda message: self.problems.append(message.text))
         page.on("pageerror", lambda error: self.problems.append(error.stack))
         page.on("dialog", lambda dialog: (self.problems.append("a dialog"), dialog.dismiss()))
-        page.on("request", lambda sent: sent.url == url or self.problems.append(sent.url))
-        page.goto(url + fragment)
-        page.frames[-1].wait_for_function("() => window.placement")
+        page.on("request", lambda sent: sent.url == self.url or self.problems.append(sent.url))
+
+    def open(self, url, fragment):
+        self.url = url
+        self.page.goto(url + fragment)
+        self.page.frames[-1].wait_for_function("() => window.placement")
 
     @property
     def fragment(self):
@@ -43,10 +45,10 @@ class Reader:
 
     def click_box(self, **wanted):
         box = self.box(**wanted)
-        self.page.click("#graph canvas", position={"x": box["x"] + 20, "y": box["y"] + 8})
+        self.page.click("#picture", position={"x": box["x"] + 20, "y": box["y"] + 8})
 
     def sees(self, box):
-        canvas = self.page.locator("#graph canvas").bounding_box()
+        canvas = self.page.locator("#picture").bounding_box()
         return all(
             box[start] >= 0 and box[start] + box[size] <= canvas[size]
             for start, size in (("x", "width"), ("y", "height"))

@@ -29,7 +29,9 @@ def test_a_click_opens_a_group_in_place_and_another_closes_it(show):
     assert after["open"]
     assert after["y"] == pytest.approx(before["y"])
     reader.click_box(title="part.10")
+    before = reader.box(id="n80")
     reader.click_box(id="n80")
+    assert reader.box(id="n80")["x"] == pytest.approx(before["x"])  # though the details opened
     assert reader.fragment == {"node": "n80"}
     reader.click_box(title="layer.2")
     assert reader.box(selected=True)["title"] == "layer.2"
@@ -56,6 +58,8 @@ def test_pan_zoom_and_fit(show):
     assert (moved["x"] - start["x"], moved["y"] - start["y"]) == pytest.approx((30, -100))
     reader.page.click("[data-graph=zoomIn]")
     assert reader.box(id="n200")["width"] == pytest.approx(start["width"] * 1.3)
+    reader.page.click("#minimap", position={"x": 38, "y": 8})
+    assert reader.sees(reader.box(title="layer.0"))
     reader.page.click("[data-graph=fit]")
     assert all(reader.sees(box) for box in reader.boxes())
 
@@ -69,7 +73,7 @@ def test_boxes_are_painted_in_their_providers_colour_or_by_time(show):
             """async ([x, y]) => {
               await new Promise(requestAnimationFrame);
               const copy = new OffscreenCanvas(1, 1).getContext("2d");
-              copy.drawImage(document.querySelector("#graph canvas"), -x, -y);
+              copy.drawImage(document.querySelector("#picture"), -x, -y);
               return [...copy.getImageData(0, 0, 1, 1).data].slice(0, 3);
             }""",
             [round(box["x"] + dx), round(box["y"] + box["height"] / 2)],
@@ -103,7 +107,7 @@ def test_a_hidden_node_appears_when_it_is_asked_for(show):
 def test_a_loops_body_is_drawn_inside_it_with_its_copies(show, odd):
     reader = show(odd, "#view=plan")
     reader.page.click("[data-graph=openAll]")
-    inside = reader.boxes(parent=reader.box(title="Loop")["number"])
+    inside = reader.boxes(parent=reader.box(title="Loop on CUDA")["number"])
     titles = [box["title"] for box in sorted(inside, key=lambda box: box["y"])]
     steps = [title.split(" · ")[0] for title in titles if title != "Identity"]
     assert steps[steps.index("Softmax") :][:5] == [

@@ -45,8 +45,10 @@ def test_the_plan_cannot_be_taken_for_the_measurement(show, detector):
     assert "Latency" not in reader.text("#summary")
     reader.page.click("[data-graph=openAll]")
     steps = reader.boxes(shape="step", faint=False)
-    assert {box["caption"] for box in steps} == {"TensorRT (predicted)", "CUDA", "CPU"}
-    assert {box["caption"] for box in steps if box["time"]} == {"CPU"}
+    assert {box["caption"] for box in steps} == {
+        f"{provider} (predicted)" for provider in ("TensorRT", "CUDA", "CPU")
+    }
+    assert {box["caption"] for box in steps if box["time"]} == {"CPU (predicted)"}
     reader.search("Det")
     assert "measured in the run on CPU" in reader.text("#details")
     reader.press("tab", "timeline")
@@ -125,7 +127,7 @@ def test_the_keyboard_reaches_boxes_tabs_and_bars(show):
     keys.press("/")
     keys.type("atan")
     keys.press("Enter")
-    reader.page.focus("#graph canvas")
+    reader.page.focus("#picture")
     for key in ["ArrowDown", "ArrowDown", "Enter"]:
         keys.press(key)
     assert reader.fragment == {"node": "tanh"}
@@ -150,7 +152,7 @@ def test_odd_names_are_shown_as_text(show, odd):
 
 
 def test_it_fits_a_phone_in_the_dark(show, detector):
-    reader = show(detector, "#view=plan", PHONE, color_scheme="dark", has_touch=True)
+    reader = show(detector, "#view=plan", PHONE, scheme="dark")
     background = "getComputedStyle(document.body).backgroundColor"
     assert reader.page.evaluate(background) == "rgb(14, 17, 22)"
     reader.page.click("#theme")
@@ -159,7 +161,7 @@ def test_it_fits_a_phone_in_the_dark(show, detector):
         reader.press("tab", tab)
         assert reader.page.evaluate("document.documentElement.scrollWidth") == PHONE[0]
     reader.search("Det")
-    box, canvas = reader.box(selected=True), reader.page.locator("#graph canvas").bounding_box()
+    box, canvas = reader.box(selected=True), reader.page.locator("#picture").bounding_box()
     assert 0 < canvas["y"] + box["y"] < reader.page.locator("#details").bounding_box()["y"] - 40
 
 
@@ -216,18 +218,18 @@ def test_another_page_can_frame_a_report(show):
 def test_the_policy_forbids_requests_and_other_scripts(show):
     reader = show(gpu_run())
     blocked = reader.page.evaluate("""async () => {
-      document.body.append(Object.assign(document.createElement("script"), {text: "window.ran = 1"}));
+      const script = document.createElement("script");
+      document.body.append(Object.assign(script, { text: "window.ran = 1" }));
       return [window.ran, await fetch("data:,").then(() => "fetched", () => "refused")];
     }""")
     assert blocked == [None, "refused"]
     reader.problems[:] = [line for line in reader.problems if "Content Security Policy" not in line]
 
 
-def test_scripts_word_numbers_as_python_does(browser):
+def test_scripts_word_numbers_as_python_does(reader):
     numbers = [None, 0, 0.4, 2.5, 999.4, 999.5, 1125, 1250, 1235, 9995, 99_950, 999_500, 3e7, 2e11]
     shares = [None, 0, 0.001, 0.005, 0.125, 0.5, 0.994, 0.996, 1]
-    page = browser.new_page()
-    worded = page.evaluate(
+    worded = reader.page.evaluate(
         f"""([numbers, shares]) => {{
           {join_script("shared/format.js")}
           const {{ formatUs, formatBytes, formatShare }} = modules["shared/format.js"];
@@ -235,6 +237,5 @@ def test_scripts_word_numbers_as_python_does(browser):
         }}""",
         [numbers, shares],
     )
-    page.close()
     formats = [(format_us, numbers), (format_bytes, numbers), (format_share, shares)]
     assert worded == [[format(value) for value in values] for format, values in formats]

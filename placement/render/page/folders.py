@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from placement.render.flow import Flow, Scope
 
 _DEEPEST_PATH = 24
+_MOST_LOOSE_BOUNDARIES = 16
 _MOST_LOOSE_TERMINALS = 6
+
+
+@dataclass(frozen=True)
+class Region:
+    id: str
+    label: str
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +28,24 @@ class Folder:
     subject: str | None = None  # the id of its partition
     owner: int | None = None
     members: list[Folder | int] = field(default_factory=list)
+    modules: dict[str, Folder] = field(default_factory=dict)  # those already made, by path
+    partitions: dict[str, Folder] = field(default_factory=dict)
+
+    def module(self, path: str) -> Folder:
+        if path not in self.modules:
+            folder = self
+            for step in filter(None, path.split("/")[:_DEEPEST_PATH]):
+                if step not in folder.modules:
+                    folder.modules[step] = folder.add_folder("module", step)
+                folder = folder.modules[step]
+            self.modules[path] = folder
+        return self.modules[path]
+
+    def partition(self, region: Region) -> Folder:
+        if region.id not in self.partitions:
+            self.partitions[region.id] = self.add_folder("partition", region.label)
+            self.partitions[region.id].subject = region.id
+        return self.partitions[region.id]
 
     def add_folder(self, kind: str, label: str) -> Folder:
         folder = Folder(kind, label, self, self.depth + 1)
@@ -27,73 +53,68 @@ class Folder:
         return folder
 
 
-@dataclass(frozen=True)
-class Region:
-    id: str
-    label: str
+class Sorter:
+    """One serves every grouping of a graph."""
 
-
-def sort_into_folders(flow: Flow, positions: list[int], regions: Mapping[int, Region]) -> Folder:
-    """`regions` has each item's partition; without any, the folders follow the path alone."""
-    return _Sorter(flow, positions, regions).sort()
-
-
-class _Sorter:
-    def __init__(self, flow: Flow, positions: list[int], regions: Mapping[int, Region]) -> None:
-        self.items = flow.items
-        self.backwards = sorted(range(len(positions)), key=positions.__getitem__, reverse=True)
-        self.targets: list[list[int]] = [[] for _ in positions]
-        self.sources: list[list[int]] = [[] for _ in positions]
+    def __init__(self, flow: Flow, positions: list[int]) -> None:
+        self.items = items = flow.items
+        self.backwards = sorted(range(len(items)), key=positions.__getitem__, reverse=True)
+        self.paths = [_path(item.name) for item in items]
+        self.targets: list[list[int]] = [[] for _ in items]
+        self.sides: dict[int, list[int]] = {
+            number: [] for number, item in enumerate(items) if item.kind == "boundary"
+        }
         for source, target in flow.edges:
-            if flow.items[source].scope == flow.items[target].scope:
+            if items[source].scope == items[target].scope:
                 self.targets[source].append(target)
-                self.sources[target].append(source)
-        self.regions = self._spread(regions) if regions else {}
-        self.roots: dict[Scope | None, Folder] = {None: Folder("module", "")}
-        self.bases: dict[tuple[Scope | None, str], Folder] = {}
-        self.modules: dict[tuple[Folder, str], Folder] = {}
-
-    def sort(self) -> Folder:
-        items = self.items
-        bases = [self._base(number) for number in range(len(items))]
-        homes: list[Folder | None] = [
-            self._module(base, item.name.rpartition("/")[0]) if _has_path(item.name) else None
-            for item, base in zip(items, bases, strict=True)
-        ]
+                if source in self.sides:
+                    self.sides[source].append(target)
+                if target in self.sides:
+                    self.sides[target].append(source)
         # Where few nodes have a path, they would draw all the rest into their modules.
-        named = sum(home is not None for home in homes) * 4 >= len(items)
-        for number in self.backwards:
-            item = items[number]
-            if homes[number] is None and item.kind in ("node", "kernel") and (named or item.minor):
-                homes[number] = _meet(self._beside(number, self.targets[number], bases, homes))
-        for number, item in enumerate(items):
-            if item.kind == "boundary":
-                sides = self.sources[number] + self.targets[number]
-                homes[number] = _meet([homes[side] or bases[side] for side in sides])
-        self._file([home or base for home, base in zip(homes, bases, strict=True)])
-        root = self.roots[None]
-        _prune(root)
-        return root
+        steps = [number for number in self.backwards if items[number].kind in ("node", "kernel")]
+        pathless = [number for number in steps if self.paths[number] is None]
+        few = len(pathless) > 0.75 * len(steps)
+        self.followers = [number for number in pathless if items[number].minor or not few]
 
-    def _beside(
-        self, number: int, others: list[int], bases: list[Folder], homes: list[Folder | None]
-    ) -> list[Folder]:
-        """The folders of an item's consumers, looking through boundaries."""
-        found = []
-        for other in others:
-            if self.items[other].kind == "boundary":
-                beyond = [
-                    each for each in self.targets[other] if self.items[each].kind != "boundary"
-                ]
-                found += self._beside(number, beyond, bases, homes)
-            elif bases[other] is bases[number]:
-                found.append(homes[other] or bases[other])
-        return found
+    def sort(self, regions: Mapping[int, Region]) -> Folder:
+        """`regions` has each item's partition; without any, the folders follow the path alone."""
+        scopes = dict.fromkeys(item.scope for item in self.items)
+        roots = {scope: Folder("body", scope.attribute) for scope in scopes if scope}
+        main = Folder("module", "")
+        bases = [roots[item.scope] if item.scope else main for item in self.items]
+        for number, region in self._spread(regions).items():
+            bases[number] = bases[number].partition(region)
+        homes = [
+            base.module(path) if path else base
+            for path, base in zip(self.paths, bases, strict=True)
+        ]
+        for number in self.followers:
+            consumers = [each for each in self._consumers(number) if bases[each] is bases[number]]
+            homes[number] = _meet([homes[each] for each in consumers]) or bases[number]
+        sizes = Counter(bases)
+        for number, sides in self.sides.items():
+            if regions and sides and len(self.sides) > _MOST_LOOSE_BOUNDARIES:
+                # Hundreds of boundaries would bury the partitions, so each joins its smaller side.
+                homes[number] = min((bases[side] for side in sides), key=sizes.__getitem__)
+            else:
+                homes[number] = _meet([homes[side] for side in sides]) or bases[number]
+        self._file(homes, main, roots)
+        _prune(main)
+        return main
+
+    def _consumers(self, number: int) -> list[int]:
+        """Looks through boundaries."""
+        return [
+            consumer
+            for target in self.targets[number]
+            for consumer in (self.targets[target] if target in self.sides else [target])
+        ]
 
     def _spread(self, regions: Mapping[int, Region]) -> dict[int, Region]:
         """Constants and dropped nodes have no partition, so they join their consumer's."""
         spread = dict(regions)
-        for number in self.backwards:
+        for number in self.backwards if regions else []:
             if number not in spread and self.items[number].kind == "node":
                 for target in self.targets[number]:
                     if target in spread:
@@ -101,39 +122,14 @@ class _Sorter:
                         break
         return spread
 
-    def _base(self, number: int) -> Folder:
-        scope = self.items[number].scope
-        if scope not in self.roots:
-            self.roots[scope] = Folder("body", scope.attribute if scope else "")
-        region = self.regions.get(number)
-        if region is None:
-            return self.roots[scope]
-        key = (scope, region.id)
-        if key not in self.bases:
-            self.bases[key] = self.roots[scope].add_folder("partition", region.label)
-            self.bases[key].subject = region.id
-        return self.bases[key]
-
-    def _module(self, base: Folder, path: str) -> Folder:
-        if (base, path) not in self.modules:
-            folder, reached = base, ""
-            for step in filter(None, path.split("/", _DEEPEST_PATH)):
-                reached += "/" + step
-                if (base, reached) not in self.modules:
-                    self.modules[base, reached] = folder.add_folder("module", step)
-                folder = self.modules[base, reached]
-            self.modules[base, path] = folder
-        return self.modules[base, path]
-
-    def _file(self, homes: list[Folder]) -> None:
+    def _file(self, homes: list[Folder], main: Folder, roots: dict[Scope, Folder]) -> None:
         bodies: dict[int, list[Folder | int]] = {}
-        for scope, root in self.roots.items():
-            if scope:
-                bodies.setdefault(scope.owner, []).append(root)
+        for scope, root in roots.items():
+            bodies.setdefault(scope.owner, []).append(root)
         for kind in ("input", "output"):
             terminals = [number for number, item in enumerate(self.items) if item.kind == kind]
             if len(terminals) > _MOST_LOOSE_TERMINALS:
-                folder = self.roots[None].add_folder("terminals", f"{len(terminals):,} {kind}s")
+                folder = main.add_folder("terminals", f"{len(terminals):,} {kind}s")
                 for number in terminals:
                     homes[number] = folder
         for number, home in enumerate(homes):
@@ -144,9 +140,11 @@ class _Sorter:
                 home.members.append(number)
 
 
-def _has_path(name: str) -> bool:
+def _path(name: str) -> str | None:
     """Quantisers name their nodes after a tensor, whose path is the producer's and not theirs."""
-    return "/" in name and not name.endswith(("_QuantizeLinear", "_DequantizeLinear"))
+    if "/" not in name or name.endswith(("_QuantizeLinear", "_DequantizeLinear")):
+        return None
+    return name.rpartition("/")[0]
 
 
 def _meet(folders: list[Folder]) -> Folder | None:
@@ -170,13 +168,8 @@ def _prune(folder: Folder) -> None:
             _prune(member)
             if len(member.members) == 1 and member.kind in ("module", "partition"):
                 folder.members[place] = member.members[0]
-    if (len(folder.members) == 1 and folder.parent is not None) or folder.kind == "body":
-        _absorb(folder)
-
-
-def _absorb(folder: Folder) -> None:
-    only = folder.members[0]
-    if len(folder.members) > 1 or not isinstance(only, Folder):
+    only = folder.members[0] if len(folder.members) == 1 else None
+    if not isinstance(only, Folder):
         return
     if only.kind == "module" or (only.kind == "body" and folder.kind == "owner"):
         if folder.kind == "module":

@@ -1,19 +1,18 @@
 """The page's two graphs of a record, the file's and ORT's, each grouped in two ways."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
 from placement.record import Record
 from placement.render.flow import Flow, file_flow, run_flow
+from placement.render.labels import label_partitions
 from placement.render.overview import is_counted, is_problem
-from placement.render.page.folders import Region, sort_into_folders
+from placement.render.page.folders import Region, Sorter
 from placement.render.page.groups import Facts, Group, list_groups
 from placement.render.page.order import flow_positions
-from placement.render.page.sections import arrange
+from placement.render.page.sections import Arranger
 from placement.render.times import Times
-from placement.runtime.providers import display_name
 
 
 class Graph(Struct):
@@ -22,17 +21,6 @@ class Graph(Struct):
     flagged: list[int]
     focus: int | None  # the item to have in view at first
     groupings: dict[str, list[Group]]  # by "module" and, if there are several, by "partition"
-
-
-def label_partitions(record: Record) -> dict[str, str]:
-    """Such as "TensorRT engine 2", by id."""
-    seen: Counter[str] = Counter()
-    labels = {}
-    for partition in record.partitions:
-        stem = f"{display_name(partition.provider)} {'engine' if partition.engine else 'region'}"
-        seen[stem] += 1
-        labels[partition.id] = f"{stem} {seen[stem]}"
-    return labels
 
 
 def build_graphs(record: Record, times: Times, marked: Collection[str]) -> dict[str, Graph]:
@@ -100,10 +88,11 @@ def _first_found(flow: Flow, concerns: list[list[str]]) -> list[int]:
 
 def _graph(record: Record, flow: Flow, facts: Facts, partitions: dict[str, list[str]]) -> Graph:
     positions = flow_positions(flow)
+    arranger, sorter = Arranger(flow, positions), Sorter(flow, positions)
 
     def group(regions: dict[int, Region]) -> list[Group]:
-        root = sort_into_folders(flow, positions, regions)
-        arrange(root, flow, positions)
+        root = sorter.sort(regions)
+        arranger.arrange(root)
         return list_groups(root, flow, facts)
 
     groupings = {"module": group({})}

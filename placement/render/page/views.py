@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from placement.record import Provider, Record
 from placement.render.changes import Changes
+from placement.render.labels import label_engines, label_partitions
 from placement.render.lanes import build_lanes
 from placement.render.overview import (
     Numbered,
@@ -13,7 +14,7 @@ from placement.render.overview import (
     summarise,
     unavailable_providers,
 )
-from placement.render.page.graphs import build_graphs, label_partitions
+from placement.render.page.graphs import build_graphs
 from placement.render.page.setup import Pairs, describe_setup
 from placement.render.page.turns import Turn, list_turns
 from placement.render.text import cost_line
@@ -45,6 +46,7 @@ class View:
             "lanes": build_lanes(self.record),
             "costs": [cost_line(finding.cost) for finding in self.record.findings],
             "partitionLabels": label_partitions(self.record),
+            "engineLabels": label_engines(self.record),
             "graphs": build_graphs(self.record, self.times, self.marks),
         }
 

@@ -1,6 +1,6 @@
 // Which part of the scene is in view. x and y are the scene's point at the canvas's centre.
 
-const [SMALLEST, LARGEST] = [0.01, 2.5];
+const LARGEST = 2.5;
 const READABLE = 0.8;
 const MARGIN = 24;
 
@@ -29,14 +29,22 @@ export class Camera {
 
   zoom(factor, x, y) {
     const [beforeX, beforeY] = this.toScene(x, y);
-    this.scale = clamp(this.scale * factor, SMALLEST, LARGEST);
+    this.scale = Math.min(this.scale * factor, LARGEST);
     const [afterX, afterY] = this.toScene(x, y);
     this.x += beforeX - afterX;
     this.y += beforeY - afterY;
   }
 
-  /** The picture can't be pushed out of sight. */
+  /** When the details open or close beside the canvas, the picture should not jump. */
+  holdStill() {
+    const { width } = this.surface;
+    if (this.windowWidth === innerWidth) this.x += (width - this.width) / 2 / this.scale;
+    Object.assign(this, { width, windowWidth: innerWidth });
+  }
+
+  /** The picture can't be pushed or shrunk out of sight. */
   keepNear(root) {
+    this.scale = Math.max(this.scale, Math.min(this.scaleToFit(root) / 2, READABLE / 2));
     this.x = clamp(this.x, 0, root.width);
     this.y = clamp(this.y, 0, root.height);
   }
@@ -47,14 +55,14 @@ export class Camera {
   }
 
   fit(root) {
-    this.scale = clamp(this.scaleToFit(root), SMALLEST, 1.1);
+    this.scale = Math.min(this.scaleToFit(root), 1.1);
     [this.x, this.y] = [root.width / 2, root.height / 2];
   }
 
   /** Show all if that is readable, else the surroundings of a box, or the top. */
   open(root, box) {
     this.fit(root);
-    if (this.scale >= READABLE) return;
+    if (this.scale >= READABLE && !this.covered) return;
     this.scale = clamp((this.surface.width - MARGIN) / root.width, READABLE, 1);
     const target = box ?? root.children.reduce((a, b) => (b.top < a.top ? b : a), root.children[0]);
     this.centreOn(root, target ?? root);

@@ -7,9 +7,15 @@ import { titleOf, typeOf } from "../view.js";
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = font(11, 600);
 
+function widthFor(text, least, most) {
+  return Math.min(Math.max(2 * Math.ceil(ruler.measureText(text).width / 2) + 26, least), most);
+}
+
+const dimensions = (shape) => `[${shape.map((size) => size ?? "?").join("×")}]`;
+
 export class Faces {
-  constructor(view, graph) {
-    Object.assign(this, { view, graph, flagged: new Set(graph.flagged) });
+  constructor(view, { graph, groups }) {
+    Object.assign(this, { view, graph, groups, flagged: new Set(graph.flagged) });
   }
 
   of(box) {
@@ -17,13 +23,18 @@ export class Faces {
   }
 
   measure(box) {
-    if (box.group) return { width: 260, height: 64 };
+    if (box.group) {
+      const { caption, aside } = this.of(box);
+      return { width: 20 * Math.ceil(widthFor(caption + aside, 260, 400) / 20), height: 64 };
+    }
     const [kind, id, minor] = this.graph.items[box.item];
     if (kind === "node" && this.view.marks.has(id)) return { width: 212, height: 64 };
     if (minor === "constant") return { width: 104, height: 24 };
-    if (kind === "node" || kind === "kernel") return { width: 212, height: 44 };
-    const width = Math.min(ruler.measureText(this.of(box).title).width + 30, 280);
-    return { width: 2 * Math.ceil(width / 2), height: 22 };
+    if (kind === "node" || kind === "kernel") {
+      const { caption, aside } = this.of(box);
+      return { width: widthFor(caption + aside, 212, 280), height: 44 };
+    }
+    return { width: widthFor(this.of(box).title, 40, 280), height: 22 };
   }
 
   item(number) {
@@ -33,12 +44,22 @@ export class Faces {
     return Object.assign(face, { flagged: Number(this.flagged.has(number)) });
   }
 
+  timeOf(time) {
+    const borrowed = time && !time.shared && this.view.planned;
+    return this.view.timeText(time) + (borrowed ? " measured" : "");
+  }
+
   node(id) {
     const { view } = this;
     const node = view.nodes.get(id);
     const time = view.timeOf("nodes", id);
     const where = node.provider ? view.nameOf(node.provider) : null;
-    const fate = { kernel: "", compiled: "in an engine" }[node.fate] ?? node.fate;
+    const engine = view.all("kernels", node.kernels).find((kernel) => kernel.engine);
+    const fate = engine
+      ? view.kernelTitle(engine).toLowerCase()
+      : node.fate === "kernel"
+        ? ""
+        : node.fate;
     return {
       shape: "step",
       title: node.op,
@@ -46,7 +67,7 @@ export class Faces {
       colour: view.colourOf(node.provider),
       faint: !node.provider,
       caption: where ?? (node.fate === "unknown" ? "provider unknown" : node.fate),
-      aside: view.timeText(time) || (where ? fate : ""),
+      aside: this.timeOf(time) || (where ? fate : ""),
       mark: view.marks.get(id),
       time,
       lines: [
@@ -64,14 +85,14 @@ export class Faces {
     const time = view.timeOf("kernels", id);
     const where = kernel.role === "copy" ? "copy" : view.nameOf(kernel.provider);
     const size = kernel.nodes.length > 1 ? plural(kernel.nodes.length, "node") : "";
-    const title = kernel.engine ? "Engine" : kernel.op;
+    const title = view.kernelTitle(kernel);
     return {
       shape: "step",
       title,
       name: kernel.role === "inserted" ? "inserted" : size,
       colour: view.kernelColour(kernel),
       caption: where,
-      aside: kernel.calls === 0 ? "never ran" : view.timeText(time),
+      aside: kernel.calls === 0 ? "never ran" : this.timeOf(time),
       time,
       lines: [title, kernel.name, where, view.timeSentence(time)],
     };
@@ -89,9 +110,20 @@ export class Faces {
 
   terminal(kind, id) {
     const tensor = this.view.tensors.get(id) ?? { name: id };
-    const shape = tensor.shape ? `  ${tensor.shape.map((size) => size ?? "?").join("×")}` : "";
+    const shape = tensor.shape ? ` ${dimensions(tensor.shape)}` : "";
     const lines = [tensor.name, `${kind} of the model`, typeOf(tensor)];
     return { shape: "terminal", title: tensor.name + shape, colour: "grey", lines };
+  }
+
+  /** Sections have look-alike titles; the shape that one ends on tells them apart. */
+  resultOf(group) {
+    const last = group.members.at(-1);
+    if (last == null) return "";
+    if (last < 0) return this.resultOf(this.groups[~last]);
+    const [kind, id] = this.graph.items[last];
+    const step = this.view[kind === "node" ? "nodes" : "kernels"].get(id);
+    const shape = this.view.tensors.get(step?.outputs[0])?.shape;
+    return shape?.length ? dimensions(shape) : "";
   }
 
   group(group) {
@@ -105,21 +137,25 @@ export class Faces {
     const time = group.us == null ? null : group;
     const copies = group.copies ? plural(group.copies, "copy", "copies") : "";
     const partition = view.partitions.get(group.subject);
-    const title = partition ? view.partitionName(partition) : group.label;
     const owner = group.owner == null ? null : this.item(group.owner);
+    const where = owner && !owner.faint ? ` on ${owner.caption}` : "";
+    const title = partition
+      ? view.partitionName(partition)
+      : group.label + where + (owner?.mark ? `: ${owner.mark}` : "");
     return {
       shape: "group",
       title,
       colour: partition ? view.colourOf(partition.provider) : owner?.colour,
       mix: mix.map(([provider, count]) => [view.colourOf(provider), count]),
       caption: counts((provider) => view.starredName(provider)),
-      aside: view.timeText(time),
-      copies,
+      // A plan's group is timed only where it stays on CPU.
+      aside: view.timeText(time) + (time && view.planned ? " on CPU" : ""),
+      name: copies || (group.kind === "section" ? this.resultOf(group) : ""),
       flagged: group.flagged ?? 0,
       time,
       lines: [
         title,
-        owner && `${owner.lines[1]}, ${owner.caption}`,
+        owner?.lines[1],
         counts((provider) => view.nameOf(provider)),
         copies,
         view.timeSentence(time),

@@ -6,7 +6,7 @@
 import { placeSlots } from "./slots.js";
 
 const RANK_GAP = 24;
-const ISOLATED_PER_RANK = 4;
+const WIDEST_RANK = 1080;
 
 /**
  * Sets x and y (the top left) on the boxes and ports, and `points` on the edges.
@@ -16,7 +16,7 @@ export function layOut(boxes, edges, entries, exits) {
   const slots = new Map([...entries, ...boxes, ...exits].map((box) => [box, makeSlot(box)]));
   const links = edges.map((edge) => ({ edge, from: slots.get(edge.from), to: slots.get(edge.to) }));
   const last =
-    rank(
+    assignRanks(
       boxes.map((box) => slots.get(box)),
       links,
     ) + 1;
@@ -41,10 +41,8 @@ function makeSlot(box, rank = 0) {
 }
 
 /** Ranks the boxes from 1 and returns the last. Closed groups can form cycles, which flow order breaks. */
-function rank(slots, links) {
-  const connected = new Set();
+function assignRanks(slots, links) {
   for (const { from, to } of links) {
-    connected.add(from).add(to);
     if (from.width && to.width) {
       from.targets.push(to);
       to.sources.push(from);
@@ -53,12 +51,21 @@ function rank(slots, links) {
   const waiting = new Map(slots.map((slot) => [slot, slot.sources.length]));
   const ready = slots.filter((slot) => !slot.sources.length);
   const order = [];
-  let isolated = 0;
+  const filled = [];
+  const load = (slot) => Math.min(slot.width, WIDEST_RANK / 2);
+  const fits = (slot, rank) => (filled[rank] ?? 0) + load(slot) <= WIDEST_RANK;
+  function put(slot, rank) {
+    if (slot.rank) filled[slot.rank] -= load(slot);
+    filled[rank] = (filled[rank] ?? 0) + load(slot);
+    slot.rank = rank;
+  }
   while (waiting.size) {
-    const slot = ready.pop() ?? waiting.keys().next().value;
+    const slot = ready.shift() ?? waiting.keys().next().value;
     if (!waiting.delete(slot)) continue;
     order.push(slot);
-    slot.rank = 1 + slot.sources.reduce((most, source) => Math.max(most, source.rank), 0);
+    let rank = 1 + slot.sources.reduce((most, source) => Math.max(most, source.rank), 0);
+    while (!fits(slot, rank)) rank++;
+    put(slot, rank);
     for (const target of slot.targets.filter((each) => waiting.has(each))) {
       waiting.set(target, waiting.get(target) - 1);
       if (!waiting.get(target)) ready.push(target);
@@ -66,14 +73,16 @@ function rank(slots, links) {
   }
   // A side branch should start just above where it is wanted, not at the top.
   for (const slot of order.reverse()) {
-    const later = slot.targets.filter((target) => target.rank > slot.rank);
-    if (later.length)
-      slot.rank = later.reduce((least, target) => Math.min(least, target.rank), Infinity) - 1;
+    const later = slot.targets.map((target) => target.rank).filter((rank) => rank > slot.rank);
+    let rank = later.length ? Math.min(...later) - 1 : slot.rank;
+    while (rank > slot.rank && !fits(slot, rank)) rank--;
+    put(slot, rank);
   }
-  for (const slot of slots) {
-    if (!connected.has(slot)) slot.rank = 1 + Math.floor(isolated++ / ISOLATED_PER_RANK);
-  }
-  return slots.reduce((most, slot) => Math.max(most, slot.rank), 0);
+  // That may have emptied some ranks.
+  const used = [...new Set(slots.map((slot) => slot.rank))].sort((a, b) => a - b);
+  const numbers = new Map(used.map((rank, place) => [rank, place + 1]));
+  for (const slot of slots) slot.rank = numbers.get(slot.rank);
+  return used.length;
 }
 
 const offset = (box, port) => (port ? port.x - box.width / 2 : 0);

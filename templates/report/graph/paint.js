@@ -55,7 +55,7 @@ class Painter {
     const face = this.faces.of(box);
     if (box.height * this.scale < (box.children ? 24 : 6)) {
       context.fillStyle = this.selected.has(box) ? colour("ink") : this.speck(face);
-      context.fillRect(box.left, box.top, box.width, box.height);
+      context.fillRect(box.left, box.top, Math.max(box.width, 2 / this.scale), box.height);
       return;
     }
     if (box.children) this.openGroup(box, face);
@@ -192,8 +192,8 @@ class Painter {
     );
     const [x, room] = [left + 12, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const copies = this.text(face, face.copies, x + room, top + 16, room, { align: "right", name });
-    this.heading(face, x, top + 16, room - copies);
+    const note = this.text(face, face.name, x + room, top + 16, room / 2, { align: "right", name });
+    this.heading(face, x, top + 16, room - note);
     this.mix(face.mix, x, top + 28, room);
     const aside = this.text(face, face.aside, x + room, top + 46, room, { align: "right", name });
     this.text(face, face.caption, x, top + 46, room - aside, { name });
@@ -230,6 +230,7 @@ class Painter {
     if (!this.legible) return;
     const open = backing !== null;
     const { context } = this;
+    if (open) this.shape(x - 3, y - 8, 18, 16, 0, backing);
     const corners = open
       ? [
           [0, -2],

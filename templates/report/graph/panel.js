@@ -1,12 +1,14 @@
 // The graph tab: follows the state, and turns gestures into opening, closing and selecting.
 
 import { find, findAll } from "../../shared/dom.js";
+import { Gestures } from "../gestures.js";
 import { announce } from "../pieces.js";
 import { select, settle, state, update } from "../state.js";
 import { Surface } from "../surface.js";
 import { Camera } from "./camera.js";
 import { Faces } from "./faces.js";
 import { showLegend } from "./legend.js";
+import { Minimap } from "./minimap.js";
 import { paintScene } from "./paint.js";
 import { HEADER, Scene } from "./scene.js";
 import { Tree } from "./tree.js";
@@ -16,8 +18,13 @@ const MOST_LIT = 12;
 
 export class GraphPanel {
   constructor() {
-    this.surface = new Surface(find("#graph canvas"), this);
+    this.surface = new Surface(find("#picture"), this);
+    new Gestures(this.surface);
     this.camera = new Camera(this.surface);
+    this.minimap = new Minimap((x, y) => {
+      Object.assign(this.camera, { x, y }).keepNear(this.scene.root);
+      this.surface.repaint();
+    });
     this.trees = new Map();
     const [x, y] = [() => this.surface.width / 2, () => this.surface.height / 2];
     const actions = {
@@ -39,29 +46,33 @@ export class GraphPanel {
     const graph = this.chooseGraph(view);
     this.view = view;
     find("#graph .empty").hidden = Boolean(graph);
-    for (const part of findAll("#graph :is(.toolbar, .actions, canvas)")) part.hidden = !graph;
-    const groups = graph?.groupings[state.grouping];
-    if (graph && !this.trees.has(groups)) this.trees.set(groups, new Tree(view, graph, groups));
+    for (const part of findAll("#graph :is(.toolbar, .actions, #picture)")) part.hidden = !graph;
+    if (!graph) {
+      this.tree = this.scene = null;
+      find("#minimap").hidden = find("#whereabouts").hidden = true;
+      return showLegend(view, null);
+    }
+    const groups = graph.groupings[state.grouping];
+    if (!this.trees.has(groups)) this.trees.set(groups, new Tree(graph, groups));
     const tree = this.trees.get(groups);
-    this.hottest = state.colour === "time" ? tree?.hottest : null;
-    showLegend(view, graph, this.hottest);
-    if (!graph) return;
 
-    const fresh = tree !== this.tree;
-    const seeks = (fresh || selection !== this.selection) && origin !== this;
-    Object.assign(this, { tree, selection, items: tree.itemsOf(selection) });
-    if (fresh) this.faces = new Faces(view, graph);
-    const opened = seeks && tree.reveal(this.items);
     const clutter = `${state.constants} ${state.shapes}`;
-    if (fresh || opened || clutter !== this.clutter) this.build();
-    const box = this.leadBox();
-    if (fresh || clutter !== this.clutter) this.camera.open(this.scene.root, box);
-    else if (seeks && opened) this.camera.open(this.scene.root, box);
-    if (box && this.items.length && (seeks || this.camera.covered))
-      this.camera.bringIntoView(this.scene.root, box);
+    const fresh = tree !== this.tree;
+    const picked = selection !== this.selection;
+    const seeks = (fresh || picked) && origin !== this;
+    Object.assign(this, { tree, selection, items: tree.itemsOf(selection) });
+    if (fresh) this.faces = new Faces(view, tree);
+    const reshaped = (seeks && tree.reveal(this.items)) || fresh || clutter !== this.clutter;
     this.clutter = clutter;
+    if (reshaped) this.build();
+    else this.highlight();
+
+    const { camera, scene } = this;
+    const box = origin === this ? this.cursor : this.leadBox();
+    camera.holdStill();
+    if (reshaped) camera.open(scene.root, box);
+    else if (picked && this.items.length) camera.bringIntoView(scene.root, box);
     if (seeks && this.items.length) this.cursor = box;
-    this.highlight();
     this.surface.repaint();
   }
 
@@ -98,6 +109,14 @@ export class GraphPanel {
     const wires =
       this.selected.size > MOST_LIT ? [] : [...this.selected].flatMap((box) => box.wires);
     this.litEdges = Map.groupBy(new Set(wires), (edge) => edge.group);
+    this.hottest = state.colour === "time" ? this.longestTime() : null;
+    showLegend(this.view, this.tree.graph, this.hottest);
+  }
+
+  /** The colour scale ends at the slowest box that is showing. */
+  longestTime() {
+    const closed = this.scene.boxes.filter((box) => !box.children);
+    return closed.reduce((most, box) => Math.max(most, this.faces.of(box).time?.us ?? 0), 1);
   }
 
   reopen(groupNumbers) {
@@ -194,7 +213,9 @@ export class GraphPanel {
     context.translate(snap(-frame.left), snap(-frame.top));
     const cursor = this.surface.canvas.matches(":focus-visible") ? this.cursor : null;
     const heatOf = hottest && ((time) => Math.sqrt(Math.min(time.us / hottest, 1)));
-    paintScene(context, this.scene, { faces, scale, frame, selected, litEdges, cursor, heatOf });
+    const look = { faces, scale, frame, selected, litEdges, cursor, heatOf };
+    paintScene(context, this.scene, look);
+    this.minimap.show(this.scene.root, look);
     this.showWhereabouts(frame);
   }
 

@@ -47,16 +47,16 @@ function reorder(slots, side) {
   slots.sort((a, b) => a.wish - b.wish);
 }
 
-/** The weighted median of where the links would be straight, so that one of them is. */
+/** The median of where the weightiest links would be straight. */
 function wish(slot, side) {
   const links = slot[side].length ? slot[side] : slot[side === "above" ? "below" : "above"];
   if (!links.length) return (slot.beside ?? slot).x;
+  const weight = links.reduce((most, link) => Math.max(most, link.weight), 0);
   const pulls = links
-    .map((link) => [link.slot.x + link.shift, link.weight])
-    .sort(([a], [b]) => a - b);
-  let remaining = pulls.reduce((sum, [, weight]) => sum + weight, 0) / 2;
-  const place = pulls.findIndex(([, weight]) => (remaining -= weight) < 1e-6);
-  return remaining > -1e-6 ? (pulls[place][0] + pulls[place + 1][0]) / 2 : pulls[place][0];
+    .filter((link) => link.weight === weight)
+    .map((link) => link.slot.x + link.shift);
+  pulls.sort((a, b) => a - b);
+  return (pulls[(pulls.length - 1) >> 1] + pulls[pulls.length >> 1]) / 2;
 }
 
 /** As near to their wishes as the order allows: neighbours that collide move as one block. */

@@ -10,7 +10,7 @@ const TABLES = {
 const MOST_REVEALED = 12;
 
 export class Tree {
-  constructor(view, graph, groups) {
+  constructor(graph, groups) {
     Object.assign(this, { graph, groups });
     this.open = new Set([...groups.keys()].filter((number) => groups[number].open));
     this.uncovered = new Set(); // hidden clutter that was asked for by name
@@ -19,9 +19,6 @@ export class Tree {
       for (const member of group.members) if (member >= 0) this.homes[member] = number;
       if (group.owner != null) this.homes[group.owner] = group.parent;
     });
-    this.hottest =
-      groups[0].us ||
-      Object.values(view.times.kernels).reduce((most, [us]) => Math.max(most, us), 1);
   }
 
   /** The selection's items, with those that it names outright first. */

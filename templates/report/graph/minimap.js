@@ -1,0 +1,64 @@
+// The whole scene in small, with the part in view framed. A press or a drag moves the view.
+
+import { find } from "../../shared/dom.js";
+import { colour } from "../../shared/theme.js";
+import { Surface } from "../surface.js";
+
+const INSET = 6;
+const SMALLEST_OPENED = 10;
+
+export class Minimap {
+  /** `moveTo(x, y)` gets a point of the scene. */
+  constructor(moveTo) {
+    const canvas = find("#minimap");
+    this.surface = new Surface(canvas, this);
+    const follow = ({ buttons, offsetX, offsetY }) => {
+      if (buttons) moveTo((offsetX - INSET) / this.across, (offsetY - INSET) / this.down);
+    };
+    for (const name of ["pointerdown", "pointermove"]) canvas.addEventListener(name, follow);
+  }
+
+  show(root, look) {
+    Object.assign(this, { root, look });
+    const { left, top, right, bottom } = look.frame;
+    const allInView = left <= 0 && top <= 0 && right >= root.width && bottom >= root.height;
+    this.surface.canvas.hidden = allInView;
+    this.surface.paint();
+  }
+
+  paint(context) {
+    if (!this.root) return;
+    const { root, surface } = this;
+    // Graphs are far taller than wide, so the two directions are scaled apart.
+    this.across = (surface.width - 2 * INSET) / root.width;
+    this.down = (surface.height - 2 * INSET) / root.height;
+    context.translate(INSET, INSET);
+    for (const box of root.children) this.paintBox(context, box);
+    const { left, top, right, bottom } = this.look.frame;
+    const [x, y] = [Math.max(left * this.across, -3), Math.max(top * this.down, -3)];
+    const width = Math.min(right * this.across, root.width * this.across + 3) - x;
+    const height = Math.min(bottom * this.down, root.height * this.down + 3) - y;
+    context.strokeStyle = colour("ink", 70);
+    context.beginPath();
+    context.roundRect(x, y, width, Math.max(height, 3), 3);
+    context.stroke();
+  }
+
+  paintBox(context, box) {
+    const height = box.height * this.down;
+    if (box.children && height > SMALLEST_OPENED) {
+      for (const child of box.children) this.paintBox(context, child);
+      return;
+    }
+    const face = this.look.faces.of(box);
+    const parts = face.mix?.length ? face.mix : [[face.colour ?? "grey", 1]];
+    const total = parts.reduce((sum, [, count]) => sum + count, 0);
+    let x = box.left * this.across;
+    for (const [name, count] of parts) {
+      const width = (box.width * this.across * count) / total;
+      context.fillStyle = colour(name, name === "grey" ? 45 : 100);
+      context.fillRect(x, box.top * this.down, Math.max(width, 1.5), Math.max(height, 1));
+      x += width;
+    }
+  }
+}
