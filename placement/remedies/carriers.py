@@ -12,7 +12,8 @@ _WIDER = {
     "int16": ("int32", "float", "int64"),
     "uint16": ("int32", "float", "int64"),
     "int32": ("int64", "double"),
-    "uint32": ("int64", "double"),
+    # Not int64: on CPU, ORT 1.32 gives 1 as the Max of 1 and 2**32 - 1 in that type.
+    "uint32": ("double",),
     "float16": ("float",),
     "bfloat16": ("float",),
     "float": ("double",),

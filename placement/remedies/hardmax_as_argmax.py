@@ -1,13 +1,13 @@
 """Hardmax as "this position is the ArgMax".
 
-ArgMax refuses an empty axis, so it gets one more element, -inf, which never comes first. ORT
-gives no 1 to a row whose pick is NaN. Before opset 13, a row is all the axes from `axis` on.
+ArgMax refuses an empty axis, so it gets one more element, -inf, which never comes first. For a row
+with NaN there is no result to match: ORT's own changes with the row's address in memory.
 """
 
 import numpy as np
 
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Rewrite
+from placement.remedies.draft import Case, Draft, Refusal, Rewrite
 from placement.render.text import plural
 
 
@@ -18,20 +18,13 @@ def apply(draft: Draft, case: Case) -> str:
 
 def _rewrite(new: Rewrite) -> None:
     new.need_opset(11)
-    data = new.node.input[0]
-    if new.draft.opset >= 13:
-        _mark_best(new, data, new.scope.rank(data), attribute(new.node, "axis", -1))
-        new.end_here()
-    else:
-        rows = new.op("Flatten", data, axis=attribute(new.node, "axis", 1))
-        new.last("Reshape", _mark_best(new, rows, 2, -1), new.op("Shape", data))
-
-
-def _mark_best(new: Rewrite, rows: str, rank: int, axis: int) -> str:
-    data = new.node.input[0]
-    pads = [0] * rank + [int(at == axis % rank) for at in range(rank)]
-    padded = new.op("Pad", rows, new.constant(pads), new.constant(-np.inf, new.scope.dtype(data)))
+    data, flattens = new.node.input[0], new.draft.opset < 13
+    rank = new.scope.rank(data)
+    axis = attribute(new.node, "axis", 1 if flattens else -1) % rank
+    if flattens and axis != rank - 1:
+        raise Refusal("before opset 13 it works on several axes at once")
+    pads = [0] * rank + [int(at == axis) for at in range(rank)]
+    padded = new.op("Pad", data, new.constant(pads), new.constant(-np.inf, new.scope.dtype(data)))
     best = new.op("ArgMax", padded, axis=axis, keepdims=1)
-    is_best = new.op("Equal", new.positions(rows, axis, np.int64), best)
-    marked = new.op("And", is_best, new.op("Equal", rows, rows))
-    return new.op("Cast", marked, to=new.scope.fact(data).elem_type)
+    is_best = new.op("Equal", new.positions(data, axis, np.int64), best)
+    new.last("Cast", is_best, to=new.scope.fact(data).elem_type)
