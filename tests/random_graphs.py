@@ -69,11 +69,11 @@ SHARED = """float half = {0.5}, float one = {1}, float two = {2}, float root = {
     int64[8] pads = {0,0,1,1,0,0,1,1}, int64[2] last = {2,3}"""
 
 
-def random_model(seed, named=True, steps=8):
+def random_model(seed, named=True, steps=8, without=()):
     choose, numbers = random.Random(seed), np.random.default_rng(seed)
     tensors, lines, weights = ["x"], [], []
     for step in range(steps):
-        pattern = PATTERNS[choose.choice(list(PATTERNS))]
+        pattern = PATTERNS[choose.choice([name for name in PATTERNS if name not in without])]
         first = tensors[-1] if choose.random() < 0.8 else choose.choice(tensors)
         names = {"a": first, "z": choose.choice(tensors), "t": f"t{step}_", "y": f"y{step}"}
         for key, shape in WEIGHTS.items():

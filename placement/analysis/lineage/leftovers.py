@@ -38,9 +38,9 @@ class _Judge:
         if body in self._matcher.matched_scopes:
             self.judge_scope(body)
             return
-        fate = (
-            "removed" if body in self._matcher.untaken_scopes else self.fates.get(owner, "unknown")
-        )
+        fate = self.fates.get(owner, "expanded" if owner in self._matcher.expanded else "unknown")
+        if body in self._matcher.untaken_scopes:
+            fate = "removed"
         for node in body.walk():
             self.fates[node] = "folded" if node.op == "Constant" and fate == "unknown" else fate
 

@@ -271,10 +271,15 @@ class Matcher:
         if kernel.op in ADAPTERS:
             self.inserted.add(kernel)
             return
-        neighbours = [v.producer for v in kernel.reads if v not in self.values and v.producer]
-        for neighbour in neighbours:
-            if functions := self.members.get(neighbour, set()) & self.expanded:
-                self.members[kernel] = functions
+        owners = {
+            function
+            for function in self.expanded
+            if any(value.name.startswith(f"_inlfunc_{function.op}") for value in kernel.writes)
+        }
+        if len(owners) > 1:
+            owners = {function for function in owners if self._inputs(kernel) & {*function.reads}}
+        if len(owners) == 1:
+            self.members[kernel] = owners
 
 
 def _always_inserted(kernel: Node) -> bool:

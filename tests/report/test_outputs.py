@@ -1,0 +1,149 @@
+"""The command's outputs, the record's format, and the Python interface."""
+
+import json
+import subprocess
+import sys
+
+import jsonschema
+import numpy as np
+import onnx
+import pytest
+from records import CPU, CUDA, QUICK, TRT, assert_fully_traced, copies
+from support import ROOT, parse_model, run_cli, save_model
+
+import placement
+from placement.record import json_schema
+
+SMALL = "g (float[n,2] x) => (float[n,2] y) { [sine] y = Sin(x) }"
+SCHEMA = ROOT / "docs/record.schema.json"
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """The README's first command, on a machine without a GPU."""
+    folder = tmp_path_factory.mktemp("sample")
+    flags = ["--providers", "trt,cuda,cpu", "--json", "record.json"]
+    result = run_cli("report", ROOT / "samples/detector.onnx", *flags, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    record = placement.load(folder / "record.json")
+    if record.providers[1].status == "active":
+        pytest.skip("this machine has a GPU")
+    return folder, result.stdout, record
+
+
+def test_without_a_gpu_the_report_measures_cpu_and_adds_a_plan(sample):
+    _, summary, record = sample
+    assert [f.kind for f in record.findings[:2]] == ["provider_unavailable"] * 2
+    assert {kernel.provider for kernel in record.kernels} == {CPU}
+    plan = record.plan
+    assert_fully_traced(plan)
+    assert {node.provider for node in plan.nodes} == {TRT, CUDA, CPU, None}
+    assert [node.id for node in plan.nodes] == [node.id for node in record.nodes]
+    assert (plan.mode, plan.timing, plan.runs) == ("planned", None, [])
+    assert {(k.calls, k.total_us, k.median_us) for k in plan.kernels} == {(None, None, None)}
+    assert all(boundary.bytes for boundary in copies(plan))
+    assert summary.index("did not load") < summary.index("PLAN, not a measurement")
+
+
+def test_the_summary_fits_a_screen(sample):
+    lines = sample[1].splitlines()
+    assert len(lines) <= 40
+    assert max(map(len, lines[1:])) <= 100
+
+
+def test_a_record_renders_again_the_same(sample, tmp_path):
+    folder, summary, _ = sample
+    flags = ["-o", "detector.placement.html", "--json", "again.json"]
+    result = run_cli("report", folder / "record.json", *flags, cwd=tmp_path)
+    assert result.stdout == summary
+    for new, old in (("again.json", "record.json"), ("detector.placement.html",) * 2):
+        assert (tmp_path / new).read_bytes() == (folder / old).read_bytes()
+
+    refused = run_cli("report", folder / "record.json", "--warmup", "3", cwd=tmp_path)
+    assert refused.returncode == 2
+    assert "--warmup needs a model" in refused.stderr
+    assert run_cli("report", folder / "record.json", "--strict", cwd=tmp_path).returncode == 1
+
+
+def test_the_schema_is_current_and_records_follow_it(sample):
+    schema = json.loads(SCHEMA.read_text())
+    assert schema == json_schema(), "run: python docs/make_schemas.py"
+    jsonschema.validate(json.loads((sample[0] / "record.json").read_text()), schema)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_records_open_as_shells_save_them_and_with_fields_from_the_future(
+    sample, tmp_path, encoding
+):
+    content = json.loads((sample[0] / "record.json").read_text())
+    content["novelty"] = content["nodes"][0]["novelty"] = 1
+    path = tmp_path / "saved.txt"
+    path.write_text(json.dumps(content, indent=2), encoding, newline="\r\n")
+    assert placement.load(path) == sample[2]
+    assert run_cli("report", path, cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: text.replace('"format":1', '"format":2', 1), "upgrade"),
+        (lambda text: "[]", "not a record"),
+        (lambda text: text.replace('"kernels":["k0"]', '"kernels":["lost"]', 1), "'lost'"),
+    ],
+)
+def test_a_damaged_record_is_refused(sample, tmp_path, damage, cause):
+    (tmp_path / "bad.json").write_text(damage((sample[0] / "record.json").read_text()))
+    with pytest.raises(placement.PlacementError, match=cause):
+        placement.load(tmp_path / "bad.json")
+
+
+def test_json_on_stdout_moves_the_summary_to_stderr_and_the_command_reproduces(tmp_path):
+    save_model(tmp_path, SMALL, name="my model.onnx")
+    flags = ["--providers", "cpu", "--dim", "n=5", "--iterations", "2", "--opt-level", "basic"]
+    result = run_cli("report", "my model.onnx", *flags, "--json", "-", cwd=tmp_path)
+    record = json.loads(result.stdout)
+    assert record["command"] == f"placement report 'my model.onnx' {' '.join(flags)}"
+    assert "x float[5,2]" in result.stderr
+
+
+def test_names_stay_text_in_the_terminal(tmp_path):
+    model = parse_model(SMALL)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "\x1b[2J[bold]x\n"
+    onnx.save(model, tmp_path / "model.onnx")
+    result = run_cli("report", "model.onnx", "--providers", "cpu", cwd=tmp_path)
+    assert r"\x1b[2J[bold]x\n" in result.stdout
+
+
+def test_external_data_is_never_overwritten(tmp_path):
+    model = parse_model("g (float[512] x) => (float[512] y) { y = Add(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(512, np.float32), "w"))
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    result = run_cli("report", "model.onnx", "--json", "weights", cwd=tmp_path)
+    assert result.returncode == 2
+    assert (tmp_path / "weights").stat().st_size == 2048
+
+
+@pytest.mark.parametrize("form", ["path", "bytes", "proto"])
+def test_inspect_takes_a_model_in_any_form(tmp_path, form):
+    proto = parse_model(SMALL)
+    model = {
+        "path": save_model(tmp_path, SMALL),
+        "bytes": proto.SerializeToString(),
+        "proto": proto,
+    }
+    inputs = {"x": np.zeros((7, 2), np.float32)}
+    record = placement.inspect(
+        model[form], providers=["CPUExecutionProvider"], inputs=inputs, **QUICK
+    )
+    assert [(entry.shape, entry.source) for entry in record.inputs] == [([7, 2], "given")]
+    assert record.verdict == "The one node ran on CPU."
+    assert record._repr_html_().startswith("<iframe")
+
+
+def test_help_imports_neither_onnx_nor_onnxruntime():
+    command = [sys.executable, "-X", "importtime", "-m", "placement", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"onnx", "onnxruntime"}
