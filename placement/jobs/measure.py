@@ -50,7 +50,7 @@ def measure(ort: Ort, subject: Subject) -> Record:
     if seen.failure:
         assign_blame(seen.failure, ort, subject, feed)
     ort.worker.stop()
-    seen.registry = own_registry(ort, seen)
+    seen.registry = own_registry(ort, seen, file)
     if options.sync and seen.failure is None:
         _profile_in_step(options, subject, feed, file, seen)
     return assemble(result, file, final, seen)

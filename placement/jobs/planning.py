@@ -46,7 +46,7 @@ def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Rec
     if seen.failure:
         assign_blame(seen.failure, ort, subject, None)
     ort.worker.stop()
-    seen.registry = own_registry(ort, seen)
+    seen.registry = own_registry(ort, seen, file)
     return assemble(result, file, final, seen)
 
 

@@ -1,7 +1,7 @@
 """Get the kernel registry, which tells apart the causes behind "kernel not found".
 
 Reading it crashes ORT unless CUDA and TensorRT both load, so it is read in a process of its own,
-over the stand-ins if need be, and kept in the user's cache.
+over the stand-ins if need be, and kept in the user's cache. Failing that, the provider is probed.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -24,23 +24,24 @@ from placement.runtime.process import Worker
 from placement.runtime.providers import CPU, CUDA, TENSORRT
 from placement.runtime.registry_types import Registry
 
+if TYPE_CHECKING:
+    from placement.model.graph import Graph
+
 _STEP = "reading the kernel registry"
 _LAYOUT = 1  # of the cached file
 
 
-def own_registry(ort: Ort, seen: Observations) -> Registry | None:
+def own_registry(ort: Ort, seen: Observations, file: "Graph") -> Registry | None:
     """That of the ORT which made the session. None if no node needs it, or it can't be had."""
     missed = _missed_by(seen)
-    if not missed:
-        return None
     plugins = missed - {*ort.installation["built_in_providers"]}
-    registry = None
-    if missed - plugins:
-        registry = _built_in(ort.installation, ort.options, natively=ort.stand_ins is None)
-    if plugins and (more := _of_plugins(ort.options, plugins)):
-        more.kernels |= registry.kernels if registry else {}
-        return more
-    return registry
+    registry = _of_plugins(ort.options, plugins) if plugins else None
+    if missed - plugins and (
+        built_in := _built_in(ort.installation, ort.options, natively=ort.stand_ins is None)
+    ):
+        built_in.kernels |= registry.kernels if registry else {}
+        registry = built_in
+    return registry or (_probed(ort, seen, file) if missed else None)
 
 
 def local_registry(seen: Observations, python: Path | None = None) -> Registry | None:
@@ -97,17 +98,36 @@ def _environments(options: Options, natively: bool) -> Iterator[dict[str, str]]:
 
 def _of_plugins(options: Options, names: set[str]) -> Registry | None:
     """Not cached: what a plugin registers can depend on the device that it finds."""
-    requests = [ProviderRequest(name) for name in sorted(names)]
-    with (
-        contextlib.suppress(PlacementError),
-        start_ort(replace(options, providers=requests, provider_options={})) as ort,
-    ):
+    with contextlib.suppress(PlacementError), start_ort(_only(names, options)) as ort:
         ort.load_providers()
         kernels: dict[str, Any] = {}
         for name in names:
             kernels |= ort.worker.call("registry.plugin_kernels", step=_STEP, name=name)
         return _with_schemas(ort.worker, ort.installation, kernels)
     return None
+
+
+def _probed(original: Ort, seen: Observations, file: "Graph") -> Registry | None:
+    from placement.runtime.registry_probe import probe_kernels
+
+    names = _missed_by(seen)
+    options = _only(names, original.options)
+    with contextlib.suppress(PlacementError), start_ort(options, original.stand_ins) as ort:
+        ort.load_providers()
+        registry = _with_schemas(ort.worker, ort.installation, {})
+        registry.source = "probed"
+        for name in names:
+            lines = (line for line in seen.log.passed_over if line.reason == "kernel_not_found")
+            ops = {line.op for line in lines if line.provider == name}
+            nodes = [node for node in file.nodes if node.op in ops and not node.is_call]
+            probe_kernels(ort.worker, name, nodes, registry)
+        return registry
+    return None
+
+
+def _only(providers: set[str], options: Options) -> Options:
+    requests = [ProviderRequest(name) for name in sorted(providers)]
+    return replace(options, providers=requests, provider_options={})
 
 
 def _with_schemas(

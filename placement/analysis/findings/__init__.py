@@ -1,12 +1,38 @@
 """Causes, one a file, ranked by what they cost."""
 
-from placement.analysis.findings import failure, grouped, missing_shape, unavailable, unexplained
+from placement.analysis.findings import (
+    conv_fallback_mode,
+    cuda_graph,
+    engines,
+    failure,
+    first_run,
+    grouped,
+    missing_shape,
+    new_shapes,
+    outside_nodes,
+    python_retry,
+    unavailable,
+    unexplained,
+)
+from placement.analysis.findings.fix_hint import add_fix_hint
 from placement.analysis.findings.situation import Situation
 from placement.record import Cost, Finding
 
 __all__ = ["Situation", "add_findings"]
 
-_WHOLE_RUN = (unavailable, failure, missing_shape, unexplained)
+_WHOLE_RUN = (
+    unavailable,
+    python_retry,
+    failure,
+    missing_shape,
+    unexplained,
+    engines,
+    conv_fallback_mode,
+    new_shapes,
+    first_run,
+    outside_nodes,
+    cuda_graph,
+)
 _SEVERITIES = ("error", "warning", "info")
 # A copy costs about 10 µs whatever its size, in which a PCIe link moves this much.
 _BYTES_PER_COPY = 100_000
@@ -19,6 +45,7 @@ def add_findings(situation: Situation) -> None:
     findings.sort(key=_rank)
     for number, finding in enumerate(findings):
         finding.id = f"f{number}"
+        add_fix_hint(finding, situation.record)
     grouped.add_answers(found, situation)
     situation.record.findings = findings
 

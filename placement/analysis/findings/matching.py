@@ -75,7 +75,11 @@ class Kernels:
             return None
         bound = _bind(signature, schema)
         faults = [
-            [name for name in bound if bound[name][1] not in kernel.types.get(name, bound[name])]
+            [
+                key
+                for key, (_, dtype) in bound.items()
+                if dtype not in kernel.types.get(key, [dtype])
+            ]
             for kernel in kernels
         ]
         nearest = min(faults, key=len)

@@ -6,7 +6,7 @@ from placement.analysis.findings.situation import Situation
 from placement.record import Finding
 from placement.runtime.providers import TENSORRT
 
-_INFER = "python -m onnxruntime.tools.symbolic_shape_infer --input MODEL --output OUT --auto_merge"
+_INFER = "Infer shapes with onnxruntime.tools.symbolic_shape_infer"
 
 
 def find(situation: Situation) -> Iterator[Finding]:
@@ -29,8 +29,8 @@ def find(situation: Situation) -> Iterator[Finding]:
         provider=TENSORRT,
         nodes=[producer.id] if producer else [],
         message=message,
-        advice=f"Save the model with inferred shapes: {_INFER}",
+        advice=_INFER,
         basis='ORT\'s own check: "TensorRT input ... has no shape specified".',
-        facts={"tensor": tensor},
+        facts={"tensor": tensor, "inferred": planned.inferred if planned else None},
         log=[remark.line for remark in logged[:1]],
     )

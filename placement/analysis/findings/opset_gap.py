@@ -5,8 +5,9 @@ import itertools
 from placement.analysis.findings.matching import Kernels, Signature, signature_of
 from placement.analysis.findings.reasons import Group, Reason
 from placement.analysis.findings.situation import Situation
-from placement.analysis.findings.wording import number_ranges, ranges_text, some_of
+from placement.analysis.findings.wording import number_ranges, ranges_text
 from placement.record import Finding
+from placement.render.listing import some_of
 from placement.runtime.providers import display_name
 
 _OLDEST_OPSET = 7  # that ORT supports

@@ -7,11 +7,12 @@ from placement.analysis.findings import quantized
 from placement.analysis.findings.reasons import Group, Reason
 from placement.analysis.findings.situation import Situation
 from placement.analysis.findings.suspects import Guise, Suspect, logged_name
-from placement.analysis.findings.wording import commonest, model_argument
+from placement.analysis.findings.wording import commonest, compare_without
 from placement.evidence.log_types import ParserRefusal
 from placement.model.graph import Node
 from placement.record import Finding, Provider
 from placement.render.text import plural
+from placement.runtime.providers import TENSORRT
 
 _EXCLUDE, _SMALLEST = "trt_op_types_to_exclude", "trt_min_subgraph_size"
 _LONGEST_REASON = 200
@@ -97,15 +98,13 @@ def _reason(cause: str, key: str | None, text: str, evidence: str, basis: str, o
 
 
 def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
-    model = model_argument(situation.record)
-    compare = f"placement compare {model} --providers trt,cuda --providers cuda"
     for finding, group in findings:
         ops, count = commonest(group.ops), plural(group.evidence.total(), "node")
         cause = finding.facts["cause"]
         finding.facts |= {"ops": dict(group.ops.most_common())}
         if cause == "excluded":
             finding.message = f"{_EXCLUDE} keeps {count} off TensorRT ({ops})"
-            finding.advice = f"To see whether the split pays, run: {compare}"
+            finding.advice = compare_without(TENSORRT, situation)
         elif cause == "small_group":
             finding.message = f"{count} ({ops}) stayed off TensorRT in groups below {_SMALLEST}"
             finding.advice = f"Lower {_SMALLEST}, and measure both"

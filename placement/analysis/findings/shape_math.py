@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+from placement.analysis.findings import cuda_graph
 from placement.analysis.findings.reasons import Group, Reason
 from placement.analysis.findings.situation import Situation
 from placement.analysis.findings.suspects import Suspect
@@ -74,5 +75,7 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
         if count
         else f"Shapes are worked out in CPU memory and copied to {provider}"
     )
-    finding.advice = "Nothing to do. With fixed input shapes most of it is computed at load"
+    finding.advice = "Nothing to do"
+    if cuda_graph.is_possible(situation):
+        finding.advice += "; it does not prevent CUDA graph capture either"
     finding.facts = {"ops": dict(group.ops.most_common())}

@@ -2,7 +2,7 @@
 
 from placement.analysis.findings.matching import Kernels, Signature
 from placement.analysis.findings.reasons import Reason
-from placement.analysis.findings.wording import some_of
+from placement.render.listing import some_of
 from placement.runtime.providers import display_name
 
 _NEAREST = {

@@ -4,10 +4,15 @@ from collections.abc import Iterator
 
 from placement.analysis.findings.reasons import Group, Reason
 from placement.analysis.findings.situation import Situation
-from placement.analysis.findings.wording import CAPTURE_THE_LOG, commonest, model_argument
+from placement.analysis.findings.wording import (
+    CAPTURE_THE_LOG,
+    commonest,
+    compare_without,
+    model_argument,
+)
 from placement.record import Finding
 from placement.render.text import plural
-from placement.runtime.providers import CUDA, KERNEL_BASED, TENSORRT, display_name, short_name
+from placement.runtime.providers import CUDA, KERNEL_BASED, TENSORRT, display_name
 
 COPY = Reason(
     "unexplained",
@@ -46,12 +51,7 @@ def _advice(provider: str, situation: Situation) -> str:
         return f"For the likely reasons, run: placement plan {model} --providers trt,cuda"
     if provider in KERNEL_BASED and not situation.seen.log.verbose:
         return CAPTURE_THE_LOG
-    others = [short_name(p.name) for p in situation.contenders() if p.name != provider]
-    everyone = ",".join(short_name(p.name) for p in situation.contenders())
-    return (
-        f"To see whether the split pays, run: placement compare {model} "
-        f"--providers {everyone} --providers {','.join(others) or 'cpu'}"
-    )
+    return compare_without(provider, situation)
 
 
 def find(situation: Situation) -> Iterator[Finding]:

@@ -4,20 +4,15 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 
+from placement.analysis.findings.situation import Situation
 from placement.record import Record
+from placement.render.listing import some_of
 from placement.render.text import join_words
+from placement.runtime.providers import short_name
 
 CAPTURE_THE_LOG = (
     "Capture ONNX Runtime's log at severity 0 and import it, or run placement plan on the model"
 )
-
-
-def some_of(words: Iterable[str], most: int = 3) -> str:
-    """Such as "A, B, C and 2 more"."""
-    unique = list(dict.fromkeys(words))
-    if len(unique) > most + 1:
-        unique = [*unique[:most], f"{len(unique) - most:,} more"]
-    return join_words(unique)
 
 
 def commonest(ops: Counter[str]) -> str:
@@ -40,3 +35,14 @@ def ranges_text(ranges: list[list[int]]) -> str:
 
 def model_argument(record: Record) -> str:
     return shlex.quote(record.model.path or record.model.name) if record.model else "MODEL"
+
+
+def compare_without(provider: str, situation: Situation) -> str:
+    """CPU is implied at the end of a list."""
+    names = situation.accelerators()
+    everyone = ",".join(map(short_name, names))
+    others = ",".join(short_name(name) for name in names if name != provider) or "cpu"
+    return (
+        f"See if the split pays: placement compare {model_argument(situation.record)} "
+        f"--providers {everyone} --providers {others}"
+    )

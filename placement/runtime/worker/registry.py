@@ -1,5 +1,6 @@
 """Read ORT's kernel registry. Only for a process that nothing else needs: this can crash it."""
 
+import os
 import re
 from typing import Any
 
@@ -8,6 +9,7 @@ from onnxruntime.capi import _pybind_state as binding
 
 from . import providers
 
+_INFO = 1
 _LOADED_BY_THE_READ = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 
 
@@ -44,3 +46,28 @@ def _by_provider(definitions: list[Any]) -> dict[str, Any]:
         domains = found.setdefault(kernel.provider, {}).setdefault(kernel.op_name, {})
         domains.setdefault(kernel.domain, []).append([*kernel.version_range, types])
     return found
+
+
+def has_kernels(provider: str, models: list[str]) -> "list[bool | None]":
+    """For each one-node model, in hex. None if ORT does not accept the model."""
+    return [_has_kernel(provider, bytes.fromhex(model)) for model in models]
+
+
+def _has_kernel(provider: str, model: bytes) -> "bool | None":
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _INFO
+    ort.set_default_logger_severity(_INFO)
+    start = os.fstat(2).st_size
+    try:
+        loaded = (
+            provider in providers.open_session(model, options, [(provider, {})]).get_providers()
+        )
+    except Exception:
+        loaded = False
+    with open("ort.log", "rb") as log:
+        log.seek(start)
+        if b"kernel not found in registries" in log.read().replace(b"\0", b""):
+            return False
+    return loaded or None

@@ -1,0 +1,33 @@
+"""cuDNN's "Fallback mode" is a slow algorithm on the GPU, and is often read as a move to CPU."""
+
+from collections.abc import Iterator
+
+from placement.analysis.findings.situation import Situation
+from placement.record import Finding
+from placement.render.text import plural
+from placement.runtime.providers import CUDA
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    remarks = situation.remarks("conv_fallback_mode")
+    if not remarks:
+        return
+    names = dict.fromkeys(remark.subject or "" for remark in remarks)
+    record = situation.record
+    kernels = [k for k in record.kernels if k.name and k.name in names and k.provider == CUDA]
+    nodes = [node for kernel in kernels for node in kernel.nodes]
+    nodes = nodes or [node.id for node in record.nodes if node.name and node.name in names]
+    yield Finding(
+        kind="conv_fallback_mode",
+        severity="warning",
+        evidence="observed",
+        provider=CUDA,
+        nodes=nodes,
+        kernels=[kernel.id for kernel in kernels],
+        names=[] if nodes else list(names),
+        message=f'cuDNN runs {plural(len(names), "convolution")} in "Fallback mode": a slow '
+        "algorithm on the GPU, not a move to CPU",
+        advice="Measure cudnn_conv_algo_search at HEURISTIC and EXHAUSTIVE, against DEFAULT",
+        basis="ORT's warning.",
+        log=[remarks[0].line],
+    )

@@ -1,0 +1,74 @@
+"""A compiling provider runs the model as several engines. Boundaries cost, not missing nodes."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.wording import commonest, compare_without
+from placement.record import Finding, Kernel
+from placement.render.text import plural
+from placement.runtime.providers import display_name
+
+_SMALL = 5  # nodes
+_MANY = 4  # small engines
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    by_provider: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in situation.record.kernels:
+        if kernel.engine:
+            by_provider[kernel.provider].append(kernel)
+    for provider, engines in by_provider.items():
+        if len(engines) > 1:
+            yield _finding(situation, provider, engines)
+
+
+def _finding(situation: Situation, provider: str, engines: list[Kernel]) -> Finding:
+    sizes = [len(engine.nodes) or None for engine in engines]
+    known = sorted(size for size in sizes if size)
+    small = sum(size < _SMALL for size in known)
+    cutters = _cutters(situation, provider, engines)
+    message = f"{display_name(provider)} has {plural(len(engines), 'engine')}"
+    if len(known) == len(sizes):
+        span = f"{known[0]:,} to " * (known[0] < known[-1]) + plural(known[-1], "node")
+        median = f" (median {statistics.median_low(known):,})" * (
+            len(known) > 2 and known[0] < known[-1]
+        )
+        message += f" of {span}{median}"
+    if cutters:
+        message += f", cut apart by {commonest(Counter(kernel.op for kernel in cutters))}"
+    return Finding(
+        kind="engines",
+        severity="warning" if small >= _MANY else "info",
+        evidence=situation.evidence(provider, "observed"),
+        provider=provider,
+        message=message,
+        advice=compare_without(provider, situation),
+        basis="The compiled kernels of ORT's final graph.",
+        facts={
+            "engines": [engine.id for engine in engines],
+            "sizes": sizes,
+            "small": small,
+            "cut_by": [node for kernel in cutters for node in kernel.nodes],
+        },
+    )
+
+
+def _cutters(situation: Situation, provider: str, engines: list[Kernel]) -> list[Kernel]:
+    """Other providers' kernels that come after one engine and before another."""
+    kernels = situation.record.kernels
+    after = {tensor for engine in engines for tensor in engine.outputs}
+    before = {tensor for engine in engines for tensor in engine.inputs}
+    for kernel in kernels:
+        if not after.isdisjoint(kernel.inputs):
+            after.update(kernel.outputs)
+    for kernel in reversed(kernels):
+        if not before.isdisjoint(kernel.outputs):
+            before.update(kernel.inputs)
+    return [
+        kernel
+        for kernel in kernels
+        if kernel.role == "compute" and kernel.provider != provider
+        if not (after.isdisjoint(kernel.inputs) or before.isdisjoint(kernel.outputs))
+    ]

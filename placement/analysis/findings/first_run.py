@@ -1,0 +1,32 @@
+"""The first run on an accelerator pays for its set-up, and says nothing about the others."""
+
+from collections.abc import Iterator
+
+from placement.analysis.findings.situation import Situation
+from placement.record import Finding
+from placement.render.text import format_us
+from placement.runtime.providers import TENSORRT
+
+_RATIO, _LEAST_US = 5, 10_000
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    timing, accelerators = situation.record.timing, situation.accelerators()
+    if not (accelerators and timing and timing.first_run_us and timing.latency):
+        return
+    first, steady = timing.first_run_us, timing.latency.median_us
+    if first < max(_RATIO * steady, steady + _LEAST_US):
+        return
+    advice = "Run the session once before it serves, and leave that run out of benchmarks"
+    if TENSORRT in accelerators:
+        advice = "Warm the session up, and keep built engines with trt_engine_cache_enable=True"
+    yield Finding(
+        kind="first_run",
+        severity="info",
+        evidence="observed",
+        message=f"The first run took {format_us(first)} and later ones {format_us(steady)}: "
+        "that is start-up, not placement",
+        advice=advice,
+        basis="The times of the runs.",
+        facts={"first_run_us": first, "median_us": steady},
+    )

@@ -1,0 +1,47 @@
+"""Runs are slow whenever their input shapes are new, as cuDNN searches or TensorRT builds again."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from placement.analysis.findings.situation import Situation
+from placement.record import Finding
+from placement.render.text import format_us
+from placement.runtime.providers import CUDA, TENSORRT
+
+_RATIO, _LEAST_SHAPES = 2, 2
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    profile, accelerators = situation.seen.profile, situation.accelerators()
+    if profile is None or not accelerators:
+        return
+    times: dict[int | None, list[int]] = defaultdict(list)
+    for run in profile.runs:
+        times[run.shape_group].append(run.us)
+    # The very first run is slow anyway, and only equal shapes compare.
+    pairs = [
+        (runs[0], median(runs[1:]))
+        for group, runs in list(times.items())[1:]
+        if group is not None and len(runs) > 1
+    ]
+    slow = [(first, later) for first, later in pairs if first >= _RATIO * later]
+    if len(slow) < max(_LEAST_SHAPES, len(pairs) / 2):
+        return
+    new_us, known_us = (median(side) for side in zip(*slow, strict=True))
+    advice = "Pad inputs to a few fixed shapes"
+    if TENSORRT in accelerators:
+        advice += ", or cover them all with trt_profile_min_shapes, _opt_shapes and _max_shapes"
+    elif CUDA in accelerators:
+        advice += ", or measure cudnn_conv_algo_search at EXHAUSTIVE, HEURISTIC and DEFAULT"
+    yield Finding(
+        kind="new_shapes",
+        severity="warning",
+        evidence="inferred",
+        message=f"Runs with new input shapes took {format_us(new_us)}, and {format_us(known_us)} "
+        "when the shapes came again: that is not placement",
+        advice=advice,
+        basis=f"{len(slow)} of {len(pairs)} shapes that recur were at least {_RATIO} times slower "
+        "the first time.",
+        facts={"shapes": len(slow), "new_us": new_us, "known_us": known_us},
+    )

@@ -1,0 +1,35 @@
+"""After one provider failed, ORT's Python package made another session, and left out more."""
+
+import re
+from collections.abc import Iterator
+
+from placement.analysis.findings.situation import Situation
+from placement.record import Finding
+from placement.render.text import join_words
+from placement.runtime.providers import display_name
+
+_PROVIDER = re.compile(r"\w+ExecutionProvider")
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    failed = {failure.provider for failure in situation.seen.log.load_failures}
+    for remark in situation.remarks("python_retry")[:1]:
+        asked = list(dict.fromkeys(_PROVIDER.findall(remark.line.partition("when using")[2])))
+        retried = _PROVIDER.findall(remark.subject or "")
+        dropped = [name for name in asked if name not in retried and name not in failed]
+        if not (failed and dropped):
+            continue
+        names = join_words([display_name(name) for name in dropped])
+        culprits = join_words([display_name(name) for name in sorted(failed)])
+        yield Finding(
+            kind="python_retry",
+            severity="error",
+            evidence="observed",
+            provider=dropped[0],
+            message=f"{names} was never tried alone: when {culprits} failed, ONNX Runtime's "
+            f"Python package started again with {join_words([*map(display_name, retried)])}",
+            advice=f"Ask for {names} without {culprits}",
+            basis='The "EP Error" banner that the Python package prints.',
+            facts={"asked": asked, "retried": retried, "dropped": dropped},
+            log=[remark.line],
+        )

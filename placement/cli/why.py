@@ -1,0 +1,50 @@
+"""placement why"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from placement.cli.options import PATH, model_flags, read_options, refuse_model_flags, run_flags
+from placement.cli.outputs import exit_if_failed
+from placement.errors import PlacementError
+from placement.record import Record, is_record, load
+
+
+@click.command()
+@click.argument("source", metavar="MODEL|RECORD", type=PATH)
+@click.argument("node")
+@click.option("--plan", is_flag=True, help="Plan the model, or read the record's plan.")
+@click.option("--all", "every", is_flag=True, help="Tell of every match, not one of each kind.")
+@model_flags
+@run_flags
+def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
+    """Tell where one node ran, and why there.
+
+    NODE is a name from the model or from ONNX Runtime's profile, a glob, or an operator type.
+    """
+    from placement.analysis.story import Stories
+    from placement.jobs.report import plan_model, report_model
+    from placement.render.why import print_stories
+
+    saved = is_record(source)
+    if saved:
+        refuse_model_flags(source)
+        record = _plan_of(load(source), source) if plan else load(source)
+    elif plan:
+        record = plan_model(source, read_options(flags))
+    else:
+        record = report_model(source, read_options(flags), with_plan=False)
+    stories = Stories(record)
+    print_stories(stories, stories.select(node), sys.stdout, every)
+    if not saved:
+        exit_if_failed(record)
+
+
+def _plan_of(record: Record, source: Path) -> Record:
+    if record.mode == "planned":
+        return record
+    if record.plan is None:
+        raise PlacementError(f"{source} holds no plan; give --plan the model instead")
+    return record.plan

@@ -1,0 +1,202 @@
+"""Stories of nodes, in the terminal."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import IO
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from placement.analysis.story import Selection, Stories, Story
+from placement.record import Boundary, Finding, Kernel, Node
+from placement.render.listing import some_of
+from placement.render.terminal import findings_table, make_console, print_lines
+from placement.render.text import (
+    format_bytes,
+    format_share,
+    format_us,
+    plural,
+    printable,
+)
+from placement.runtime.providers import CUDA, TENSORRT, display_name
+
+_MOST_IN_FULL, _MOST_KINDS, _MOST_ROWS = 3, 8, 6
+_HEADER = re.compile(r"^.*?\[[VIWEF]:onnxruntime:[^\]]*\] ", re.MULTILINE)
+_OUTCOMES = {
+    "took": ("took it", "bold green"),
+    "passed": ("passed", "bold yellow"),
+    "not_asked": ("not asked", "dim"),
+    "unavailable": ("did not load", "bold red"),
+    "unknown": ("not known", "dim"),
+}
+_WITHOUT_KERNEL = {
+    "folded": "a constant, computed at load; no provider was asked",
+    "removed": "nothing: it was redundant or unused, and no provider was asked",
+    "compiled": "part of an engine; the evidence does not show which",
+    "unknown": "not known: the evidence does not settle it",
+}
+
+
+def print_stories(stories: Stories, selection: Selection, stream: IO[str], every: bool) -> None:
+    record, found = stories.record, selection.stories
+    parts: list[RenderableType] = []
+    if record.mode == "planned":
+        parts.append(Text("PLAN, not a measurement", "bold magenta"))
+    if selection.note:
+        parts.append(Text(printable(selection.note), "dim"))
+    groups = [[story] for story in found] if every or len(found) <= _MOST_IN_FULL else _alike(found)
+    shown = groups if every else groups[:_MOST_KINDS]
+    for first, *others in shown:
+        parts += [""] * bool(parts)
+        parts += [_heading(first, stories), _table(first, others, stories)]
+    if len(shown) < len(found):
+        told = f"{len(shown)} of {len(found):,} matches shown, one of each kind"
+        left = len(groups) - len(shown)
+        more = f" but for {plural(left, 'kind')}" * bool(left)
+        parts += ["", Text(f"{told}{more}. --all shows each.", "dim")]
+    cited = {finding.id for first, *_ in shown for finding in first.findings}
+    parts += _findings([finding for finding in record.findings if finding.id in cited])
+    missing = {p.name for p in record.providers if p.status != "active"} & {CUDA, TENSORRT}
+    if record.plan or (missing and record.mode == "measured"):
+        how = "Add --plan" if record.plan else "With the model, add --plan"
+        parts += ["", Text(f"{how} to see what would happen on a GPU.", "dim")]
+    print_lines(make_console(stream), parts)
+
+
+def _alike(found: list[Story]) -> list[list[Story]]:
+    """Those with something to answer for come first."""
+    groups: dict[object, list[Story]] = defaultdict(list)
+    for story in found:
+        turns = tuple((turn.outcome, turn.reason) for turn in story.turns)
+        findings = tuple(finding.id for finding in story.findings)
+        groups[story.op, story.node and story.node.fate, turns, findings].append(story)
+    return sorted(groups.values(), key=lambda g: all(f.severity == "info" for f in g[0].findings))
+
+
+def _label(story: Story, stories: Stories) -> str:
+    return _node_label(story.node, stories) if story.node else story.name or f"unnamed {story.op}"
+
+
+def _node_label(node: Node, stories: Stories) -> str:
+    output = stories.tensors.get(node.outputs[0]) if node.outputs else None
+    return node.name or f"unnamed {node.op}" + (f" writing {output.name!r}" if output else "")
+
+
+def _heading(story: Story, stories: Stories) -> Text:
+    node, about = story.node, story.op
+    if node:
+        about = f"{node.domain}.{about}" if node.domain else about
+        about += f", version {node.version}" if node.version and not node.call else ""
+        about += "".join(f", in {_node_label(owner, stories)}" for owner in stories.owners(node))
+    return Text.assemble((printable(_label(story, stories)), "bold"), "  ", printable(about))
+
+
+def _table(story: Story, others: list[Story], stories: Stories) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True, min_width=10)
+    table.add_column(overflow="fold")
+    for turn in story.turns:
+        evidence = f" ({turn.evidence})" if turn.evidence not in ("", "observed") else ""
+        reason = f": {turn.reason}" if turn.reason else ""
+        answer = Text.assemble(
+            _OUTCOMES[turn.outcome], printable(reason), (printable(evidence), "dim")
+        )
+        table.add_row(f"  {printable(display_name(turn.provider))}", answer)
+    sections = {
+        "Became": list(_became(story, stories)),
+        "Time": list(_times(story, stories)),
+        "Copies": [_copy(boundary, stories) for boundary in story.copies],
+        "Finding": [", ".join(f.kind for f in story.findings)] if story.findings else [],
+        "Log": [_HEADER.sub("", line) for line in story.log],
+        "Like it": [some_of(_label(other, stories) for other in others)] if others else [],
+    }
+    for label, rows in sections.items():
+        if len(rows) > _MOST_ROWS:
+            rows = [*rows[: _MOST_ROWS - 1], f"and {len(rows) - _MOST_ROWS + 1:,} more"]
+        if rows:
+            lines = (
+                line for row in rows for line in (row.splitlines() if label == "Log" else [row])
+            )
+            table.add_row(f"  {label}", "\n".join(map(printable, lines)))
+    return table
+
+
+def _became(story: Story, stories: Stories) -> Iterator[str]:
+    node = story.node
+    if node is None:
+        yield from (_unmatched(kernel, stories) for kernel in story.kernels)
+    elif node.call or (node.fate == "expanded" and story.kernels):
+        yield f"its function's body, as {plural(len(story.kernels), 'kernel')}"
+        yield from (_kernel(kernel) for kernel in story.kernels)
+    elif not story.kernels:
+        yield _WITHOUT_KERNEL.get(node.fate, "a kernel; the evidence does not show which")
+    else:
+        for kernel in story.kernels:
+            rest = [stories.nodes[other] for other in kernel.nodes[:5] if other != node.id]
+            count = plural(len(kernel.nodes) - 1, "other node")
+            if kernel.engine:
+                yield f"part of the engine {kernel.name!r}" + f", with {count}" * bool(rest)
+            elif rest:
+                ops = some_of(other.op for other in rest)
+                partners = f"{count} ({ops})" if len(kernel.nodes) <= 5 else count
+                yield f"part of {_kernel(kernel)}, fused with {partners}"
+            else:
+                yield f"the kernel {_kernel(kernel)}"
+
+
+def _unmatched(kernel: Kernel, stories: Stories) -> str:
+    if kernel.role == "compute":
+        return (
+            f"{'an engine' if kernel.engine else 'a kernel'} that is not traced to a model's nodes"
+        )
+    served = some_of(_node_label(stories.nodes[node], stories) for node in kernel.serves)
+    return "a kernel that ONNX Runtime added" + (f" beside {served}" if served else "")
+
+
+def _kernel(kernel: Kernel) -> str:
+    name = f" {kernel.name!r}" if kernel.name else ""
+    return f"{kernel.op}{name} on {display_name(kernel.provider) or 'an unknown provider'}"
+
+
+def _times(story: Story, stories: Stories) -> Iterator[str]:
+    shares = stories.record.timing.shares if stories.record.timing else []
+    whole = sum(row.us for row in shares)
+    launching = {row.provider for row in shares if row.launch_only}
+    for kernel in story.kernels:
+        if kernel.calls == 0:
+            yield "it never ran"
+        elif kernel.median_us is not None:
+            words = [f"{format_us(kernel.median_us)} a run"]
+            words += [f" ({format_share(kernel.median_us / whole)})"] if whole else []
+            words += [f" in {kernel.calls_per_run:,.0f} calls"] * ((kernel.calls_per_run or 0) > 1)
+            if len(kernel.nodes) > 1:
+                words.append(f" for the whole {'engine' if kernel.engine else 'kernel'}")
+            elif len(story.kernels) > 1:
+                words.append(f" for {kernel.op}")
+            if kernel.provider in launching and kernel.role != "copy":
+                words.append("; host launch time, not device time")
+            yield "".join(words)
+
+
+def _copy(boundary: Boundary, stories: Stories) -> str:
+    tensor = repr(boundary.name) if boundary.name else "a tensor"
+    words = [f"{tensor} to {'CPU memory' if boundary.direction == 'to_host' else 'the device'}"]
+    if boundary.bytes is not None:
+        words.append(format_bytes(boundary.bytes))
+    if boundary.per_run not in (None, 1):
+        words.append(f"{boundary.per_run:,.0f} times a run")
+    kernel = stories.kernels.get(boundary.copy or "")
+    if kernel and kernel.median_us is not None:
+        words.append(f"{format_us(kernel.median_us)} a run")
+    return ", ".join(words)
+
+
+def _findings(findings: list[Finding]) -> Iterator[RenderableType]:
+    for finding in findings:
+        yield ""
+        yield findings_table([finding])
+        if finding.basis:
+            yield Padding(Text(f"How it is known: {printable(finding.basis)}", "dim"), (0, 0, 0, 9))
