@@ -18,7 +18,8 @@ _LEVELS = {
     "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
-_VERBOSE, _WARNING = 0, 2
+_VERBOSE, _WARNING, _ERROR = 0, 2, 3
+_MUCH_MEMORY = 256 << 20
 _NOT_IN_NUMPY = ("bfloat16", "float8", "float4", "int4", "int2")
 
 
@@ -53,15 +54,28 @@ def create(
     if hasattr(ort, "set_seed"):
         ort.set_seed(settings["seed"])
 
-    source = _source(model, data_folder, options, settings)
+    memory = peak_memory() or 0
+    us = _open(_source(model, data_folder, options, settings), options, requests)
+    assignment = _assignment() if observe else None
+    if profile and graph and (peak_memory() or 0) - memory > _MUCH_MEMORY:
+        # Saving the graph reads and copies every weight, which ORT would otherwise only map.
+        # So a large model is measured in a second session, which saves and logs nothing.
+        State.session = None
+        with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as peak:
+            peak.write("5")
+        ort.set_default_logger_severity(_ERROR)
+        options = _session_options(settings)
+        options.log_severity_level = _ERROR
+        options.enable_profiling, options.profile_file_prefix = True, "measured"
+        us = _open(_source(model, data_folder, options, settings), options, requests)
+        ort.set_default_logger_severity(_VERBOSE if observe else _WARNING)
+    return {"us": us, "providers": State.session.get_providers(), "assignment": assignment}
+
+
+def _open(source: "str | bytes", options: Any, requests: providers.Requests) -> float:
     started = time.perf_counter_ns()
     State.session = providers.open_session(source, options, requests)
-    elapsed = time.perf_counter_ns() - started
-    return {
-        "us": elapsed / 1000,
-        "providers": State.session.get_providers(),
-        "assignment": _assignment() if observe else None,
-    }
+    return (time.perf_counter_ns() - started) / 1000
 
 
 def save_partitioned(
