@@ -7,35 +7,34 @@ import click
 
 from placement.cli.options import PATH
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
-from placement.errors import PlacementError
 
 
 @click.command("import")
 @click.argument("model", type=PATH, required=False)
-@click.option("--profile", metavar="F", type=PATH, help="ORT's profile, as JSON.")
+@click.option("--profile", metavar="F", type=PATH, help="ORT's profile.")
 @click.option("--log", metavar="F", type=PATH, help="ORT's log, best at verbose level.")
 @click.option("--session", metavar="N", type=int, help="One of the log's sessions, from 1.")
 @click.option("--warmup", metavar="N", type=int, help="Runs to leave out. [default: by times]")
+@click.option("--names-only", is_flag=True, help="Trace by name; don't load MODEL in ORT.")
+@click.option("--python", metavar="PATH", type=PATH, help="Trace with the ORT of this interpreter.")
+@click.option(
+    "--custom-ops",
+    metavar="LIB",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    help="A library of custom operators.",
+)
 @output_flags
-def import_(
-    model: Path | None,
-    profile: Path | None,
-    log: Path | None,
-    session: int | None,
-    warmup: int | None,
-    **flags: Any,
-) -> None:
+def import_(**flags: Any) -> None:
     """Report on a profile or a log that was captured elsewhere.
 
     Either file is enough. The other, and MODEL, each add detail.
     """
-    from placement.jobs.importing import import_capture
+    from placement.jobs.importing import Capture, import_capture
 
-    sources = [path for path in (model, profile, log) if path]
-    if profile is None and log is None:
-        raise PlacementError("give --profile F, --log F or both")
-    outputs = Outputs(flags, sources[0])
-    outputs.protect(sources)
-    record = import_capture(model, profile, log, session, warmup, outputs.protect)
+    capture = Capture(**{name: flags[name] for name in Capture.__dataclass_fields__})
+    outputs = Outputs(flags, capture.files()[0])
+    outputs.protect(capture.files())
+    record = import_capture(capture, outputs.protect)
     outputs.deliver(record)
     exit_if_failed(record)

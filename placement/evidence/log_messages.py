@@ -7,6 +7,7 @@ from typing import NamedTuple
 from placement.evidence.log_records import Record
 from placement.evidence.log_sessions import Session, Sessions, Stage
 from placement.evidence.log_types import AddedCopy, PassedOver, Placed, Remark
+from placement.options import OPT_LEVELS
 from placement.runtime.providers import CPU, CUDA, WEBGPU, full_name
 
 
@@ -42,9 +43,10 @@ def on(start: str, rest: str = "") -> Callable[[Handler], Handler]:
     return register
 
 
-@on(r"Session Options \{")
+@on(r"Session Options \{", r"(?:.*? graph_optimization_level:(?P<level>\d))?")
 def _options(message: Message) -> None:
-    message.session(Stage.OPTIONS)
+    log, level = message.session(Stage.OPTIONS).log, message.match["level"]
+    log.opt_level = level and OPT_LEVELS[min(int(level), len(OPT_LEVELS) - 1)]
 
 
 @on("Creating and using per session threadpools|Using global/env threadpools")
@@ -59,7 +61,7 @@ def _initializing(message: Message) -> None:
 
 @on(r"Session successfully initialized\.")
 def _initialized(message: Message) -> None:
-    message.session(Stage.OVER)
+    message.session(Stage.OVER).log.initialized = True
 
 
 @on("Successfully registered ", r"`(?P<provider>\w+)`")
@@ -83,6 +85,9 @@ def _cuda_present(message: Message) -> None:
     session = message.session()
     if session.stage < Stage.OVER:
         session.kernel_providers.add(CUDA)
+        # TensorRT has an arena of this name too.
+        if message.match[0].startswith("cuDNN") and CUDA not in session.log.present:
+            session.log.present.append(CUDA)
 
 
 @on("Having memory pattern enabled is not supported while using ", r"(?P<provider>\w+Provider)")

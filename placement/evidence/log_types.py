@@ -67,6 +67,9 @@ class SessionLog:
     # Kernels per provider. With a single provider ORT gives only this, and no list.
     counts: dict[str, int | None] = field(default_factory=dict)
     registered: list[str] = field(default_factory=list)  # providers, in priority order, if logged
+    present: list[str] = field(default_factory=list)  # providers that only gave a sign of life
+    opt_level: str | None = None  # as --opt-level names it
+    initialized: bool = False  # seen to succeed, which a log of warnings alone does not show
     passed_over: list[PassedOver] = field(default_factory=list)
     copies: list[AddedCopy] = field(default_factory=list)  # in the log's order
     parser_refusals: list[ParserRefusal] = field(default_factory=list)

@@ -85,10 +85,12 @@ class EventReader:
                 yield self._events(rest[:end])
                 rest = rest[end:]
             if len(rest) > limits.MAX_LINE_BYTES:
+                kind = self.file.looks_like()
                 raise PlacementError(
                     f"{self.file.path} has no complete event within the limit of "
-                    f"{limits.MAX_LINE_BYTES // limits.MIB} MiB a line; "
-                    f"it looks like {self.file.looks_like()}"
+                    f"{limits.MAX_LINE_BYTES // limits.MIB} MiB a line"
+                    + f"; it looks like {kind}"
+                    * ("--profile" not in kind)
                 )
         if self.found_events:
             event, after = self._event(rest)

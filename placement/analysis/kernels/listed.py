@@ -7,10 +7,13 @@ from placement.analysis.kernels.copies import add_logged_copies
 from placement.analysis.kernels.engines import engine_number
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.anchors import CAST_PREFIX
-from placement.analysis.lineage.operators import COPIES
+from placement.analysis.lineage.operators import COPIES, same_kind
 from placement.evidence.log_types import Placed, SessionLog
 from placement.evidence.profile_types import Profile
 from placement.model.graph import Graph, Node
+
+# Engines whose names don't follow ORT's pattern.
+_ENGINE_OPS = ("DmlFusedNode_", "TRTKernel_")
 
 
 def list_kernels(log: SessionLog, profile: Profile | None) -> list[Placed] | None:
@@ -18,6 +21,10 @@ def list_kernels(log: SessionLog, profile: Profile | None) -> list[Placed] | Non
     if log.placed or profile is None:
         return log.placed or None
     return [Placed(event.op, event.name, event.provider) for event in profile.kernels]
+
+
+def is_engine(kernel: Placed) -> bool:
+    return engine_number(kernel) is not None or kernel.op.startswith(_ENGINE_OPS)
 
 
 def from_list(
@@ -30,8 +37,10 @@ def from_list(
     """`is_middle` says that ORT has already folded and removed what it would from `graph`."""
     nodes = list(graph.root.walk()) if graph else []
     twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    by_name: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         twins[node.op, node.name].append(node)
+        by_name[node.name].append(node)
     final = FinalGraph(providers=dict(claimed or {}))
     final.fates = {node: "folded" for node in nodes if node.op == "Constant"}
 
@@ -44,9 +53,13 @@ def from_list(
     for placed in listed:
         key = placed.op, placed.name
         kernel = FinalKernel(placed.name, placed.op, placed.provider, _role(placed))
-        kernel.engine = engine_number(placed) is not None
+        kernel.engine = is_engine(placed)
         if len(twins[key]) == uses[key] == 1:
             kernel_of[twins[key][0]] = kernel
+        elif uses[key] == 1 and (main := _main_node(placed, by_name, uses)):
+            kernel.members = [main]
+            final.fates[main] = "fused"
+            unmatched.append(kernel)
         elif placed.op not in COPIES:
             unmatched.append(kernel)
         if len(twins[key]) == uses[key] and len(providers[key]) == 1:
@@ -66,6 +79,16 @@ def from_list(
         _leave_the_rest_to_engines(final, nodes, unmatched, twins)
     add_logged_copies(final, log, listed)
     return final
+
+
+def _main_node(
+    placed: Placed, by_name: Mapping[str, list[Node]], uses: Counter[tuple[str, str]]
+) -> Node | None:
+    """FusedConv and its like keep the name of their main node. What else they hold is unknown."""
+    nodes = by_name.get(placed.name, []) if placed.name else []
+    if len(nodes) == 1 and not uses[nodes[0].op, placed.name] and same_kind(placed.op, nodes[0].op):
+        return nodes[0]
+    return None
 
 
 def _role(placed: Placed) -> str:

@@ -1,0 +1,190 @@
+"""Kernels of a capture from elsewhere, identified by second looks that the local ORT took.
+
+A look whose kernels are the capture's is taken whole. Otherwise single kernels are taken from
+the looks where operator and name agree, and the file's names settle what they can of the rest.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from placement.analysis.kernels.copies import add_logged_copies, drop_copies, token_number
+from placement.analysis.kernels.engines import engine_number
+from placement.analysis.kernels.listed import from_list, is_engine
+from placement.analysis.kernels.run_order import fill_engines
+from placement.analysis.kernels.types import FinalGraph, FinalKernel
+from placement.analysis.lineage.operators import COPIES
+from placement.analysis.timing import join_profile
+from placement.evidence.log_types import Placed, SessionLog
+from placement.evidence.profile_types import Profile
+from placement.model.graph import Graph, Node
+
+_TOKENS = re.compile(r"_token_\d+")
+_DROPPED = ("folded", "removed")
+Pairs = dict[FinalKernel, Placed]
+
+
+@dataclass(slots=True)
+class Captured:
+    kernels: Sequence[Placed]  # none where the log only counts them and there is no profile
+    log: SessionLog
+    profile: Profile | None
+    is_whole: bool  # only kernels of branches never taken can be missing
+
+    @property
+    def only_provider(self) -> str | None:
+        providers = set(self.log.counts)
+        if not providers and self.is_whole:
+            providers = {kernel.provider for kernel in self.kernels}
+        return min(providers) if len(providers) == 1 else None
+
+
+def adopt(file: Graph, look: FinalGraph, captured: Captured) -> FinalGraph | None:
+    """The look under the capture's names and providers, if both have the same kernels."""
+    if not captured.kernels:
+        count = sum(count or 0 for count in captured.log.counts.values())
+        providers = {kernel.provider for kernel in look.kernels}
+        return look if len(look.kernels) == count and providers == {*captured.log.counts} else None
+
+    idle = _never_ran(look, captured)
+    ran = [kernel for kernel in look.kernels if kernel not in idle]
+    pairs = _pair(ran, captured.kernels, {node.name for node in file.nodes})
+    work = [kernel for kernel in ran if kernel.op not in COPIES]
+    if len(work) != sum(k.op not in COPIES for k in captured.kernels):
+        return None
+    if any(kernel not in pairs for kernel in work):
+        return None
+    is_same = len(pairs) == len(ran) == len(captured.kernels)
+    is_same &= all(kernel.provider == pairs[kernel].provider for kernel in work)
+    if not is_same and any(kernel.engine for kernel in work):
+        return None  # what an engine holds follows from what is around it
+    for kernel, real in pairs.items():
+        kernel.op, kernel.name, kernel.provider = real
+    if not is_same:
+        for kernel in idle:
+            kernel.provider = min(captured.log.counts, default="")
+        look.providers = {}
+        drop_copies(look)
+        add_logged_copies(look, captured.log, captured.kernels)
+    return look
+
+
+def _never_ran(look: FinalGraph, captured: Captured) -> set[FinalKernel]:
+    """The log's list has every body; the profile lacks those that never ran."""
+    if captured.log.placed or captured.profile is None or not captured.is_whole:
+        return set()
+    events = join_profile(look.kernels, captured.profile)
+    unseen = {kernel for kernel, event in events.items() if event is None}
+    ran = {(kernel.parent, kernel.body) for kernel in look.kernels if kernel not in unseen}
+    return {kernel for kernel in unseen if (kernel.parent, kernel.body) not in ran}
+
+
+def _pair(kernels: Sequence[FinalKernel], real: Sequence[Placed], names: Collection[str]) -> Pairs:
+    """Names may differ in ORT's running numbers, which rise in the same order on both sides."""
+
+    def key(kernel: Placed) -> tuple[str, str]:
+        if is_engine(kernel):
+            return "", kernel.provider
+        return kernel.op, kernel.name if kernel.name in names else _TOKENS.sub("", kernel.name)
+
+    def rank(kernel: Placed) -> int:
+        return engine_number(kernel) or 0 if is_engine(kernel) else token_number(kernel.name)
+
+    local = {kernel: Placed(kernel.op, kernel.name, kernel.provider) for kernel in kernels}
+    groups: dict[tuple[str, str], tuple[list[FinalKernel], list[Placed]]]
+    groups = defaultdict(lambda: ([], []))
+    for kernel in sorted(kernels, key=lambda kernel: rank(local[kernel])):
+        groups[key(local[kernel])][0].append(kernel)
+    for placed in sorted(real, key=rank):
+        groups[key(placed)][1].append(placed)
+
+    pairs: Pairs = {}
+    for ours, theirs in groups.values():
+        providers = Counter(placed.provider for placed in theirs)
+        if len(providers) > 1:
+            if providers != Counter(kernel.provider for kernel in ours):
+                continue
+            ours.sort(key=lambda kernel: kernel.provider)
+            theirs.sort(key=lambda placed: placed.provider)
+        if len(ours) == len(theirs):
+            pairs.update(zip(ours, theirs, strict=True))
+    return pairs
+
+
+def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured) -> FinalGraph:
+    """`looks` has no engines, and ends with the graph that providers claim their nodes from."""
+    final = FinalGraph()
+    names = {node.name for node in file.nodes}
+    left = Counter(kernel for kernel in captured.kernels if kernel.op not in COPIES)
+    confirmed = [_take_agreeing(final, look, left, names) for look in looks]
+    _add_by_name(final, file, list(left.elements()))
+
+    middle = looks[-1].fates
+    rest = [n for n in file.root.walk() if n not in final.fates and middle.get(n) not in _DROPPED]
+    if captured.is_whole:
+        removed = {node for node, fate in middle.items() if fate == "removed"}
+        fill_engines(final, file, rest, removed, captured.profile, bool(captured.log.placed))
+    for look, nodes in zip(looks, confirmed, strict=True):
+        _take_dropped(final, file, look, {*final.fates} if look is looks[-1] else nodes)
+    if provider := captured.only_provider:
+        known = [n for n in rest if captured.log.counts or n.scope.owner is None]
+        final.providers.update(dict.fromkeys(known, provider))
+        if not captured.kernels:
+            final.fates.update((n, fate) for n, fate in middle.items() if fate in _DROPPED)
+    _arrange(final, file)
+    add_logged_copies(final, captured.log, captured.kernels)
+    return final
+
+
+def _take_agreeing(
+    final: FinalGraph, look: FinalGraph, left: Counter[Placed], names: Collection[str]
+) -> set[Node]:
+    drop_copies(look)
+    free = [k for k in look.kernels if not any(node in final.fates for node in k.members)]
+    pairs = _pair(free, list(left.elements()), names)
+    unpaired = {(kernel.op, kernel.name) for kernel in left - Counter(pairs.values())}
+    # A node that ran by itself in the capture was not part of this kernel there.
+    kept = {k for k in pairs if not any((n.op, n.name) in unpaired for n in k.members)}
+    nodes: set[Node] = set()
+    for kernel in filter(kept.__contains__, free):
+        left[pairs[kernel]] -= 1
+        kernel.op, kernel.name, kernel.provider = pairs[kernel]
+        final.kernels.append(kernel)
+        nodes.update(kernel.members)
+    final.fates.update((node, look.fates.get(node, "unknown")) for node in nodes)
+    final.sources |= look.sources
+    return nodes
+
+
+def _add_by_name(final: FinalGraph, file: Graph, kernels: Sequence[Placed]) -> None:
+    named = from_list(file, kernels, SessionLog())
+    for kernel in named.kernels:
+        if any(node in final.fates for node in kernel.members):
+            kernel = FinalKernel(kernel.name, kernel.op, kernel.provider, kernel.role)
+        final.kernels.append(kernel)
+    final.providers = {n: p for n, p in named.providers.items() if n not in final.fates}
+    final.fates = {n: fate for n, fate in named.fates.items() if n.op != "Constant"} | final.fates
+
+
+def _take_dropped(final: FinalGraph, file: Graph, look: FinalGraph, settled: set[Node]) -> None:
+    """A node is gone only if the capture accounts for all that would have read its results."""
+    for node in reversed(file.nodes):
+        if node not in final.fates and look.fates.get(node) in _DROPPED:
+            if all(settled.issuperset(value.consumers) for value in node.writes):
+                final.fates[node] = look.fates[node]
+                settled.add(node)
+
+
+def _arrange(final: FinalGraph, file: Graph) -> None:
+    """Kernels from several looks, in the file's order and under each other as parents."""
+    position = {node: number for number, node in enumerate(file.nodes)}
+    holder = {node: k for k in final.kernels if not k.engine for node in k.members if node.bodies}
+    for kernel in final.kernels:
+        owner = kernel.members[0].scope.owner if kernel.members else None
+        while owner and owner not in holder:
+            owner = owner.scope.owner
+        kernel.parent = holder[owner] if owner else None
+    final.kernels.sort(
+        key=lambda k: max(map(position.__getitem__, k.members), default=len(position))
+    )

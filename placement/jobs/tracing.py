@@ -1,0 +1,201 @@
+"""Trace the kernels of an imported capture to a model's nodes, with the local ORT's help."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from placement.analysis.assemble import assemble
+from placement.analysis.capture.fit import foreign_kernels, foreign_shapes
+from placement.analysis.kernels.confirmed import Captured, adopt, piece_together
+from placement.analysis.kernels.listed import from_list, is_engine, list_kernels
+from placement.analysis.kernels.saved import from_saved_graph
+from placement.analysis.kernels.types import FinalGraph
+from placement.analysis.lineage.operators import COPIES
+from placement.analysis.observations import Observations
+from placement.analysis.timing import join_profile
+from placement.errors import PlacementError
+from placement.evidence.log_types import Placed
+from placement.jobs import observe
+from placement.jobs.final_graph import find_final_graph
+from placement.jobs.report import Guard
+from placement.jobs.subject import Subject
+from placement.model.graph import build_graph
+from placement.model.load import check_external_files, read_model
+from placement.options import Options, ProviderRequest
+from placement.record import Finding, Record, is_record
+from placement.runtime import standins
+from placement.runtime.ort import Ort, start_ort
+from placement.runtime.ort_errors import own_words
+from placement.runtime.process import WorkerError, find_interpreter
+from placement.runtime.providers import CPU, CUDA, KERNEL_BASED, TENSORRT, is_known
+
+if TYPE_CHECKING:
+    from placement.jobs.importing import Capture
+
+_STEP = "tracing kernels to nodes"
+_BY_NAME = "Kernels were matched by name alone, and each may have taken in more nodes"
+
+
+class TracedModel:
+    def __init__(self, path: Path, capture: "Capture", guard: Guard | None) -> None:
+        if is_record(path):
+            raise PlacementError(f"{path} is JSON and not a model; a profile goes after --profile")
+        if capture.python:
+            find_interpreter(capture.python)
+        self._subject = Subject(path, needs_weights=False)
+        if guard:
+            guard(self._subject.external_files)
+        self.file = self._subject.graph()
+        self._capture = capture
+        self._release = ""  # of the local ORT
+
+    def report(self, result: Record, seen: Observations) -> None:
+        listed = list_kernels(seen.log, seen.profile) or []
+        signs = self._refuse_another_model(listed)
+        final = self._trace(listed, seen)
+        if seen.profile:
+            signs += foreign_shapes(self.file, join_profile(final.kernels, seen.profile))
+        result.model = self._subject.describe()
+        assemble(result, self.file, final, seen)
+        if signs:
+            result.findings.insert(0, _mismatch(signs, f"f{len(result.findings)}"))
+
+    def _refuse_another_model(self, listed: Sequence[Placed]) -> list[str]:
+        """Returns the signs of a model that differs only in part."""
+        work = [kernel for kernel in listed if kernel.op not in COPIES]
+        foreign = foreign_kernels(self.file, self._subject.model.graph.name, work)
+        known = {(node.op, node.name) for node in self.file.nodes}
+        own = sum((kernel.op, kernel.name) in known for kernel in work)
+        if len(foreign) > own:
+            raise PlacementError(
+                f"{self._subject.path} does not match the capture: {len(foreign):,} of "
+                f"{len(work):,} kernels can't come from it, such as {_label(foreign[0])}; give "
+                "the model that ran, or none"
+            )
+        return [f"{_label(kernel)} can't come from it" for kernel in foreign]
+
+    def _trace(self, listed: Sequence[Placed], seen: Observations) -> FinalGraph:
+        if not (listed or seen.log.counts):
+            return FinalGraph()
+        reason = "as --names-only asks"
+        if not self._capture.names_only:
+            is_whole = not seen.log.warnings if seen.log.placed else bool(seen.runs)
+            try:
+                check_external_files(self._subject.model, self._subject.path)
+                return self._look(Captured(listed, seen.log, seen.profile, is_whole), seen.active)
+            except PlacementError as error:
+                reason = f"since the model could not be loaded here: {own_words(str(error))}"
+        final = from_list(self.file, listed, seen.log)
+        final.notes.append(f"{_BY_NAME}, {reason.rstrip('.')}.")
+        return final
+
+    def _look(self, captured: Captured, active: Sequence[str]) -> FinalGraph:
+        level = captured.log.opt_level
+        options = Options(
+            providers=[ProviderRequest(name) for name in active if is_known(name)],
+            opt_level=level or "all",
+            python=self._capture.python,
+            custom_ops=self._capture.custom_ops,
+        )
+        notes, stand_ins = [], None
+        if {CUDA, TENSORRT} & {*active}:
+            try:
+                stand_ins = standins.prepare(options.python)
+            except PlacementError as error:
+                options = _keeping(options, {*active} - {CUDA, TENSORRT})
+                notes.append(f"The model was loaded without CUDA, since {error}.")
+
+        compiles = any(map(is_engine, captured.kernels)) or not captured.kernels
+        looks = []
+        for look in self._looks(options, stand_ins, compiles, level):
+            if final := adopt(self.file, look, captured):
+                same = "the same kernels" if captured.kernels else "as many kernels"
+                final.notes.append(
+                    f"Kernels were traced with the local ONNX Runtime {self._release}, which "
+                    f"makes {same} of this model."
+                )
+                break
+            looks += [] if any(kernel.engine for kernel in look.kernels) else [look]
+        else:
+            final = piece_together(self.file, looks, captured)
+            final.notes += [
+                f"The local ONNX Runtime {self._release} makes other kernels of this model, so "
+                "they were traced only where both agree. The release, providers, options or "
+                "model differ; --python PATH names another ONNX Runtime.",
+                *notes,
+            ]
+        if level is None and compiles and "folded" in final.fates.values():
+            final.notes.append(
+                "Nodes count as folded or removed if ONNX Runtime drops them at its default "
+                "optimisation level. Only a verbose log shows the level."
+            )
+        return final
+
+    def _looks(
+        self,
+        options: Options,
+        stand_ins: standins.StandIns | None,
+        compiles: bool,
+        level: str | None,
+    ) -> Iterator[FinalGraph]:
+        """The likeliest first, and last the graph that providers claim from."""
+        names = {request.name for request in options.providers or ()}
+        if compiles and names - KERNEL_BASED:
+            with start_ort(options, stand_ins) as ort:
+                if look := self._look_with_engines(ort):
+                    yield look
+        # Another processor has other layout optimisations, which "extended" leaves out.
+        levels = ["all", "extended", "basic"]
+        levels = ["disable"] if level == "disable" else levels[levels.index(level or "all") :]
+        with start_ort(_keeping(options, set(KERNEL_BASED)), stand_ins) as ort:
+            self._load(ort)
+            for name in levels:
+                saved = f"{name}.onnx"
+                settings = ort.settings(second_look=True, opt_level=name)
+                ort.begin_session(self._subject.file, None, settings, observe=True, graph=saved)
+                ort.await_session(_STEP)
+                graph = build_graph(read_model(ort.worker.folder / saved), name[0])
+                yield from_saved_graph(self.file, graph, ort.session_log())
+
+    def _look_with_engines(self, ort: Ort) -> FinalGraph | None:
+        local = self._load(ort)
+        if KERNEL_BASED.issuperset(local.active):
+            return None
+        subject = self._subject
+        try:
+            observe.begin(ort, subject, subject.file, profile=False)
+            observe.finish(ort, subject, local)
+            local.log = ort.session_log()
+            look = find_final_graph(ort, subject, subject.file, self.file, local)
+        except WorkerError:
+            return None
+        return look if any(kernel.engine for kernel in look.kernels) else None
+
+    def _load(self, ort: Ort) -> Observations:
+        local = Observations("planned", ort.load_providers())
+        self._release = ort.installation["ort_version"]
+        return local
+
+
+def _keeping(options: Options, names: set[str]) -> Options:
+    requests = [r for r in options.providers or () if r.name in names or r.name == CPU]
+    return replace(options, providers=requests)
+
+
+def _label(kernel: Placed) -> str:
+    return kernel.op if is_engine(kernel) or not kernel.name else f"{kernel.op} {kernel.name!r}"
+
+
+def _mismatch(signs: Sequence[str], identifier: str) -> Finding:
+    more = f", and {len(signs) - 1:,} more like it" * (len(signs) > 1)
+    return Finding(
+        id=identifier,
+        kind="model_mismatch",
+        severity="warning",
+        evidence="inferred",
+        message=f"The model does not match the capture in full: {signs[0]}{more}",
+        advice="Give the very file that ran. Until then, trust the kernels and not the nodes.",
+        basis="No optimisation of this file would give what the capture shows.",
+        facts={"signs": list(signs[:20])},
+    )
