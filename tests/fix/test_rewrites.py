@@ -139,7 +139,7 @@ def test_conv_transpose_with_an_output_shape_is_refused(mend):
 def test_stft(mend, assert_same, ops, onesided, inputs):
     model = parse_model(
         f"""g (float[b,n,1] x) => (float[b,?,?,2] y)
-            <int64 step = {{3}}, int64 length = {{6}}, float[6] window = {{0, 0.3, 1, 0.9, 0.5, 0.1}}>
+            <int64 step = {{3}}, int64 length = {{6}}, float[6] window = {{0, 0.3, 1, 2, 0.5, 0.1}}>
             {{ y = STFT <onesided={onesided}> (x, {inputs}) }}"""
     )
     fixed = mend(model, "stft_as_conv", "STFT")
@@ -238,10 +238,10 @@ def test_bodies_and_functions_are_reached(mend, assert_same, ops):
     model = parse_model(
         """g (float[2] x, bool c, int64 n) => (float[2] y) {
             f = local.Blend(x, x)
-            y = Loop(n, "", f) <body = step (int64 i, bool go, float[2] v) => (bool on, float[2] w) {
+            y = Loop(n, "", f) <body = b (int64 i, bool go, float[2] v) => (bool on, float[2] w) {
                 on = Identity(go)
                 w = If(c) <then_branch = yes () => (float[2] r) { r = Mean(v, x, f) },
-                           else_branch = no () => (float[2] r) { e = Exp(x)  r = local.Blend(v, e) }>
+                           else_branch = n () => (float[2] r) { e = Exp(x)  r = local.Blend(v, e) }>
             }>
         }
         <domain: "local", opset_import: ["" : 17]>

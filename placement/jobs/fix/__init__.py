@@ -1,0 +1,106 @@
+"""Try remedies on a model, search for better options, and write what is shown to help."""
+
+import tempfile
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from placement.analysis.fix_result import FixResult
+from placement.analysis.output_difference import compare_outputs, largest_difference
+from placement.analysis.standing import standing_of
+from placement.errors import PlacementError
+from placement.jobs.fix.bench import Bench
+from placement.jobs.fix.mending import Mender
+from placement.jobs.fix.publish import publish
+from placement.jobs.fix.search import Search
+from placement.jobs.fix.versions import Version, Workshop, words
+from placement.jobs.report import Guard
+from placement.jobs.subject import Subject
+from placement.options import Options, ProviderRequest
+from placement.record import Finding, Record
+from placement.runtime.ort import start_ort
+
+_NOT_FAULTS = ("shape_math", "by_option")
+
+
+def fix_model(
+    path: Path,
+    options: Options,
+    output: Path | None,
+    flags: Collection[str],
+    budget: float,
+    guard: Guard,
+) -> FixResult:
+    """`flags` are those of the remedies that may be tried besides the exact ones."""
+    with tempfile.TemporaryDirectory(prefix="placement-") as folder:
+        bench = _set_up(path, options, guard)
+        workshop = Workshop(bench, Path(folder))
+        mender = Mender(workshop, flags)
+        best = mender.mend()
+        search = Search(bench, best.path, best.options, best.record)
+        if budget:
+            search.run(budget)
+        result = FixResult(
+            before=workshop.original.record,
+            after=search.record,
+            options=search.best.options,
+            remedies=mender.kept(),
+            settings=search.kept,
+            unfixed=mender.unfixed(_faults(best.record, search.record)),
+            notes=search.notes,
+        )
+        if not bench.planned and (result.remedies or result.settings):
+            _time(result, bench, best.path)
+        final = best.path
+        if result.remedies:
+            _compare(result, best, workshop.original)
+            result.model_bytes = workshop.weights.exported_bytes(workshop.model(best))
+            if output:
+                result.written, final = publish(workshop, best, output), output
+                result.model_bytes = sum(file.stat().st_size for file in result.written)
+            elif model := result.after.model:
+                model.name, model.path = f"{path.name} (fixed, not saved)", None
+                model.bytes, result.after.command = result.model_bytes, None
+        if result.written or (result.settings and not result.remedies):
+            # The page then shows the very file and options that the user gets.
+            result.after = bench.inspect(final, result.options)
+        return result
+
+
+def _set_up(path: Path, options: Options, guard: Guard) -> Bench:
+    with start_ort(options) as ort:
+        subject = Subject(path, options.initializers)
+        guard(subject.external_files)
+        providers = ort.load_providers()
+    options = replace(
+        options,
+        providers=[ProviderRequest(provider.name) for provider in providers],
+        provider_options={p.name: p.options for p in providers if p.options},
+    )
+    return Bench(subject, options, providers)
+
+
+def _faults(record: Record, with_options: Record) -> list[Finding]:
+    """Without those that the search's options mended, or made on purpose."""
+    left = {finding.kind for finding in with_options.findings}
+    return [
+        finding
+        for finding in record.findings
+        if finding.kind in left and finding.kind not in _NOT_FAULTS
+        if finding.severity != "info" or (finding.cost and finding.cost.kernels)
+    ]
+
+
+def _time(result: FixResult, bench: Bench, path: Path) -> None:
+    """Anew, since the races that chose the winner flatter it."""
+    if standing_of(result.before).works:
+        try:
+            result.race = bench.race((bench.subject.path, bench.options), (path, result.options))
+        except PlacementError as error:
+            result.notes.append(f"Before and after could not be timed: {words(error)}.")
+
+
+def _compare(result: FixResult, best: Version, original: Version) -> None:
+    runs = list(map(compare_outputs, best.outputs, original.outputs))
+    worst = map(largest_difference, zip(*runs, strict=True))
+    result.differences, result.compared_runs = list(filter(None, worst)), len(runs)

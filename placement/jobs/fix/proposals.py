@@ -1,0 +1,66 @@
+"""From a record's findings to the remedies that are worth a try."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from placement.record import Finding, Node, Record
+from placement.remedies import Remedy, remedies_for
+from placement.remedies.draft import Case
+
+
+@dataclass(frozen=True)
+class Proposal:
+    remedy: Remedy
+    case: Case
+
+    @property
+    def aim(self) -> Hashable:
+        """Proposals of one aim are alternatives. It lasts from one record to the next."""
+        case = self.case
+        return (
+            self.remedy.name
+            if self.remedy.whole_model
+            else (self.remedy.name, case.op, case.outputs)
+        )
+
+    @property
+    def key(self) -> Hashable:
+        return self.aim, repr(self.case.choice)
+
+
+class Proposer:
+    def __init__(self, record: Record) -> None:
+        self._nodes = {node.id: node for node in record.nodes}
+        self._tensors = {tensor.id: tensor for tensor in record.tensors}
+
+    def for_finding(self, finding: Finding) -> Iterator[Proposal]:
+        followers = set(finding.facts.get("followers", ()))
+        by_op: dict[str, list[Node]] = {}
+        for node in (self._nodes[n] for n in finding.nodes if n not in followers):
+            by_op.setdefault(node.op, []).append(node)
+        if finding.kind == "missing_shape":
+            by_op.setdefault("", [])
+        for op, nodes in by_op.items():
+            outputs = frozenset(self._tensors[t].name for n in nodes for t in n.outputs[:1] if t)
+            in_functions = any(map(self._in_function, nodes))
+            for kind, facts in self._readings(finding, nodes):
+                for remedy in remedies_for(kind, op, facts):
+                    for choice in remedy.choices(op, facts):
+                        yield Proposal(remedy, Case(op, outputs, in_functions, choice))
+
+    def _in_function(self, node: Node) -> bool:
+        return any(self._nodes[owner].call for owner in node.graph.split("/")[:-1:2])
+
+    def _readings(
+        self, finding: Finding, nodes: list[Node]
+    ) -> Iterator[tuple[str, Mapping[str, Any]]]:
+        """Where the evidence can't tell the kinds of gap apart, trying each remedy will."""
+        yield finding.kind, finding.facts
+        if finding.kind != "kernel_not_found":
+            return
+        node = nodes[0]
+        if node.version and not node.domain:
+            yield "opset_gap", {"version": node.version, "ranges": [[1, node.version - 1]]}
+        for tensor in filter(None, node.inputs[node.op == "Where" :][:1]):
+            yield "type_gap", {"type": self._tensors[tensor].dtype}

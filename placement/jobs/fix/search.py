@@ -1,0 +1,85 @@
+"""Look for options that beat the greedy partition: take each that helps, then look again."""
+
+import itertools
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from placement.analysis.fix_result import Kept, Race
+from placement.analysis.islands import find_islands, spares_the_mainland
+from placement.analysis.standing import options_help, standing_of
+from placement.errors import PlacementError
+from placement.jobs.fix.bench import Bench
+from placement.jobs.fix.settings import Setting, candidates, without_accelerators
+from placement.options import Options
+from placement.record import Record
+from placement.render.text import plural
+
+
+class Search:
+    def __init__(self, bench: Bench, path: Path, options: Options, record: Record) -> None:
+        self._bench, self._path = bench, path
+        self.best, self.record = Setting("", options), record
+        self.kept: list[Kept] = []
+        self.notes: list[str] = []
+        self._tried = [options]
+
+    def run(self, budget: float) -> None:
+        self._deadline = time.monotonic() + budget
+        try:
+            while self._improve():
+                pass
+        except TimeoutError:
+            tried = plural(len(self._tried) - 1, "setting")
+            self.notes.append(f"--budget {budget:g} ended the search of options after {tried}.")
+        unnamed = {node.id for node in self.record.nodes if not node.name}
+        if any(unnamed.intersection(island.nodes) for island in find_islands(self.record)):
+            self.notes.append("A small island has unnamed nodes, which no option can keep on CPU.")
+
+    def _improve(self) -> bool:
+        settings = candidates(self.best, self.record)
+        if not self._bench.planned and standing_of(self.record).works:
+            settings = itertools.chain(settings, without_accelerators(self.best, self.record))
+        for setting in settings:
+            if setting.options in self._tried:
+                continue
+            try:
+                taken = self._try(setting)
+            except PlacementError:  # this ORT does not know the option, or time ran out
+                taken = False
+            if not taken:
+                self._seconds_left()
+            self._tried.append(setting.options)
+            if taken:
+                return True
+        return False
+
+    def _try(self, setting: Setting) -> bool:
+        record = self._bench.inspect(self._path, self._bounded(setting.options))
+        new, old = standing_of(record), standing_of(self.record)
+        better = options_help(new, old) and (
+            not old.works or spares_the_mainland(record, self.record)
+        )
+        race: Race | None = None
+        if not self._bench.planned and new.works and old.works and _moved(record, self.record):
+            contenders = [(self._path, self._bounded(s.options)) for s in (self.best, setting)]
+            race = self._bench.race(*contenders)
+            better = race.ratio.faster or (better and not race.ratio.slower)
+        if better:
+            self.best, self.record = setting, record
+            self.kept.append(Kept(setting.text, race=race))
+        return better
+
+    def _seconds_left(self) -> float:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        return left
+
+    def _bounded(self, options: Options) -> Options:
+        left = self._seconds_left()
+        return replace(options, timeout=min(left, options.timeout or left))
+
+
+def _moved(new: Record, old: Record) -> bool:
+    return [node.provider for node in new.nodes] != [node.provider for node in old.nodes]

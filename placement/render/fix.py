@@ -1,0 +1,164 @@
+"""The summary of `placement fix`, in the terminal and as notes on the page."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from placement.analysis.fix_result import FixResult, Kept
+from placement.analysis.standing import Standing, standing_of
+from placement.render.compare.words import describe_difference, describe_speed
+from placement.render.pasting import as_flags, as_python
+from placement.render.terminal import make_console, print_lines
+from placement.render.text import format_bytes, format_us, join_words, plural, printable
+from placement.runtime.providers import display_name
+
+_MOST_OUTPUTS, _MOST_UNFIXED = 4, 8
+
+
+def print_fix(result: FixResult, stream: IO[str], page: str | None, unsaved: str) -> None:
+    """`unsaved` says why a fixed model was not written."""
+    console = make_console(stream)
+    print_lines(console, list(_summary(result)))
+    if result.settings:
+        # Past the console, which would wrap them.
+        stream.write("\nAs flags\n  " + " ".join(as_flags(result.options)) + "\n\nIn Python\n")
+        stream.writelines(f"  {line}\n" for line in as_python(result))
+    if result.written:
+        rows = [("Model", " with ".join(map(str, result.written)))]
+    else:
+        rows = [("Model", f"Not written: {unsaved if result.remedies else 'no remedy helped'}.")]
+    rows += [("Page", page)] if page else []
+    stream.write("\n" + "".join(f"{label:9}{printable(text)}\n" for label, text in rows))
+    stream.flush()
+
+
+def page_notes(result: FixResult) -> list[str]:
+    steps = [f"placement fix: {_step(kept)}." for kept in (*result.remedies, *result.settings)]
+    if not steps:
+        return [f"placement fix: {_verdict(result)}"]
+    before = f"Before placement fix: {result.before.verdict}"
+    return [before, *steps, *(f"Outputs: {line}" for line in _outputs(result))]
+
+
+def _summary(result: FixResult) -> Iterator[RenderableType]:
+    before = result.before
+    providers = ", ".join(display_name(provider.name) for provider in before.providers)
+    build = f"; ONNX Runtime {before.environment.ort_version}" if before.environment else ""
+    name = before.model.name if before.model else ""
+    yield Text.assemble((printable(name), "bold"), "  ", (printable(providers + build), "dim"))
+    label = ("MEASURED", "bold green")
+    if before.mode == "planned":
+        label = ("PLAN, not a measurement", "bold magenta")
+    yield Text.assemble(label, "  ", (_verdict(result), "bold"))
+    yield ""
+    yield _figures(result)
+    rows = [("lossy" if kept.caveat else "exact", _step(kept)) for kept in result.remedies]
+    rows += [("option", _step(kept)) for kept in result.settings]
+    yield from _section("Kept", rows)
+    yield from _section("Outputs", [("", line) for line in _outputs(result)])
+    left = [(left.subject, left.reason) for left in result.unfixed[:_MOST_UNFIXED]]
+    if left:
+        yield ""
+        yield Text("Not fixed", "bold")
+    for subject, reason in left:
+        yield _indented([("", Text.assemble(printable(subject), "\n", (printable(reason), "dim")))])
+    if more := len(result.unfixed) - len(left):
+        yield Text(f"  {plural(more, 'more finding')}, which placement report lists", "dim")
+    notes = list(result.notes)
+    if before.mode == "planned" and (result.remedies or result.settings):
+        notes.append("A plan shows placement, not speed. Measure with placement compare on a GPU.")
+    if any(provider.basis == "predicted" for provider in before.providers):
+        notes.append("What TensorRT takes is predicted.")
+    yield from _section("Notes", [("", note) for note in notes])
+
+
+def _verdict(result: FixResult) -> str:
+    counts = [
+        plural(len(kept), *nouns)
+        for kept, nouns in (
+            (result.remedies, ("remedy", "remedies")),
+            (result.settings, ("change of options", "changes of options")),
+        )
+        if kept
+    ]
+    if counts:
+        return f"{join_words(counts)} helped."
+    return "Nothing helped." if result.unfixed else "Nothing to fix."
+
+
+def _step(kept: Kept) -> str:
+    remark = describe_speed(kept.race.ratio) if kept.race else kept.caveat
+    return f"{kept.text} ({remark})" if remark else kept.text
+
+
+def _outputs(result: FixResult) -> list[str]:
+    if not result.remedies:
+        return []
+    method = f"on CPU, over {plural(result.compared_runs, 'set')} of inputs"
+    changed = [entry for entry in result.differences if entry.kind != "equal"]
+    if not changed:
+        return [f"Identical to the original's {method}."]
+    lines = [describe_difference(entry) for entry in changed[:_MOST_OUTPUTS]]
+    if len(changed) > _MOST_OUTPUTS:
+        lines.append(f"and {plural(len(changed) - _MOST_OUTPUTS, 'more output')}")
+    if any(kept.caveat for kept in result.remedies):
+        return [f"They differ from the original's {method}:", *lines]
+    return [f"They match the original's within rtol 1e-4 and atol 1e-5 {method}:", *lines]
+
+
+def _figures(result: FixResult) -> Table:
+    changed = bool(result.remedies or result.settings)
+    records = [result.before, result.after][: 1 + changed]
+    standings = list(map(standing_of, records))
+    # A plan that had to infer shapes shows a partition that the file itself does not get.
+    known = [each if each.works else None for each in standings]
+    rows = {}
+    if None in known:
+        rows["Works"] = ["yes" if each else "no" for each in known]
+    rows["Nodes on CPU"] = [f"{each.cpu_nodes:,}" if each else "-" for each in known]
+    rows["Copies"] = [f"{each.copies:,}" if each else "-" for each in known]
+    rows["Copied a run"] = [_copied(each) if each else "-" for each in known]
+    rows["Engines"] = [f"{each.engines:,}" if each else "-" for each in known]
+    if result.model_bytes and result.before.model:
+        rows["Model size"] = list(
+            map(format_bytes, (result.before.model.bytes, result.model_bytes))
+        )
+    latencies = [record.timing and record.timing.latency for record in records]
+    if race := result.race:
+        rows["Latency"] = [format_us(race.old_us), format_us(race.new_us)]
+        rows["Latency"].append(f"{describe_speed(race.ratio)}, over {race.ratio.rounds} rounds")
+    elif any(latencies):
+        rows["Latency"] = [format_us(each.median_us if each else None) for each in latencies]
+
+    table = Table(box=None, pad_edge=False, header_style="dim", show_header=changed)
+    table.add_column()
+    for heading in ("Before", "After")[: len(records)]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column()
+    for label, cells in rows.items():
+        table.add_row(label, *cells)
+    return table
+
+
+def _copied(standing: Standing) -> str:
+    partly = standing.unsized_copies and standing.bytes is not None
+    return f"{'at least ' if partly else ''}{format_bytes(standing.bytes)}"
+
+
+def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[RenderableType]:
+    if rows:
+        yield ""
+        yield Text(title, "bold")
+        yield _indented([(label, Text(printable(text))) for label, text in rows])
+
+
+def _indented(rows: list[tuple[str, Text]]) -> Table:
+    table = Table.grid()
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(f"  {label:8}" if label else "  ", text)
+    return table

@@ -1,0 +1,85 @@
+"""Options as a user would paste them: as placement's flags, and as Python for ORT."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from placement.analysis.fix_result import FixResult
+from placement.options import Options
+from placement.render.text import printable
+from placement.runtime.providers import WEBGPU, short_name
+
+_ATTRIBUTE_WORDS = {"true": "True", "false": "False"}
+
+
+def as_flags(options: Options) -> list[str]:
+    """Quoted for a POSIX shell."""
+    words = ["--providers", ",".join(short_name(r.name) for r in options.providers or ())]
+    for name, settings in options.provider_options.items():
+        for key, value in settings.items():
+            words += ["--provider-option", f"{short_name(name)}.{key}={value}"]
+    for key, value in options.session_options.items():
+        words += ["--session-option", f"{key}={value}"]
+    return list(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    if printable(word) == word:
+        return shlex.quote(word)
+    escaped = word.replace("\\", "\\\\").replace("'", "\\'")
+    return f"$'{printable(escaped)}'"
+
+
+def as_python(result: FixResult) -> Iterator[str]:
+    options = result.options
+    source = result.before.model.path if result.before.model else None
+    path = str(result.written[0]) if result.written else "fixed.onnx" if result.remedies else source
+    names = [request.name for request in options.providers or ()]
+    built_in = result.before.environment.built_in_providers if result.before.environment else names
+
+    yield "import onnxruntime as ort"
+    yield "options = ort.SessionOptions()"
+    for key, value in options.session_options.items():
+        if "." in key:
+            yield f"options.add_session_config_entry({_literal(key)}, {_literal(value)})"
+        else:
+            yield f"options.{key} = {_attribute(key, value)}"
+    if set(names) <= set(built_in):
+        providers = [
+            f"({_literal(name)}, {_literal(dict(settings))})"
+            if (settings := options.provider_options.get(name))
+            else _literal(name)
+            for name in names
+        ]
+        yield f"providers = [{', '.join(providers)}]"
+        yield f"session = ort.InferenceSession({_literal(path)}, options, providers=providers)"
+        return
+    # `providers=` would replace a plugin, so all go through the options.
+    for number, library in enumerate(options.plugins):
+        yield f'ort.register_execution_provider_library("plugin{number}", {_literal(str(library))})'
+    if WEBGPU in names and WEBGPU not in built_in and not options.plugins:
+        yield "import onnxruntime_ep_webgpu as webgpu"
+        yield 'ort.register_execution_provider_library("webgpu", webgpu.get_library_path())'
+    for name in names[:-1]:
+        own = _literal(dict(options.provider_options.get(name, {})))
+        if name in built_in:
+            yield f"options.add_provider({_literal(name)}, {own})"
+        else:
+            yield f"devices = [d for d in ort.get_ep_devices() if d.ep_name == {_literal(name)}]"
+            yield f"options.add_provider_for_devices(devices[:1], {own})"
+    yield f"session = ort.InferenceSession({_literal(path)}, options)"
+
+
+def _literal(value: object) -> str:
+    return printable(json.dumps(value, ensure_ascii=False))
+
+
+def _attribute(key: str, value: str) -> str:
+    """The worker reads a value by the type that the attribute has, and so does this."""
+    if value.lower() in _ATTRIBUTE_WORDS:
+        return _ATTRIBUTE_WORDS[value.lower()]
+    if value.lstrip("-").isdecimal():
+        return str(int(value))
+    if key in ("execution_mode", "execution_order", "graph_optimization_level"):
+        return f"ort.{key.title().replace('_', '')}.{value.upper()}"
+    return _literal(value)
