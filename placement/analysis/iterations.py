@@ -4,8 +4,8 @@ from placement.analysis.kernels.types import FinalKernel
 from placement.model.graph import Node, Value, scalar_of
 
 
-def calls_per_run(kernel: FinalKernel) -> int | None:
-    count = 1
+def calls_per_run(kernel: FinalKernel) -> float | None:
+    count = 1.0
     owner = kernel.parent
     while owner:
         trips = _trips(owner.members[0]) if len(owner.members) == 1 else None

@@ -40,7 +40,7 @@ def find_partitions(kernels: Sequence[Kernel]) -> list[Partition]:
                 neighbours[kernel.id].append(other.id)
                 neighbours[other.id].append(kernel.id)
 
-    # By hand, since importing networkx takes longer than the whole analysis of most models.
+    # By hand, since importing a graph library takes longer than the whole analysis of most models.
     region_of: dict[str, str] = {}
     regions: dict[str, list[Kernel]] = defaultdict(list)
     for kernel in members.values():

@@ -164,7 +164,7 @@ def summarise_timing(seen: Observations, ids: Mapping[ProfiledKernel, str]) -> T
         timing.profiled_run_us = steady.median([run.us for run in profile.runs])
         timing.shares = steady.shares(seen.active, seen.synchronised)
         if profile.typical_run is not None:
-            timing.timeline_us = profile.runs[profile.typical_run].us
+            timing.timeline_us = float(profile.runs[profile.typical_run].us)
             timing.timeline = [
                 Span(ids[call.kernel], call.start_us, call.us, call.depth)
                 for call in profile.typical_calls

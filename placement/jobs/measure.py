@@ -4,6 +4,7 @@ from pathlib import Path
 
 from placement.analysis.assemble import assemble
 from placement.analysis.observations import Observations
+from placement.analysis.profile_names import settle_names
 from placement.errors import PlacementError
 from placement.evidence.profile import read_profile
 from placement.jobs import observe
@@ -36,7 +37,7 @@ def measure(ort: Ort, subject: Subject) -> Record:
         runs = _take_runs(ort, subject, feed, file, seen)
         seen.log = ort.session_log()
         seen.first_run_us, seen.runs = runs.first_run_us, runs.runs
-        profile = _read_profile(runs, seen)
+        profile = _read_profile(runs, file, seen)
         if ort.worker.alive:
             seen.peak_memory_bytes = ort.worker.call("session.peak_memory")
     observe.save_log(ort)
@@ -66,10 +67,11 @@ def _take_runs(
     return runs
 
 
-def _read_profile(runs: Runs, seen: Observations) -> Path | None:
+def _read_profile(runs: Runs, file: Graph, seen: Observations) -> Path | None:
     # The events of a run that broke off would pass for a quick run.
     if runs.profile and not seen.failure:
         seen.profile = read_profile(runs.profile, runs.profiled_warmup)
+        settle_names(seen.profile, {n.name for n in file.nodes} | {k.name for k in seen.log.placed})
     return runs.profile
 
 
@@ -90,7 +92,7 @@ def _profile_in_step(
         except WorkerError as error:
             raise PlacementError(f"--sync: {error}") from error
         runs = _take_runs(ort, subject, feed, file, again, plain=False)
-        profile = _read_profile(runs, again)
+        profile = _read_profile(runs, file, again)
         if again.failure:
             seen.notes.append(f"The profile for --sync failed: {again.failure.message}")
             return

@@ -10,7 +10,7 @@ import onnx
 
 from placement.model.protos import subgraphs
 
-_MARK = "placement:node:{}:"
+_MARK = "<node {} of placement>"
 _MARKS = re.compile(_MARK.format(r"\d+"))
 
 

@@ -21,7 +21,8 @@ CASES = {
     ),
     "cancelling transposes": (
         """g (float[2,3] x) => (float[2,3] y) {
-            a = Transpose<perm=[1,0]>(x)  b = Tanh(a)  c = Transpose<perm=[1,0]>(b)  y = Sin(c) }""",
+            a = Transpose<perm=[1,0]>(x)  b = Tanh(a)  c = Transpose<perm=[1,0]>(b)
+            y = Sin(c) }""",
         ["removed", "kernel", "removed", "kernel"],
     ),
     "standard function": (
@@ -46,6 +47,14 @@ CASES = {
                        else_branch = e () => (float[2] r) { r = Identity(s) }>
             y = Exp(a) }""",
         ["kernel", "folded", "removed", "removed", "kernel"],
+    ),
+    "constant condition around a live one": (
+        """g (float[2] x, bool d) => (float[2] y) <bool c = {0}> {
+            y = If(c) <then_branch = t () => (float[2] p) { p = Cos(x) },
+                       else_branch = e () => (float[2] r) {
+                r = If(d) <then_branch = u () => (float[2] v) { v = Sin(x) },
+                           else_branch = f () => (float[2] w) { w = Exp(x) }> }> }""",
+        ["folded", "removed", "kernel", "kernel", "kernel"],
     ),
     "quantised": (
         """g (uint8[2,2] x) => (uint8[2,2] y)

@@ -127,7 +127,8 @@ def test_unnamed_nodes_are_planned_as_they_are():
 
 def test_unnamed_nodes_of_one_type_on_two_providers():
     text = """g (float[2] x) => (int32[2] y) {
-        a = Clip(x)  b = Cast<to=6>(a)  c = Clip(b)  d = Cast<to=1>(c)  e = Clip(d)  y = Cast<to=6>(e) }"""
+        a = Clip(x)  b = Cast<to=6>(a)  c = Clip(b)  d = Cast<to=1>(c)  e = Clip(d)
+        y = Cast<to=6>(e) }"""
     record = placement.plan(parse_model(text), "cuda")
     assert_fully_traced(record)
     assert [entry.provider for entry in record.nodes if entry.op == "Clip"] == [CUDA, CPU, CUDA]

@@ -12,7 +12,8 @@ import placement
 
 LOOP = """g (float[64,64] x) => (float[64,64] y) <int64 n = {%d}, bool go = {1}> {
     [before] a = Sigmoid(x)
-    [loop] y = Loop(n, go, a) <body = step (int64 i, bool c, float[64,64] v) => (bool d, float[64,64] w) {
+    [loop] y = Loop(n, go, a) <body = step (int64 i, bool c, float[64,64] v)
+            => (bool d, float[64,64] w) {
         [keep] d = Identity(c)
         [square] m = MatMul(v, v)
         [squash] w = Tanh(m)

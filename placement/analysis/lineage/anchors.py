@@ -64,21 +64,17 @@ class Anchors:
         if not vanished:
             return
         survivors = [node for node in self._later.nodes if node.op == "If"]
-        kept_names = {node.name for node in survivors if node.name}
-        kept_outputs = [plain_name(value.name) for node in survivors for value in node.writes]
+        own = set(vanished)
         makers = {old: new.producer for new, old in self.values.items() if new.producer}
         inlined_names = [v.name for v in self._later.values if v.name.startswith(_INLINED[1:])]
         while vanished:
             node = vanished.popleft()
-            if node.name in kept_names or any(
-                name == value.name or (name.startswith(_INLINED) and name.endswith(value.name))
-                for value in node.writes
-                for name in kept_outputs
-            ):
+            results = [makers[value] for value in node.writes if value in makers]
+            # An If from an inlined branch can come to carry the outer one's output names.
+            rivals = [s for s in survivors if s.name.startswith(_INLINED[1:]) != (node in own)]
+            if any(rival in results or _is_same_if(rival, node) for rival in rivals):
                 continue
-            taken = _taken_branch(
-                node, [makers[v] for v in node.writes if v in makers], inlined_names
-            )
+            taken = _taken_branch(node, results, inlined_names)
             if taken is None:
                 continue
             branch = node.bodies[taken]
@@ -159,11 +155,20 @@ class Anchors:
                     queue.append(earlier)
 
 
-def _taken_branch(node: Node, makers: list[Node | None], inlined_names: list[str]) -> str | None:
+def _is_same_if(later: Node, earlier: Node) -> bool:
+    names = [plain_name(value.name) for value in later.writes]
+    return bool(earlier.name and later.name == earlier.name) or any(
+        name == value.name or (name.startswith(_INLINED) and name.endswith(f"_{value.name}"))
+        for value in earlier.writes
+        for name in names
+    )
+
+
+def _taken_branch(node: Node, makers: list[Node], inlined_names: list[str]) -> str | None:
     """The branch that left a trace, else the one that could vanish without leaving any."""
 
     def is_named(key: str, body: Scope) -> bool:
-        return any(maker and maker.name.startswith(f"_if_{key}") for maker in makers)
+        return any(maker.name.startswith(f"_if_{key}") for maker in makers)
 
     def left_values(key: str, body: Scope) -> bool:
         local = tuple(f"_{value.name}" for value in body.values)
