@@ -131,7 +131,8 @@ def main() -> int:
         ("60,000 nodes usable, s", max(row["usable s"] for row in large), 3),
         (
             "60,000 nodes, a frame while panning against the small page's",
-            max(max(row["frame ms"], row["far out ms"]) for row in large) / results["small"]["frame ms"],
+            max(max(row["frame ms"], row["far out ms"]) for row in large)
+            / results["small"]["frame ms"],
             1.5,
         ),
     ]

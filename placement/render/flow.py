@@ -71,13 +71,21 @@ def file_flow(record: Record) -> Flow:
     kernels = {kernel.id: kernel for kernel in record.kernels}
     sources = {tensor.id: tensor.source for tensor in record.tensors if tensor.source}
 
-    def members(kernel_ids: Iterable[str | None]) -> set[int]:
-        found = (kernels[id] for id in kernel_ids if id in kernels)
-        return {item for kernel in found for item in flow.find(kernel.nodes)}
-
     for boundary in record.boundaries if record.nodes else []:
-        tensor = sources.get(boundary.tensor or "", boundary.tensor)
-        wires.interrupt(boundary, tensor, members([boundary.producer]), members(boundary.consumers))
+        # An inserted kernel has no node, so those on either side of it stand in.
+        producer = kernels.get(boundary.producer or "")
+        made = (
+            flow.find(producer.nodes) or sorted(flow.find(producer.serves))[:1] if producer else []
+        )
+        consumers = {
+            item
+            for kernel in filter(None, map(kernels.get, boundary.consumers))
+            for item in flow.find(kernel.nodes or kernel.serves)
+        }
+        tensor = sources.get(boundary.tensor or "", boundary.tensor or "")
+        maker = wires.makers.get(tensor, max(made, default=None))
+        beyond = wires.readers_beyond(boundary, tensor, maker, consumers.difference(made))
+        wires.interrupt(boundary, maker, beyond)
     flow.edges = wires.edges()
     return flow
 
@@ -93,12 +101,11 @@ def run_flow(record: Record, file: Flow) -> Flow:
     if not all(kernel.outputs for kernel in record.kernels):
         wires.borrow(record)
     for boundary in record.boundaries:
-        producers = set(flow.find([boundary.producer or ""]))
-        consumers = set(flow.find(boundary.consumers))
+        maker, consumers = flow.index.get(boundary.producer or ""), flow.find(boundary.consumers)
         if boundary.copy in flow.index:
-            wires.pass_through(flow.index[boundary.copy], producers, consumers)
+            wires.pass_through(flow.index[boundary.copy], maker, consumers)
         else:
-            wires.interrupt(boundary, boundary.tensor, producers, consumers)
+            wires.interrupt(boundary, maker, consumers)
     flow.edges = wires.edges()
     return flow
 
@@ -205,32 +212,28 @@ class _Wires:
         edges = dict.fromkeys(direct + self.extra)
         return [edge for edge in edges if edge not in self.cut and edge[0] != edge[1]]
 
-    def interrupt(
-        self, boundary: Boundary, tensor: str | None, producers: set[int], consumers: set[int]
-    ) -> None:
-        """Put the boundary between its tensor's maker and the readers on the other side."""
-        items = self.flow.items
-        maker = self.makers.get(tensor or "", max(producers, default=None))
-        readers = self.readers.get(tensor or "", [])
-        beyond = (
+    def readers_beyond(
+        self, boundary: Boundary, tensor: str, maker: int | None, consumers: set[int]
+    ) -> list[int]:
+        """The nodes that get the tensor through the boundary, by the best evidence there is."""
+        readers = self.readers.get(tensor, [])
+        return (
             [reader for reader in readers if reader in consumers]
             or self._reached(maker, consumers)
-            or [reader for reader in readers if items[reader].provider == boundary.target]
+            or [reader for reader in readers if self.flow.items[reader].provider == boundary.target]
             or sorted(consumers)[:1]
         )
-        sides = beyond if maker is None else [*beyond, maker]
+
+    def interrupt(self, boundary: Boundary, maker: int | None, readers: list[int]) -> None:
+        sides = [self.flow.items[side] for side in (*readers, maker) if side is not None]
         if not sides:
             return
-        # A copy with a hidden neighbour would hang in the air, so clutter takes its hiding along.
-        minor = next((items[side].minor for side in sides if items[side].minor), "")
-        if boundary.copy:
-            for side in sides:
-                items[side].minor = ""
-        minor = "" if boundary.copy else minor
-        item = self.flow.add(
-            Item("boundary", boundary.id, "", "", None, minor, items[sides[0]].scope)
-        )
-        self.pass_through(item, set() if maker is None else {maker}, set(beyond))
+        # A copy keeps its neighbours in sight, while a handover hides with them.
+        for side in sides if boundary.copy else []:
+            side.minor = ""
+        minor = max(side.minor for side in sides)
+        item = Item("boundary", boundary.id, "", minor=minor, scope=sides[0].scope)
+        self.pass_through(self.flow.add(item), maker, readers)
 
     def _reached(self, maker: int | None, consumers: set[int]) -> list[int]:
         """The maker's readers that lead to the consumers through nodes that ORT dropped."""
@@ -250,10 +253,11 @@ class _Wires:
             )
         ]
 
-    def pass_through(self, item: int, producers: set[int], consumers: set[int]) -> None:
-        self.cut.update((producer, consumer) for producer in producers for consumer in consumers)
-        self.extra += [(producer, item) for producer in sorted(producers)]
-        self.extra += [(item, consumer) for consumer in sorted(consumers)]
+    def pass_through(self, item: int, maker: int | None, readers: list[int]) -> None:
+        if maker is not None:
+            self.cut.update((maker, reader) for reader in readers)
+            self.extra.append((maker, item))
+        self.extra += [(item, reader) for reader in readers]
 
     def borrow(self, record: Record) -> None:
         """Join kernels that have no tensors as their nodes are joined in the file."""

@@ -8,6 +8,7 @@ from placement.render.overview import (
     LAUNCH_NOTE,
     Overview,
     describe_failure,
+    is_healthy,
     list_findings,
     summarise,
     title_of,
@@ -52,6 +53,8 @@ def _blocks(record: Record) -> Iterator[str]:
     )
     problems, remarks = list_findings(record)
     names = {node.id: node.name or node.op for node in record.nodes}
+    if is_healthy(record):
+        yield "**Nothing to fix.**"
     if problems:
         yield "**Findings**"
         yield _findings(problems, names)

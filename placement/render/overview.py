@@ -55,6 +55,12 @@ def is_problem(finding: Finding) -> bool:
     return finding.severity != "info"
 
 
+def is_healthy(record: Record) -> bool:
+    """Without kernels nothing is known of the placement, so no finding is not good news."""
+    complete = record.outcome == "ok" and record.kernels and not unavailable_providers(record)
+    return bool(complete) and not any(map(is_problem, record.findings))
+
+
 def title_of(record: Record) -> str:
     return record.model.name if record.model else "Imported evidence"
 

@@ -21,7 +21,7 @@ export function showRegions(view) {
         partition.id,
         `chip c-${view.colourOf(partition.provider)}`,
         `${view.partitionName(partition)} `,
-        muted(plural(size(partition), partition.nodes.length ? "node" : "kernel")),
+        muted(`· ${plural(size(partition), partition.nodes.length ? "node" : "kernel")}`),
       ),
     );
   const rest = partitions.length - chips.length;

@@ -75,6 +75,11 @@ function partitionLink(view, table, id) {
   return found && link("partition", found.id, view.partitionName(found));
 }
 
+function ownTime(view, time, kernelIds) {
+  const hasBody = view.record.kernels.some((kernel) => kernelIds.includes(kernel.parent));
+  return view.timeSentence(time) + (time && hasBody ? ", without its body" : "");
+}
+
 function node(view, node) {
   const fellows = new Set(view.all("kernels", node.kernels).flatMap((kernel) => kernel.nodes));
   fellows.delete(node.id);
@@ -91,9 +96,10 @@ function node(view, node) {
       Change: view.marks.get(node.id),
       Provider: providerName(view, node.provider),
       Fate: FATES.get(node.fate) ?? node.fate,
-      Time: view.timeSentence(view.timeOf("nodes", node.id)),
+      Time: ownTime(view, view.timeOf("nodes", node.id), node.kernels),
       Partition: partitionLink(view, "nodes", node.id),
-      Operator: joined(node.domain, node.version && `since opset ${node.version}`),
+      Domain: node.domain,
+      Version: node.version && `of opset ${node.version}`,
       Inside: node.graph && node.graph.slice(node.graph.lastIndexOf("/") + 1),
     },
     sections: {
@@ -119,7 +125,7 @@ function kernel(view, kernel) {
     facts: {
       [kernel.role === "copy" ? "Booked to" : "Provider"]: providerName(view, kernel.provider),
       Role: ROLES.get(kernel.role) ?? kernel.role,
-      Time: view.timeSentence(view.timeOf("kernels", kernel.id)),
+      Time: ownTime(view, view.timeOf("kernels", kernel.id), [kernel.id]),
       "On the device": kernel.device_us != null && `${formatUs(kernel.device_us)} a run`,
       Calls:
         kernel.calls === 0

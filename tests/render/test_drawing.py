@@ -31,7 +31,7 @@ def test_a_click_opens_a_group_in_place_and_another_closes_it(show):
     reader.click_box(title="part.10")
     before = reader.box(id="n80")
     reader.click_box(id="n80")
-    assert reader.box(id="n80")["x"] == pytest.approx(before["x"])  # though the details opened
+    assert reader.box(id="n80")["x"] == pytest.approx(before["x"], abs=40)  # beside the details
     assert reader.fragment == {"node": "n80"}
     reader.click_box(title="layer.2")
     assert reader.box(selected=True)["title"] == "layer.2"

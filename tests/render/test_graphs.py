@@ -2,9 +2,10 @@
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from render.sketches import chain, gpu_run, node, record_of, warning
 
-from placement.record import Partition, Tensor
+from placement.record import Kernel, Partition, Tensor
 from placement.render.page.graphs import build_graphs
 from placement.render.page.sections import MOST_MEMBERS
 from placement.render.times import measured_times
@@ -55,6 +56,14 @@ def test_partitions_are_groups_with_boundaries_between_them():
     ]
 
 
+def test_many_boundaries_go_inside_their_smaller_partition():
+    record = gpu_run()
+    record.boundaries += [replace(record.boundaries[1], id=f"more{n}") for n in range(20)]
+    top = outline(graph_of(record), "partition")
+    assert not [entry for entry in top if isinstance(entry, str) and entry != "tanh"]
+    assert labelled(graph_of(record), "partition")["CPU region 1"].copies >= 21
+
+
 def test_a_chain_of_lone_modules_is_one_group():
     nodes = chain(3, ["/a/b/c/One", "/a/b/c/Two", "/Three"].__getitem__)
     assert outline(graph_of(record_of(nodes))) == [{"a/b/c": ["n0", "n1"]}, "n2"]
@@ -79,6 +88,15 @@ def test_a_reader_on_the_same_side_keeps_its_own_edge():
     found = edges(graph_of(record))
     assert "add>tanh" in found
     assert "b-add>tanh" not in found
+
+
+def test_a_copy_from_an_inserted_kernel_stands_between_the_nodes_that_it_serves():
+    record = gpu_run()
+    cast = Kernel(id="cast", name="", op="Cast", provider=CUDA, role="inserted")
+    cast.serves = ["add", "atan"]
+    record.kernels.append(cast)
+    record.boundaries[1].producer, record.boundaries[1].tensor = "cast", "only ORT has it"
+    assert edges(graph_of(record)) == edges(graph_of(gpu_run()))
 
 
 def test_kernels_without_tensors_are_joined_as_their_nodes_are():
@@ -186,3 +204,16 @@ def test_every_item_is_in_one_group_and_no_group_is_long(record):
         assert items == list(range(len(graph.items)))
         assert max(len(group.members) for group in groups) <= MOST_MEMBERS + 2  # input and output
         assert groups[0].us == groups[0].mix[CUDA] == len(record.nodes)
+
+
+def test_in_a_real_plan_every_change_of_provider_passes_a_boundary(detector):
+    plan = detector.plan
+    for which, steps in (("file", plan.nodes), ("run", plan.kernels)):
+        graph = graph_of(plan, which)
+        providers = {step.id: step.provider for step in steps if step.provider}
+        at = [
+            providers.get(id) if kind in ("node", "kernel") else None for kind, id, _ in graph.items
+        ]
+        assert [(a, b) for a, b in graph.edges if at[a] and at[b] and at[a] != at[b]] == []
+        drawn = [id for kind, id, _ in graph.items if kind == "boundary"]
+        assert sorted(drawn) == sorted(boundary.id for boundary in plan.boundaries)

@@ -5,7 +5,7 @@ from render.sketches import gpu_run, node, record_of, unusual_records, warning
 
 from placement.record import Provider, Span
 from placement.render.lanes import build_lanes
-from placement.render.overview import list_findings, summarise
+from placement.render.overview import is_healthy, list_findings, summarise
 from placement.render.page.turns import list_turns
 from placement.render.palette import COLOURS, assign_colours
 from placement.render.templates import join_style
@@ -65,6 +65,13 @@ def test_a_missing_provider_is_not_told_twice():
     problems, remarks = list_findings(record)
     assert [(number, finding.kind) for number, finding in problems] == [(2, "no_kernel")]
     assert [(number, finding.kind) for number, finding in remarks] == [(3, "shape_math")]
+
+
+def test_only_a_whole_record_without_warnings_has_nothing_to_fix():
+    records = unusual_records() | {"warned": gpu_run(), "fine": gpu_run()}
+    for name in ("fine", "run failed", "no session"):
+        records[name].findings = [warning(severity="info")]
+    assert [name for name, record in records.items() if is_healthy(record)] == ["fine"]
 
 
 def test_each_turn_starts_where_the_last_one_stopped():

@@ -5,7 +5,9 @@ import re
 
 import pytest
 from render.sketches import ODD_NAMES, gpu_run, unusual_records
+from support import shared_file
 
+import placement
 from placement.render.html import REPORT_SCRIPT, render_frame, render_html
 from placement.render.templates import join_script, render_page
 from placement.render.text import format_bytes, format_share, format_us
@@ -149,6 +151,13 @@ def test_odd_names_are_shown_as_text(show, odd):
     reader.press("tab", "tables")
     assert set(ODD_NAMES) <= {row[0] for row in reader.rows()}
     assert reader.page.locator("img, b:text('&')").count() == 0
+
+
+def test_the_shared_odd_names_are_shown_as_text(show):
+    record = placement.plan(shared_file("cases/odd_names.onnx"), providers="cuda,cpu")
+    reader = show(record, "#finding=1&tab=tables")
+    assert [row[0] for row in reader.rows()] == [node.name for node in record.nodes]
+    assert "</script><img" in reader.text("#details")
 
 
 def test_it_fits_a_phone_in_the_dark(show, detector):

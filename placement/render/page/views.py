@@ -10,6 +10,7 @@ from placement.render.overview import (
     Numbered,
     Overview,
     describe_failure,
+    is_healthy,
     list_findings,
     summarise,
     unavailable_providers,
@@ -28,6 +29,7 @@ class View:
     planned: bool
     missing: list[Provider]
     failure: str | None
+    healthy: bool
     overview: Overview
     turns: list[Turn]
     setup: dict[str, Pairs]
@@ -68,6 +70,7 @@ def _view(key: str, record: Record, times: Times, marks: dict[str, str]) -> View
         planned=key == "plan" or record.mode == "planned",
         missing=unavailable_providers(record),
         failure=describe_failure(record),
+        healthy=is_healthy(record),
         overview=summarise(record),
         turns=list_turns(record),
         setup=describe_setup(record),

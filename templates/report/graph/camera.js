@@ -35,10 +35,15 @@ export class Camera {
     this.y += beforeY - afterY;
   }
 
-  /** When the details open or close beside the canvas, the picture should not jump. */
-  holdStill() {
+  /** When the details open or close beside the canvas, move the picture as little as can be. */
+  makeRoom(root) {
     const { width } = this.surface;
-    if (this.windowWidth === innerWidth) this.x += (width - this.width) / 2 / this.scale;
+    if (this.windowWidth === innerWidth && width !== this.width) {
+      this.x += (width - this.width) / 2 / this.scale;
+      const half = width / 2 / this.scale;
+      const [low, high] = [root.width - half, half].sort((a, b) => a - b);
+      this.x = clamp(this.x, low, high);
+    }
     Object.assign(this, { width, windowWidth: innerWidth });
   }
 

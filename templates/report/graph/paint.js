@@ -99,7 +99,10 @@ class Painter {
     context.beginPath();
     context.roundRect(left - gap, top - gap, width + 2 * gap, height + 2 * gap, radius + gap);
     context.strokeStyle = colour(name);
-    context.lineWidth = Math.max(2, 1.5 / this.scale);
+    context.lineWidth = Math.max(
+      this.selected.size > 3 && name === "ink" ? 1.25 : 2,
+      1 / this.scale,
+    );
     context.stroke();
   }
 

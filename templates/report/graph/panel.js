@@ -69,7 +69,7 @@ export class GraphPanel {
 
     const { camera, scene } = this;
     const box = origin === this ? this.cursor : this.leadBox();
-    camera.holdStill();
+    camera.makeRoom(scene.root);
     if (reshaped) camera.open(scene.root, box);
     else if (picked && this.items.length) camera.bringIntoView(scene.root, box);
     if (seeks && this.items.length) this.cursor = box;
