@@ -90,7 +90,7 @@ class Stories:
                 f"{event} is ONNX Runtime's label for an unnamed node. Its number is not a "
                 "position in the file, so these are all that it could be.",
             ),
-            (lambda name, op: fnmatchcase(name, wanted) or fnmatchcase(op, wanted), ""),
+            (lambda *texts: any(fnmatchcase(text, wanted) for text in texts if text), ""),
         ]
         for matches, note in readings:
             if stories := self._matching(matches):

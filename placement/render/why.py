@@ -61,8 +61,8 @@ def print_stories(stories: Stories, selection: Selection, stream: IO[str], every
     parts += _findings([finding for finding in record.findings if finding.id in cited])
     missing = {p.name for p in record.providers if p.status != "active"} & {CUDA, TENSORRT}
     if record.plan or (missing and record.mode == "measured"):
-        how = "Add --plan" if record.plan else "With the model, add --plan"
-        parts += ["", Text(f"{how} to see what would happen on a GPU.", "dim")]
+        how = "--plan" if record.plan else "Given the model, --plan"
+        parts += ["", Text(f"{how} shows what would happen on a GPU.", "dim")]
     print_lines(make_console(stream), parts)
 
 

@@ -18,6 +18,8 @@ _ADVICE = {
     "pads": "Pad both ends alike, and crop the output with Slice",
     "auto_pad": "Give explicit pads, alike at both ends, and crop the output with Slice",
     "linear_before_reset": "Export the GRU with linear_before_reset=1, as cuDNN computes it",
+    "activations": "Export it with the default activations",
+    "P": "Export the LSTM without peepholes",
     "to": "Convert to strings outside the model",
     "W": "Store its weights as an initializer",
 }
@@ -29,7 +31,7 @@ def culprit(node: Node | None) -> tuple[str, str] | None:
     if node is None or name is None:
         return None
     inputs = {"P": "peephole weights", "W": "not a constant"}
-    return name, inputs.get(name) or describe_node(node).attributes[name]
+    return name, inputs.get(name) or describe_node(node).attributes.get(name, "0")
 
 
 def explain(provider: str, guise: Guise, evidence: str, basis: str) -> Reason:
@@ -67,7 +69,8 @@ def _faults(node: Node) -> Iterator[str]:
             yield "input_forget"
         if len(node.inputs) > _PEEPHOLES:
             yield "P"
-        if number("linear_before_reset", 1) != 1:
+        # ORT writes the default, 0, into the node before it asks.
+        if node.op == "GRU" and number("linear_before_reset", 0) != 1:
             yield "linear_before_reset"
     elif node.op in ("ArgMax", "ArgMin") and number("select_last_index", 0):
         yield "select_last_index"

@@ -79,6 +79,13 @@ class Prices:
         self.entries = dict(zip(situation.final.kernels, record.kernels, strict=True))
         self._boundaries = {boundary.copy: boundary for boundary in record.boundaries}
         self._run_us = situation.run_us()
+        shares = record.timing.shares if record.timing else []
+        self._asynchronous = any(row.launch_only and row.us for row in shares)
+
+    def includes_waiting(self, charged: list[FinalKernel]) -> bool:
+        """A copy to the host also waits for all the work that was queued before it."""
+        us = sum(self.entries[k].median_us or 0 for k in charged if k.op == "MemcpyToHost")
+        return self._asynchronous and us >= host_input.REAL_SHARE * self._run_us
 
     def cost(self, charged: list[FinalKernel]) -> Cost | None:
         if not charged:

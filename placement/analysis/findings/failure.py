@@ -8,6 +8,12 @@ from placement.record import Finding, Kernel
 from placement.render.text import join_words
 from placement.runtime.providers import display_name, short_name
 
+# Words of ORT's error, to the option under which it refuses a partition that it would else run.
+_STRICT_OPTIONS = {
+    "graph capture feature": "CUDA graph capture",
+    "fallback to CPU EP has been explicitly disabled": "session.disable_cpu_ep_fallback",
+}
+
 
 def find(situation: Situation) -> Iterator[Finding]:
     failure, record = situation.seen.failure, situation.record
@@ -48,6 +54,9 @@ def _message(failure: Failure, kernels: list[Kernel]) -> str:
 def _advice(failure: Failure, active: list[str]) -> str:
     if failure.timed_out:
         return "Raise --timeout, or leave it out."
+    for words, option in _STRICT_OPTIONS.items():
+        if words in failure.message:
+            return f"Remove the causes in the other findings, or go without {option}."
     if failure.provider:
         others = ",".join(short_name(name) for name in active if name != failure.provider)
         return f"The fault lies with the provider; go without it: --providers {others}"

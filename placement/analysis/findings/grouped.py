@@ -11,6 +11,7 @@ from placement.analysis.findings import (
     saved_copies,
     shape_copies,
     shape_math,
+    type_gap,
     unexplained,
 )
 from placement.analysis.findings.charges import Prices, charge
@@ -28,6 +29,7 @@ _SUMMARIES = {
     "refused": refused.summarise,
     "saved_copies": saved_copies.summarise,
     "shape_math": shape_math.summarise,
+    "type_gap": type_gap.summarise,
     "unexplained": unexplained.summarise,
 }
 _NOT_ANSWERS = ("host_input", "saved_copies")
@@ -53,6 +55,8 @@ def find(situation: Situation) -> list[tuple[Finding, Group]]:
             verb = "goes" if group.followers == 1 else "go"
             finding.message += f"; {plural(group.followers, 'more node')} {verb} with it"
             finding.facts["followers"] = [n.id for n, why in group.nodes.items() if why.follows]
+        if prices.includes_waiting(group.charged):
+            finding.message += ". Its time includes waiting for the device"
     return found
 
 

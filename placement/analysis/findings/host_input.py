@@ -24,7 +24,7 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
     finding.severity = "warning" if dear else "info"
     finding.message = (
         f"{commonest(group.ops)} on {display_name(group.provider or '')} {verb} an input in CPU "
-        "memory, and the copy waits for the device"
+        "memory"
     )
     finding.advice = "Where the model allows, make that input a constant or derive it from shapes"
     finding.facts = {"ops": dict(group.ops.most_common())}

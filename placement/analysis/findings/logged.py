@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+import onnx
+
 from placement.analysis.findings import attribute, by_option, quantized, shape_math
 from placement.analysis.findings.not_found import Diagnosis
 from placement.analysis.findings.reasons import Reason
@@ -49,11 +51,12 @@ class KernelProvider:
 
     def implied(self, suspect: Suspect) -> Reason | None:
         """For a node that no line names."""
-        reasons = [self._diagnosis.gap(guise, logged=False) for guise in suspect.guises]
-        if self._log.verbose and self._log.passed_over:
-            reasons = []  # a gap would have been logged, so this form of the node is a later one
-        if reason := next(filter(None, reasons), None):
-            return quantized.absorb(reason)
+        # With its reasons in the log, a gap that has no line was not what the provider saw.
+        if not (self._log.verbose and self._log.passed_over):
+            op = suspect.kernel.op if suspect.kernel else ""
+            for guise in sorted(filter(_was_offered, suspect.guises), key=lambda g: g.op != op):
+                if reason := self._diagnosis.gap(guise, logged=False):
+                    return quantized.absorb(reason)
         guise = suspect.guises[0]
         nameless = self._lines.get(("", None), {}).get("cpu_preferred")
         # ORT never prefers CPU for a node that reads from the device.
@@ -99,6 +102,13 @@ class KernelProvider:
         if preferred:
             return replace(shape_math.explain(guise.op, named), line=preferred.line)
         return None
+
+
+def _was_offered(guise: Guise) -> bool:
+    """CPU's own fusions, such as FusedGemm, come after the partition and are not standard."""
+    return bool(guise.member) or (
+        onnx.defs.has(guise.op) and not (guise.node and guise.node.domain)
+    )
 
 
 def _as_fused(guise: Guise, line: PassedOver) -> Guise:

@@ -15,7 +15,7 @@ def explain(kernels: Kernels, op: str, domain: str | None) -> Reason | None:
         return None
     provider = display_name(kernels.provider)
     text = f"{op} has no {provider} kernel"
-    advice = f"No opset helps: rewrite {op} with other operators, or move it out of the model"
+    advice = f"No opset helps: rewrite {op} or move it out of the model"
     if others:
         other = others[0] or "ai.onnx"
         text += f" in the domain {domain or 'ai.onnx'} ({provider} has one in {other})"

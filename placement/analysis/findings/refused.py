@@ -120,4 +120,4 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
             finding.advice = f"{quantized.ADVICE}, or quantise to symmetric int8 in QDQ form"
         else:
             finding.message += f" ({count})"
-            finding.advice = f"Rewrite {ops} with other operators, or move it out of the model"
+            finding.advice = f"Rewrite {ops} or move it out of the model"
