@@ -1,9 +1,10 @@
-"""Reading a large profile, against json.load and against a tenth of the events.
+"""`placement import` of a large profile, against json.load and against a tenth of the events.
 
 Run: python benchmarks/large_profile.py
 
 The file repeats one real run of a 2,000-node model with shifted times. Each measurement is a
-fresh process, and the fastest of a few. Times are the CPU time of the call, without imports.
+fresh process, and the fastest of a few. Times are its CPU time, from start to exit: for placement
+that includes imports, analysis, the page and the summary.
 """
 
 import json
@@ -38,17 +39,22 @@ print(session.end_profiling())
 """
 MEASURE = """
 import json, pathlib, re, sys, time
-{imports}
-def peak():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
-path, before, start = pathlib.Path(sys.argv[1]), peak(), time.process_time()
+path = pathlib.Path(sys.argv[1])
 {call}
-print(json.dumps(dict(seconds=time.process_time() - start, mb=peak(), added=peak() - before)))
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
+print(json.dumps(dict(seconds=time.process_time(), mb=peak)))
 """
-READ_PROFILE = MEASURE.format(
-    imports="from placement.evidence.profile import read_profile", call="read_profile(path)"
+IMPORT = MEASURE.format(
+    call="""
+from placement.cli import main
+sys.argv[1:] = ["import", "--profile", str(path), "-o", str(path.with_suffix(".html"))]
+try:
+    main()
+except SystemExit as end:
+    assert not end.code
+"""
 )
-JSON_LOAD = MEASURE.format(imports="", call="json.load(path.open())")
+JSON_LOAD = MEASURE.format(call="json.load(path.open())")
 
 
 def run_python(script, *arguments):
@@ -76,7 +82,9 @@ def write_profile(path, one_run, megabytes):
 
 def measure(*jobs):
     """Jobs take turns, so that a busy moment on the machine doesn't fall on one alone."""
-    rounds = [[json.loads(run_python(*job)) for job in jobs] for _ in range(REPEATS)]
+    rounds = [
+        [json.loads(run_python(*job).splitlines()[-1]) for job in jobs] for _ in range(REPEATS)
+    ]
     return [min(results, key=lambda one: one["seconds"]) for results in zip(*rounds, strict=True)]
 
 
@@ -86,17 +94,15 @@ def main():
         large, small = Path(folder, "large.json"), Path(folder, "small.json")
         events = write_profile(large, one_run, MEGABYTES)
         write_profile(small, one_run, MEGABYTES / 10)
-        baseline, ours, tenth = measure(
-            (JSON_LOAD, large), (READ_PROFILE, large), (READ_PROFILE, small)
-        )
+        baseline, ours, tenth = measure((JSON_LOAD, large), (IMPORT, large), (IMPORT, small))
         print(f"Profile of {large.stat().st_size / 1e6:.0f} MB, {events:,} events")
-    for name, result in [("json.load", baseline), ("read_profile", ours), ("a tenth", tenth)]:
+    for name, result in [("json.load", baseline), ("import", ours), ("a tenth", tenth)]:
         print(f"  {name:<14}{result['seconds']:6.2f} s {result['mb']:6.0f} MB")
     print(f"Speed against json.load: {baseline['seconds'] / ours['seconds']:.1f}x (at least 4x)")
     print(f"Peak memory: {ours['mb']:.0f} MB (under 300 MB)")
     print(
         f"Ten times the events: {ours['seconds'] / tenth['seconds']:.1f}x the time, "
-        f"{ours['added'] / tenth['added']:.1f}x the memory (at most 12x)"
+        f"{ours['mb'] / tenth['mb']:.1f}x the memory (at most 12x)"
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from placement.analysis.assemble import assemble
-from placement.analysis.capture.gather import gather
+from placement.analysis.capture.gather import gather, what_is_missing
 from placement.analysis.capture.sessions import choose_session
 from placement.analysis.kernels.listed import from_list, list_kernels
 from placement.errors import PlacementError
@@ -72,10 +72,6 @@ def import_capture(capture: Capture, guard: "Guard | None" = None) -> Record:
     if capture.model is None:
         seen, ordered = gather(log, profile, ())
         seen.registry = local_registry(seen)
-        seen.notes.append(
-            "There is no model, so kernels are not traced to its nodes. "
-            "To trace them: placement import MODEL ..."
-        )
         listed = list_kernels(seen.log, profile) or []
         assemble(result, None, from_list(None, listed, seen.log), seen)
     else:
@@ -85,7 +81,7 @@ def import_capture(capture: Capture, guard: "Guard | None" = None) -> Record:
         seen, ordered = gather(log, profile, {node.name for node in model.file.nodes})
         seen.registry = local_registry(seen, capture.python)
         model.report(result, seen)
-    result.notes[:0] = notes
+    result.notes = [*notes, *result.notes, *what_is_missing(log, profile, bool(capture.model))]
     if not ordered:
         for provider in result.providers:
             provider.offered = None
@@ -109,10 +105,15 @@ def _read(capture: Capture) -> tuple[SessionLog | None, Profile | None, list[str
             f"--warmup {capture.warmup} leaves nothing of the profile's "
             + plural(len(profile.runs), "run")
         )
+    if profile and profile.warmup > 1 and capture.warmup is None:
+        notes.append(
+            f"The first {profile.warmup:,} of {len(profile.runs):,} runs are slow and count as "
+            "warm-up. --warmup N sets another number."
+        )
     if paths["log"] is None:
         return None, profile, notes
     log, choice = choose_session(read_log(paths["log"]), profile, capture.session)
-    return log, profile, notes + choice
+    return log, profile, choice + notes
 
 
 def _is_empty(path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from placement.analysis.assemble import assemble
 from placement.analysis.capture.fit import foreign_kernels, foreign_shapes
-from placement.analysis.kernels.confirmed import Captured, adopt, piece_together
+from placement.analysis.kernels.confirmed import Captured, adopt, piece_together, unexplained
 from placement.analysis.kernels.listed import from_list, is_engine, list_kernels
 from placement.analysis.kernels.saved import from_saved_graph
 from placement.analysis.kernels.types import FinalGraph
@@ -24,6 +24,7 @@ from placement.model.graph import build_graph
 from placement.model.load import check_external_files, read_model
 from placement.options import Options, ProviderRequest
 from placement.record import Finding, Record, is_record
+from placement.render.text import plural
 from placement.runtime import standins
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.ort_errors import own_words
@@ -53,13 +54,14 @@ class TracedModel:
     def report(self, result: Record, seen: Observations) -> None:
         listed = list_kernels(seen.log, seen.profile) or []
         signs = self._refuse_another_model(listed)
-        final = self._trace(listed, seen)
+        final = self._trace(listed, seen, differs=bool(signs))
         if seen.profile:
             signs += foreign_shapes(self.file, join_profile(final.kernels, seen.profile))
         result.model = self._subject.describe()
         assemble(result, self.file, final, seen)
         if signs:
             result.findings.insert(0, _mismatch(signs, f"f{len(result.findings)}"))
+            result.verdict = f"The model differs from the one that ran. {result.verdict}"
 
     def _refuse_another_model(self, listed: Sequence[Placed]) -> list[str]:
         """Returns the signs of a model that differs only in part."""
@@ -75,11 +77,11 @@ class TracedModel:
             )
         return [f"{_label(kernel)} can't come from it" for kernel in foreign]
 
-    def _trace(self, listed: Sequence[Placed], seen: Observations) -> FinalGraph:
+    def _trace(self, listed: Sequence[Placed], seen: Observations, differs: bool) -> FinalGraph:
         if not (listed or seen.log.counts):
             return FinalGraph()
-        reason = "as --names-only asks"
-        if not self._capture.names_only:
+        reason = "since the model differs" if differs else "as --names-only asks"
+        if not (differs or self._capture.names_only):
             is_whole = not seen.log.warnings if seen.log.placed else bool(seen.runs)
             try:
                 check_external_files(self._subject.model, self._subject.path)
@@ -119,18 +121,27 @@ class TracedModel:
             looks += [] if any(kernel.engine for kernel in look.kernels) else [look]
         else:
             final = piece_together(self.file, looks, captured)
-            final.notes += [
-                f"The local ONNX Runtime {self._release} makes other kernels of this model, so "
-                "they were traced only where both agree. The release, providers, options or "
-                "model differ; --python PATH names another ONNX Runtime.",
-                *notes,
-            ]
+            final.notes += [self._describe_pieces(final, captured), *notes]
         if level is None and compiles and "folded" in final.fates.values():
             final.notes.append(
                 "Nodes count as folded or removed if ONNX Runtime drops them at its default "
                 "optimisation level. Only a verbose log shows the level."
             )
         return final
+
+    def _describe_pieces(self, final: FinalGraph, captured: Captured) -> str:
+        local = f"the local ONNX Runtime {self._release}"
+        if not captured.kernels:
+            return f"Only the nodes that {local} drops before any provider's turn are traced."
+        if untraced := len(unexplained(final)):
+            return (
+                f"The capture has {plural(untraced, 'kernel')} that {local} does not make of this "
+                "model, so not all their nodes are known. --python PATH traces with another."
+            )
+        engines = " Engines hold the nodes that ran nowhere else." * any(
+            k.engine for k in final.kernels
+        )
+        return f"Kernels were traced by name, and where {local} makes the same ones.{engines}"
 
     def _looks(
         self,
@@ -194,7 +205,7 @@ def _mismatch(signs: Sequence[str], identifier: str) -> Finding:
         kind="model_mismatch",
         severity="warning",
         evidence="inferred",
-        message=f"The model does not match the capture in full: {signs[0]}{more}",
+        message=f"The model does not match the capture: {signs[0]}{more}",
         advice="Give the very file that ran. Until then, trust the kernels and not the nodes.",
         basis="No optimisation of this file would give what the capture shows.",
         facts={"signs": list(signs[:20])},

@@ -13,7 +13,7 @@ from placement.errors import PlacementError
 ONE = "g (float[4] x) => (float[4] y) { [sin] y = Sin(x) }"
 TWO = "g (float[4] x) => (float[4] y) { [cos] a = Cos(x)  [abs] y = Abs(a) }"
 FAILS = """g (float[4] x) => (float[?] y) <float[2] table = {1, 2}> {
-    [twice] t = Add(x, x)  [cast] i = Cast <to = 7> (t)  [pick] p = Gather(table, i)  y = Neg(p) }"""
+    t = Add(x, x)  i = Cast <to = 7> (t)  [pick] p = Gather(table, i)  y = Neg(p) }"""
 NO_KERNEL = "g (float[4] x) => (bfloat16[4] y) { b = Cast <to = 16> (x)  [sin] y = Sin(b) }"
 
 

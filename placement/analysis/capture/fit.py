@@ -51,9 +51,9 @@ def foreign_shapes(
     """Sizes are compared and not shapes, since a provider may have changed the layout."""
     own = set(file.root.values)
     if not any(value.dtype == "float16" for value in file.values):
-        for event in filter(None, events.values()):
-            if any(dtype.lower() == "float16" for dtype, _ in event.output_shapes):
-                yield f"{event.op} {event.label!r} writes float16, which the model has nowhere"
+        for ran in filter(None, events.values()):
+            if any(dtype.lower() == "float16" for dtype, _ in ran.output_shapes):
+                yield f"{ran.op} {ran.label!r} writes float16, which the model has nowhere"
     for kernel, event in events.items():
         if event is None or not event.output_shapes:
             continue

@@ -51,7 +51,7 @@ def gather(
             f"The capture does not show in which order {names} were asked. "
             "The order shown is an assumption."
         )
-    seen.notes += [*log.warnings, *_events(seen), *_missing(given_log, profile)]
+    seen.notes += [*log.warnings, *_events(seen)]
     return seen, ordered
 
 
@@ -90,7 +90,9 @@ def _events(seen: Observations) -> Iterator[str]:
         yield f"The log has {plural(len(errors), 'error')}. The first: {error_words(errors[0])}"
 
 
-def _missing(log: SessionLog | None, profile: Profile | None) -> Iterator[str]:
+def what_is_missing(
+    log: SessionLog | None, profile: Profile | None, has_model: bool
+) -> Iterator[str]:
     if profile is None:
         yield f"There is no profile, so nothing is timed. To get one, {_FOR_A_PROFILE}."
     if log is None:
@@ -100,3 +102,5 @@ def _missing(log: SessionLog | None, profile: Profile | None) -> Iterator[str]:
         )
     elif not log.verbose:
         yield f"The log is not verbose, so it lacks placements and reasons. For them, {_FOR_A_LOG}."
+    if not has_model:
+        yield "There is no model, so kernels are not traced to nodes. Name it after import."

@@ -122,11 +122,16 @@ def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured)
 
     middle = looks[-1].fates
     rest = [n for n in file.root.walk() if n not in final.fates and middle.get(n) not in _DROPPED]
-    if captured.is_whole:
+    # A kernel that is not accounted for could be a fusion of any of the rest.
+    if unexplained(final):
+        _leave_edges_open(final, set(rest))
+    elif captured.is_whole:
         removed = {node for node, fate in middle.items() if fate == "removed"}
         fill_engines(final, file, rest, removed, captured.profile, bool(captured.log.placed))
     for look, nodes in zip(looks, confirmed, strict=True):
-        _take_dropped(final, file, look, {*final.fates} if look is looks[-1] else nodes)
+        _take_dropped(
+            final, file, look, {*final.fates} if look is looks[-1] else nodes & {*final.fates}
+        )
     if provider := captured.only_provider:
         known = [n for n in rest if captured.log.counts or n.scope.owner is None]
         final.providers.update(dict.fromkeys(known, provider))
@@ -135,6 +140,36 @@ def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured)
     _arrange(final, file)
     add_logged_copies(final, captured.log, captured.kernels)
     return final
+
+
+def unexplained(final: FinalGraph) -> list[FinalKernel]:
+    plain = {(node.op, node.name) for node, fate in final.fates.items() if fate == "kernel"}
+    return [
+        kernel
+        for kernel in final.kernels
+        if kernel.role == "compute" and not kernel.engine
+        if not (kernel.node and kernel.members) and (kernel.op, kernel.name) not in plain
+    ]
+
+
+def _leave_edges_open(final: FinalGraph, unknown: set[Node]) -> None:
+    """Releases give the same name to fusions that end in different places.
+
+    So a fusion's node beside an unknown one may in truth be in that one's kernel.
+    """
+
+    def borders(node: Node) -> bool:
+        producers = (value.producer for value in node.reads)
+        consumers = (reader for value in node.writes for reader in value.consumers)
+        return not (unknown.isdisjoint(producers) and unknown.isdisjoint(consumers))
+
+    for kernel in final.kernels:
+        doubtful = [node for node in kernel.members if node.name != kernel.name and borders(node)]
+        if doubtful and len(kernel.members) > 1:
+            kernel.members = [node for node in kernel.members if node not in doubtful]
+            kernel.inputs, kernel.outputs = [], []
+            for node in doubtful:
+                final.fates.pop(node, None)
 
 
 def _take_agreeing(
@@ -170,10 +205,10 @@ def _add_by_name(final: FinalGraph, file: Graph, kernels: Sequence[Placed]) -> N
 def _take_dropped(final: FinalGraph, file: Graph, look: FinalGraph, settled: set[Node]) -> None:
     """A node is gone only if the capture accounts for all that would have read its results."""
     for node in reversed(file.nodes):
-        if node not in final.fates and look.fates.get(node) in _DROPPED:
-            if all(settled.issuperset(value.consumers) for value in node.writes):
-                final.fates[node] = look.fates[node]
-                settled.add(node)
+        is_dropped = node not in final.fates and look.fates.get(node) in _DROPPED
+        if is_dropped and all(settled.issuperset(value.consumers) for value in node.writes):
+            final.fates[node] = look.fates[node]
+            settled.add(node)
 
 
 def _arrange(final: FinalGraph, file: Graph) -> None:

@@ -7,7 +7,7 @@ from placement.analysis.kernels.copies import add_logged_copies
 from placement.analysis.kernels.engines import engine_number
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.anchors import CAST_PREFIX
-from placement.analysis.lineage.operators import COPIES, same_kind
+from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log_types import Placed, SessionLog
 from placement.evidence.profile_types import Profile
 from placement.model.graph import Graph, Node
@@ -86,9 +86,9 @@ def _main_node(
 ) -> Node | None:
     """FusedConv and its like keep the name of their main node. What else they hold is unknown."""
     nodes = by_name.get(placed.name, []) if placed.name else []
-    if len(nodes) == 1 and not uses[nodes[0].op, placed.name] and same_kind(placed.op, nodes[0].op):
-        return nodes[0]
-    return None
+    if len(nodes) != 1 or uses[nodes[0].op, placed.name]:
+        return None
+    return nodes[0] if nodes[0].op.removesuffix("Integer") in placed.op else None
 
 
 def _role(placed: Placed) -> str:

@@ -20,12 +20,7 @@ def fill_engines(
 ) -> None:
     """`rest` reached the providers and is in no other kernel. `bodies`: all of them are listed."""
     engines = [kernel for kernel in final.kernels if kernel.engine]
-    explained = {(node.op, node.name) for node in final.fates}
-    # A kernel that no node accounts for could be a fusion of any of the rest.
-    if len({engine.provider for engine in engines}) != 1 or any(
-        k.role == "compute" and not (k.engine or k.members or (k.op, k.name) in explained)
-        for k in final.kernels
-    ):
+    if len({engine.provider for engine in engines}) != 1:
         return
     inside: dict[Node, None] = {}
     for node in rest:
