@@ -99,7 +99,7 @@ function node(view, node) {
       Time: ownTime(view, view.timeOf("nodes", node.id), node.kernels),
       Partition: partitionLink(view, "nodes", node.id),
       Domain: node.domain,
-      Version: node.version && `of opset ${node.version}`,
+      Since: node.version && `opset ${node.version}`,
       Inside: node.graph && node.graph.slice(node.graph.lastIndexOf("/") + 1),
     },
     sections: {
