@@ -8,6 +8,8 @@ from placement.analysis.output_difference import OutputDifference
 from placement.options import Options
 from placement.record import Record
 
+UNSAVED = "FIXED.onnx"  # stands for a fixed model that has no file of its own yet
+
 
 @dataclass(frozen=True)
 class Race:

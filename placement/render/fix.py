@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from rich.console import RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -29,7 +30,8 @@ def print_fix(result: FixResult, stream: IO[str], page: str | None, unsaved: str
     if result.written:
         rows = [("Model", " with ".join(map(str, result.written)))]
     else:
-        rows = [("Model", f"Not written: {unsaved if result.remedies else 'no remedy helped'}.")]
+        idle = "no change to it helped" if result.unfixed else "it needs no change"
+        rows = [("Model", f"Not written: {unsaved if result.remedies else idle}.")]
     rows += [("Page", page)] if page else []
     stream.write("\n" + "".join(f"{label:9}{printable(text)}\n" for label, text in rows))
     stream.flush()
@@ -64,7 +66,8 @@ def _summary(result: FixResult) -> Iterator[RenderableType]:
         yield ""
         yield Text("Not fixed", "bold")
     for subject, reason in left:
-        yield _indented([("", Text.assemble(printable(subject), "\n", (printable(reason), "dim")))])
+        yield Padding(Text(printable(subject)), (0, 0, 0, 2))
+        yield Padding(Text(printable(reason), "dim"), (0, 0, 0, 4))
     if more := len(result.unfixed) - len(left):
         yield Text(f"  {plural(more, 'more finding')}, which placement report lists", "dim")
     notes = list(result.notes)
@@ -152,13 +155,13 @@ def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[RenderableType
     if rows:
         yield ""
         yield Text(title, "bold")
-        yield _indented([(label, Text(printable(text))) for label, text in rows])
+        yield _indented(rows)
 
 
-def _indented(rows: list[tuple[str, Text]]) -> Table:
+def _indented(rows: list[tuple[str, str]]) -> Table:
     table = Table.grid()
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
     for label, text in rows:
-        table.add_row(f"  {label:8}" if label else "  ", text)
+        table.add_row(f"  {label:8}" if label else "  ", Text(printable(text)))
     return table

@@ -4,11 +4,16 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from placement.analysis.fix_result import FixResult
+from placement.analysis.fix_result import UNSAVED, FixResult
 from placement.options import Options
 from placement.render.text import printable
 from placement.runtime.providers import WEBGPU, short_name
 
+_LEVELS = {
+    "disable": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+}
 _ATTRIBUTE_WORDS = {"true": "True", "false": "False"}
 
 
@@ -33,12 +38,18 @@ def _quoted(word: str) -> str:
 def as_python(result: FixResult) -> Iterator[str]:
     options = result.options
     source = result.before.model.path if result.before.model else None
-    path = str(result.written[0]) if result.written else "fixed.onnx" if result.remedies else source
+    path = str(result.written[0]) if result.written else UNSAVED if result.remedies else source
     names = [request.name for request in options.providers or ()]
     built_in = result.before.environment.built_in_providers if result.before.environment else names
 
     yield "import onnxruntime as ort"
     yield "options = ort.SessionOptions()"
+    if options.threads is not None:
+        yield f"options.intra_op_num_threads = {options.threads}"
+    if level := _LEVELS.get(options.opt_level):
+        yield f"options.graph_optimization_level = ort.GraphOptimizationLevel.{level}"
+    for library in options.custom_ops:
+        yield f"options.register_custom_ops_library({_literal(str(library))})"
     for key, value in options.session_options.items():
         if "." in key:
             yield f"options.add_session_config_entry({_literal(key)}, {_literal(value)})"

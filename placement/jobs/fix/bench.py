@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from placement.analysis.fix_result import Race
+from placement.analysis.fix_result import UNSAVED, Race
 from placement.analysis.noise import fewest_rounds, time_ratio
 from placement.analysis.output_difference import Outputs
 from placement.comparison import Configuration
@@ -44,6 +44,16 @@ class Bench:
     def inspect(self, path: Path, options: Options) -> Record:
         options = _leaving_no_files(options)
         return plan_model(path, options) if self.planned else report_model(path, options, False)
+
+    def inspect_trial(self, path: Path, options: Options) -> Record:
+        """A trial's file is gone by the time anyone reads about it."""
+        record = self.inspect(path, options)
+        if path != self.subject.path:
+            record.error = record.error and record.error.replace(str(path), UNSAVED)
+            for finding in record.findings:
+                finding.message = finding.message.replace(str(path), UNSAVED)
+                finding.advice = finding.advice.replace(str(path), UNSAVED)
+        return record
 
     @cached_property
     def feeds(self) -> list[Feed]:

@@ -135,7 +135,6 @@ class Mender:
         self.best = version
 
     def _plainly(self, error: Exception) -> str:
-        """A trial's file is gone by the time anyone reads this."""
         text = words(error)
         for trial in self._workshop.weights.folder.glob("*.onnx"):
             text = text.replace(str(trial), "the result")

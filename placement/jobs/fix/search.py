@@ -55,7 +55,7 @@ class Search:
         return False
 
     def _try(self, setting: Setting) -> bool:
-        record = self._bench.inspect(self._path, self._bounded(setting.options))
+        record = self._bench.inspect_trial(self._path, self._bounded(setting.options))
         new, old = standing_of(record), standing_of(self.record)
         better = options_help(new, old) and (
             not old.works or spares_the_mainland(record, self.record)

@@ -39,7 +39,7 @@ class Version:
 
     @cached_property
     def record(self) -> Record:
-        return self.workshop.bench.inspect(self.path, self.options)
+        return self.workshop.bench.inspect_trial(self.path, self.options)
 
     @cached_property
     def standing(self) -> Standing:
