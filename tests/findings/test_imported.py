@@ -85,6 +85,17 @@ def test_a_node_is_found_under_the_name_that_an_optimiser_gave_it(captured):
     assert found.of("mm").facts["op"] == "Gemm"
 
 
+@pytest.mark.parametrize("model", [MODEL, None])
+def test_a_kernel_that_cpu_renamed_keeps_its_reason_and_its_copy_is_no_host_input(captured, model):
+    placed = {CUDA: [*PLACED[CUDA], ("MemcpyToHost", "Memcpy")], CPU: [("MaxPool", "b_nchwc")]}
+    log = [not_found("MaxPool", "pool"), ("I", f"Add MemcpyToHost before a for {CUDA}")]
+    found = captured(model and model.replace("Atan (b)", "Mul (a, a)"), log, placed)
+    first, second = found.record.findings[:2]
+    assert (first.kind, first.evidence, first.cost.kernels) == ("kernel_not_found", "inferred", 1)
+    assert found.held(first) + first.names == ["pool"]
+    assert (second.kind, second.cost.copies) == ("unexplained", 1)
+
+
 def test_a_profile_alone_is_ranked_by_time_and_never_guesses_shape_math(captured, local):
     runs = steady(
         1000,

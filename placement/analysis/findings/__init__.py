@@ -57,5 +57,7 @@ def _rank(finding: Finding) -> tuple[float, ...]:
     us = (cost.cpu_us or 0) + (cost.copy_us or 0)
     copies = cost.copies if cost.copies_per_run is None else cost.copies_per_run
     traffic = (cost.bytes or 0) + copies * _BYTES_PER_COPY
+    if finding.evidence == "unknown" and not cost.kernels:
+        traffic = 0  # these copies most likely belong to the other findings
     size = len(finding.nodes) + len(finding.names)
     return _SEVERITIES.index(finding.severity), -us, -traffic, -cost.kernels, -size

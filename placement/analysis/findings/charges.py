@@ -29,6 +29,8 @@ class _Ledger:
         self._last = next(reversed(situation.accelerators()), None)
         self._producers: dict[Value, FinalKernel] = {}
         self._readers: dict[Value, list[FinalKernel]] = defaultdict(list)
+        # Any copy may be for a kernel on CPU whose tensors are not known.
+        self._all_traced = all(k.outputs for k in situation.final.kernels if k.provider == CPU)
         for kernel in situation.final.kernels:
             self._producers.update(dict.fromkeys(kernel.outputs, kernel))
             for value in kernel.inputs + kernel.captures:
@@ -61,7 +63,7 @@ class _Ledger:
         if found := [group for group in map(self.on_cpu, on_host) if group]:
             return min(found, key=lambda group: group.reason.kind == "shape_math")
         wanting = [k for k in on_host if k.provider not in (CPU, "") and k.role != "copy"]
-        if not wanting:
+        if not (wanting and self._all_traced):
             return self._groups.of(None, unexplained.COPY)
         reason = host_input.explain(wanting[0].op)
         group = self._groups.of(wanting[0].provider, reason)

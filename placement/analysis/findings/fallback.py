@@ -13,6 +13,9 @@ from placement.model.graph import Node
 from placement.record import Provider
 from placement.runtime.providers import CPU, TENSORRT
 
+_UNCONFIRMED = "The log has no list of placements to confirm where the nodes went."
+_RENAMED = "The kernels have other names than the lines, and were matched by operator and count."
+
 
 def explain_fallbacks(situation: Situation, groups: Groups) -> dict[FinalKernel, Group]:
     """Returns each kernel's group under the last provider that passed it over."""
@@ -31,7 +34,8 @@ def explain_fallbacks(situation: Situation, groups: Groups) -> dict[FinalKernel,
                 group.kernels[suspect.kernel] = None
             if not suspect.members:
                 group.count(lead)
-                name = suspect.kernel.name if suspect.kernel else suspect.guises[0].names[0]
+                kernel = None if suspect.renamed else suspect.kernel
+                name = kernel.name if kernel else suspect.guises[0].names[0]
                 group.names[name] = None
             stated = {guise.member: own[guise] for guise in suspect.guises if guise in own}
             for node in suspect.members:
@@ -54,8 +58,12 @@ def _reasons(
     leads: dict[Suspect, Reason] = {}
     for suspect in suspects:
         stated = {guise: reason for guise in suspect.guises if (reason := reader.stated(guise))}
-        if suspect.provider is None:
-            stated = {guise: _unconfirmed(reason) for guise, reason in stated.items()}
+        if suspect.provider is None or suspect.renamed:
+            doubt = _RENAMED if suspect.renamed else _UNCONFIRMED
+            stated = {
+                guise: replace(reason, evidence="inferred", basis=f"{reason.basis} {doubt}")
+                for guise, reason in stated.items()
+            }
         own |= stated
         if stated:
             leads[suspect] = min(stated.values(), key=lambda reason: reason.kind == "shape_math")
@@ -70,8 +78,3 @@ def _reasons(
         if suspect not in leads and suspect.provider and not added:
             leads[suspect] = unexplained.explain(name, suspect.guises[0].op)
     return own, leads
-
-
-def _unconfirmed(reason: Reason) -> Reason:
-    basis = f"{reason.basis} The log has no list of placements to confirm where the nodes went."
-    return replace(reason, evidence="inferred", basis=basis)

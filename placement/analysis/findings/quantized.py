@@ -12,7 +12,6 @@ from placement.runtime.providers import display_name
 _DYNAMIC = re.compile(r"DynamicQuantize\w+|\w+Integer(16|ToFloat)?")
 _STATIC = re.compile(r"QLinear\w+|QGemm|QAttention|QEmbedLayerNormalization")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
-ADVICE = "Use the float or float16 model on a GPU"
 
 
 def is_quantised(op: str) -> bool:
@@ -44,5 +43,5 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
         f"The model is quantised for CPU ({scheme}): {provider} does not run its "
         f"{commonest(group.ops)}"
     )
-    finding.advice = ADVICE
+    finding.advice = "Use the float or float16 model on a GPU"
     finding.facts = {"scheme": scheme, "ops": dict(group.ops.most_common())}

@@ -117,7 +117,7 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
                 )
         elif group.reason.key == ("parser", "quantized"):
             finding.message = f"TensorRT refuses this quantisation: {count} ({ops})"
-            finding.advice = f"{quantized.ADVICE}, or quantise to symmetric int8 in QDQ form"
+            finding.advice = "Use the float model or symmetric int8 in QDQ form"
         else:
             finding.message += f" ({count})"
             finding.advice = f"Rewrite {ops} or move it out of the model"

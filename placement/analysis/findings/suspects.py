@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 
 from placement.analysis.findings.situation import Situation
 from placement.analysis.kernels.types import FinalKernel
+from placement.analysis.lineage.operators import same_kind
 from placement.model.graph import Node
+from placement.runtime.providers import CPU
 
 _TOKEN = re.compile(r"_token_\d+")
 _INLINED = "_inlfunc_"
@@ -33,6 +35,7 @@ class Suspect:
     guises: list[Guise]
     members: list[Node] = field(default_factory=list)
     kernel: FinalKernel | None = None
+    renamed: bool = False  # only the count ties the kernel to the name in its guise
 
 
 def logged_name(name: str) -> str:
@@ -72,13 +75,51 @@ def find_suspects(situation: Situation) -> list[Suspect]:
         if entries[node.id].provider in later
     ]
     stand_ins = {key: group[0] for key, group in twins.items() if _alike(group)}
+    renamed = _renamed(situation, [k for k in kernels if k.provider == CPU and CPU in later], twins)
     for kernel in kernels:
-        if kernel.provider in later:
+        if kernel in renamed:
+            suspects.append(renamed[kernel])
+        elif kernel.provider in later:
             members = [node for node in kernel.members if node.op != "Constant"]
             whole = [node for node in members if entries[node.id].fate != "expanded"]
             guises = _guises(kernel, whole, stand_ins)
             suspects.append(Suspect(kernel.provider, guises, members, kernel))
     return suspects
+
+
+def _renamed(
+    situation: Situation, on_cpu: list[FinalKernel], twins: dict[tuple[str, str], list[Node]]
+) -> dict[FinalKernel, Suspect]:
+    """CPU renames kernels after the partition, which leaves lines and kernels without each other.
+
+    Where there are as many of both for an operator, they are the same nodes, in some order.
+    """
+    kernels = situation.final.kernels
+    present = {(kernel.op, logged_name(kernel.name)) for kernel in kernels}
+    present |= {(n.op, logged_name(_name_of(n))) for kernel in kernels for n in kernel.members}
+    lines = situation.seen.log.passed_over
+    said = dict.fromkeys((line.op, logged_name(line.name)) for line in lines if line.name)
+    orphans: dict[str, list[str]] = defaultdict(list)
+    for op, name in said:
+        if op and (op, name) not in present:
+            orphans[op].append(name)
+    untraced = [
+        kernel
+        for kernel in on_cpu
+        if kernel.role == "compute" and not kernel.members
+        if said.keys().isdisjoint((op, logged_name(kernel.name)) for op in (kernel.op, None))
+    ]
+    found = {}
+    for op, names in orphans.items():
+        counterparts = [kernel for kernel in untraced if same_kind(kernel.op, op)]
+        nodes = [node for name in names for node in twins.get((op, name), ())]
+        if len(counterparts) != len(names) or (nodes and not _alike(nodes)):
+            continue
+        for kernel, name in zip(counterparts, names, strict=True):
+            members = twins.get((op, name), [])
+            guises = [*map(_guise, members)] or [Guise(op, [name], None)]
+            found[kernel] = Suspect(CPU, guises, members, kernel, renamed=True)
+    return found
 
 
 def _guises(
