@@ -213,6 +213,7 @@ def test_float16_functions_and_loops(plan):
     inner, in_calls, half = found.all("no_kernel")
     assert (inner.cost.copies, inner.cost.copies_per_run) == (2, 40)
     assert inner.cost.bytes == 40 * 8 * 8 * 4
+    assert ["faster on CPU" in f.advice for f in (inner, in_calls)] == [True, False]
     assert (found.held(in_calls), in_calls.cost.copies) == (["atan", "atan"], 4)
     assert (found.held(half), half.cost.kernels) == (["half"], 3)  # with a cast on either side
     obstacles = found.one("cuda_graph")

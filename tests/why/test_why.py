@@ -74,6 +74,17 @@ def test_later_providers_are_not_asked_and_none_for_a_constant(measured):
     assert "computed at load; no provider was asked" in tell(measured.plan, "/stem/Neg")
 
 
+def test_an_engines_name_gives_its_nodes_and_no_time_for_any(tmp_path):
+    text = "main (float[4] x) => (float[4] y) { [sin] a = Sin (x) [cos] y = Cos (a) }"
+    record = placement.plan(save_model(tmp_path, text), "trt,cuda")
+    (engine,) = record.kernels
+    assert names(record, engine.name) == ["sin", "cos"]
+    story = tell(record, "cos")
+    assert "TensorRT took it (predicted) CUDA not asked" in story
+    assert "part of the engine" in story
+    assert "Time" not in story
+
+
 def test_a_call_tells_of_its_body(measured):
     text = tell(measured.plan, "call")
     assert "its function's body, as 2 kernels" in text

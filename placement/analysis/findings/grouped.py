@@ -32,6 +32,7 @@ _SUMMARIES = {
     "type_gap": type_gap.summarise,
     "unexplained": unexplained.summarise,
 }
+_IN_A_LOOP = "The copies repeat in a loop, whose whole body may be faster on CPU."
 _NOT_ANSWERS = ("host_input", "saved_copies")
 
 
@@ -55,6 +56,9 @@ def find(situation: Situation) -> list[tuple[Finding, Group]]:
             verb = "goes" if group.followers == 1 else "go"
             finding.message += f"; {plural(group.followers, 'more node')} {verb} with it"
             finding.facts["followers"] = [n.id for n, why in group.nodes.items() if why.follows]
+        cost = finding.cost
+        if cost and finding.severity != "info" and (cost.copies_per_run or 0) > cost.copies:
+            finding.advice = f"{_IN_A_LOOP} {finding.advice}"
         if prices.includes_waiting(group.charged):
             finding.message += ". Its time includes waiting for the device"
     return found
