@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from placement.record import Record
-from placement.runtime.providers import CPU
+from placement.runtime.providers import CPU, TENSORRT
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def standing_of(record: Record) -> Standing:
     copies = [boundary for boundary in record.boundaries if boundary.copy]
     sized = [b.bytes * b.per_run for b in copies if b.bytes is not None and b.per_run is not None]
     return Standing(
-        works=record.outcome == "ok" and all(f.kind != "missing_shape" for f in record.findings),
+        works=record.outcome == "ok" and not _planned_around_a_failure(record),
         cpu_nodes=len(on_cpu),
         stranded=len(on_cpu - shape_math),
         copies=len(copies),
@@ -32,6 +32,14 @@ def standing_of(record: Record) -> Standing:
         bytes=round(sum(sized)) if sized or not copies else None,
         unsized_copies=len(copies) - len(sized),
         engines=sum(kernel.engine for kernel in record.kernels),
+    )
+
+
+def _planned_around_a_failure(record: Record) -> bool:
+    """Where TensorRT would stop the session, a plan infers shapes or leaves it out."""
+    left_out = any(p.name == TENSORRT and p.status != "active" for p in record.providers)
+    return record.mode == "planned" and (
+        left_out or any(finding.kind == "missing_shape" for finding in record.findings)
     )
 
 

@@ -45,8 +45,9 @@ class Remedy:
         return self.flag == ALLOW_LOSSY
 
 
+RANKS = Remedy("infer_ranks", "Infer shapes", {"missing_shape"}, whole_model=True)
 CATALOGUE = [
-    Remedy("infer_ranks", "Infer shapes", {"missing_shape"}, whole_model=True),
+    RANKS,
     Remedy(
         "convert_opset",
         "Convert the opset",

@@ -8,7 +8,7 @@ counts as harmless only if its text did not change either.
 from collections.abc import Callable
 from typing import Any
 
-from onnx import AttributeProto, NodeProto, helper
+from onnx import AttributeProto, NodeProto, TypeProto, helper
 from onnx.defs import OpSchema
 
 from placement.model.graph import schema_of
@@ -65,6 +65,11 @@ def _check_types(new: Rewrite, schema: OpSchema) -> None:
             fact = new.scope.fact(name)
             if fact.elem_type and f"tensor({type_name(fact.elem_type)})" not in formal.types:
                 raise Refusal(f"uses {type_name(fact.elem_type)}")
+            if fact.container:
+                optional = TypeProto.FromString(fact.container).HasField("optional_type")
+                start, noun = ("optional", "an optional") if optional else ("seq", "a sequence")
+                if not any(allowed.startswith(start) for allowed in formal.types):
+                    raise Refusal(f"uses {noun}")
 
 
 def _drop_additions(node: NodeProto, schema: OpSchema, earlier: OpSchema) -> None:

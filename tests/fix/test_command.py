@@ -73,7 +73,7 @@ def test_shared_cases_end_with_no_copies(tmp_path, case):
     assert copies(placement.load(tmp_path / "out.json")) == 0
 
 
-def test_the_detector_loses_its_opset_gap_and_keeps_all_else(tmp_path, assert_same):
+def test_the_detector_loses_its_opset_gap_and_keeps_all_else(tmp_path):
     original = onnx.load(ROOT / "samples" / "detector.onnx")
     original.doc_string, original.model_version = "finds things", 7
     original.metadata_props.add(key="labels", value="cat,dog")
@@ -169,6 +169,19 @@ def test_functions_bodies_and_random_numbers(tmp_path):
     (tmp_path / "out.json").write_text(result.stdout)
     assert copies(placement.load(tmp_path / "out.json")) == 0
     assert "Rewrote 2 Mean nodes" in result.stderr
+
+
+def test_tensorrt_starts_once_functions_are_inlined_and_ranks_declared(tmp_path):
+    save_model(
+        tmp_path,
+        """g (float[4,4] x) => (float[4,4] y) { a = local.Block(x)  y = Tanh(a) }
+        <domain: "local", opset_import: ["" : 17]>
+        Block (p) => (r) { q = Exp(p)  d = Det(q)  r = Mul(q, d) }""",
+        imports='"local" : 1',
+    )
+    result = fix(tmp_path, "model.onnx", "--providers", "trt,cuda", "--budget", "0", "--dry-run")
+    for expected in ("Works no yes", "Inlined 1 local function", "Engines - 2"):
+        assert expected in words(result)
 
 
 def test_when_nothing_helps_no_model_is_written(tmp_path):

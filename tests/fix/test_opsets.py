@@ -62,6 +62,12 @@ def test_conversion_keeps_the_results(mend, assert_same, nodes, source, target):
 @pytest.mark.parametrize(
     ("nodes", "source", "target", "reason"),
     [
+        (
+            "s = SequenceConstruct(x)  t = Identity(s)  y = ConcatFromSequence <axis=0> (t)",
+            14,
+            13,
+            "a sequence",
+        ),
         ("y = Gelu(x)", 22, 19, "does not exist"),
         ("b = Cast <to=16> (x)  c = Elu(b)  y = Cast <to=1> (c)", 22, 21, "uses bfloat16"),
         ("y = MaxPool <kernel_shape=[1,1], strides=[2,2], ceil_mode=1> (x)", 22, 21, "ceil_mode"),

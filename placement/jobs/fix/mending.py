@@ -8,7 +8,7 @@ from placement.errors import PlacementError
 from placement.jobs.fix.proposals import Proposal, Proposer
 from placement.jobs.fix.versions import Version, Workshop, words
 from placement.record import Finding
-from placement.remedies import FREEZE, FREEZE_DIMS, INLINE
+from placement.remedies import FREEZE, FREEZE_DIMS, INLINE, RANKS
 from placement.remedies.draft import Case, Refusal
 from placement.remedies.freeze_dims import Sizes
 from placement.render.compare.words import describe_speed
@@ -16,6 +16,7 @@ from placement.render.text import plural
 
 # A remedy can uncover another cause at the same node: a type first, and then an attribute.
 _MOST_LAYERS = 3
+_INLINING = Proposal(INLINE, Case())
 
 
 class Mender:
@@ -34,14 +35,14 @@ class Mender:
     def _proposals(self, version: Version) -> Iterator[Proposal]:
         record, inputs = version.record, self._workshop.original.options.inputs
         found = [self._freezing()] if inputs.dims or inputs.shapes else []
-        if record.outcome == "session_failed" and self._workshop.bench.subject.model.functions:
-            found.append(Proposal(INLINE, Case()))
+        if not version.standing.works and self._workshop.bench.subject.model.functions:
+            found.append(_INLINING)
         proposer = Proposer(record)
         found += [each for finding in record.findings for each in proposer.for_finding(finding)]
         # A lossy remedy gets only what the exact ones leave.
         for proposal in sorted(found, key=lambda each: each.remedy.lossy):
             # Later rewrites make new tensors, which need ranks again.
-            again = proposal.remedy.name == "infer_ranks" and version is not self.best
+            again = proposal.remedy is RANKS and version is not self.best
             if proposal.remedy.flag in (None, *self._flags) and (
                 again or proposal.key not in self._taken
             ):
@@ -89,7 +90,7 @@ class Mender:
             layer = [
                 proposal
                 for proposal in self._proposals(version)
-                if proposal.key not in seen or proposal.remedy.name == "infer_ranks"
+                if proposal.key not in seen or proposal.remedy is RANKS
             ]
             seen.update(proposal.key for proposal in layer)
         return False
@@ -146,7 +147,12 @@ class Mender:
     def unfixed(self, findings: Sequence[Finding]) -> list[Unfixed]:
         """`findings` are of the best version's record."""
         proposer = Proposer(self.best.record)
-        left = [Unfixed(f.message, self._why(f, list(proposer.for_finding(f)))) for f in findings]
+        left = []
+        for finding in findings:
+            proposals = list(proposer.for_finding(finding))
+            if finding.severity == "error" and _INLINING.key in self._reasons.keys() - self._taken:
+                proposals.append(_INLINING)
+            left.append(Unfixed(finding.message, self._why(finding, proposals)))
         freezing = self._freezing().key
         if freezing in self._reasons and freezing not in self._taken:
             left.append(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from placement.analysis.fix_result import Kept, Race
 from placement.analysis.islands import find_islands, spares_the_mainland
-from placement.analysis.standing import options_help, standing_of
+from placement.analysis.standing import Standing, options_help, standing_of
 from placement.errors import PlacementError
 from placement.jobs.fix.bench import Bench
 from placement.jobs.fix.settings import Setting, candidates, without_accelerators
@@ -67,7 +67,7 @@ class Search:
             better = race.ratio.faster or (better and not race.ratio.slower)
         if better:
             self.best, self.record = setting, record
-            self.kept.append(Kept(setting.text, race=race))
+            self.kept.append(Kept(setting.text + _gains(new, old), race=race))
         return better
 
     def _seconds_left(self) -> float:
@@ -79,6 +79,12 @@ class Search:
     def _bounded(self, options: Options) -> Options:
         left = self._seconds_left()
         return replace(options, timeout=min(left, options.timeout or left))
+
+
+def _gains(new: Standing, old: Standing) -> str:
+    figures = {"copies": (old.copies, new.copies), "engines": (old.engines, new.engines)}
+    changes = [f"{name} {was:,} to {now:,}" for name, (was, now) in figures.items() if was != now]
+    return f": {', '.join(changes)}" if changes and old.works else ""
 
 
 def _moved(new: Record, old: Record) -> bool:
