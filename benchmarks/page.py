@@ -3,9 +3,9 @@
 Run: python benchmarks/page.py
 
 The large records are piper's real one, ten times over, with and without its names. Opening is
-timed from the start of navigation to the first frame with the graph in it, and is the fastest of
-a few, beside a small model's page. Frames are timed with every group open, while the wheel turns,
-at reading size and zoomed far out; the display allows no less than 16.7 ms.
+timed from the start of navigation to the first frame with the graph in it. Frames are timed with
+every group open while the wheel turns, at reading size and zoomed far out; the display allows no
+less than 16.7 ms. Each figure is the best of a few rounds, beside a small model's.
 """
 
 import shutil
@@ -76,25 +76,20 @@ def repeat(record: Record, times: int, *, named: bool) -> Record:
 
 
 def measure(browser: Browser, record: Record, path: Path) -> dict[str, float]:
-    rendering = []
-    for _ in range(REPEATS):
-        begun = time.process_time()
-        html = render_html(record)
-        rendering.append(time.process_time() - begun)
+    begun = time.process_time()
+    html = render_html(record)
+    rendering = time.process_time() - begun
     path.write_text(html, encoding="utf-8")
-    opening = []
-    for attempt in range(REPEATS):
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(path.as_uri(), wait_until="commit")
-        opening.append(page.evaluate(WHEN_DRAWN))
-        if attempt == REPEATS - 1:
-            open_all, near, far = page.evaluate(PAN)
-        page.close()
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    page.goto(path.as_uri(), wait_until="commit")
+    opening = page.evaluate(WHEN_DRAWN)
+    open_all, near, far = page.evaluate(PAN)
+    page.close()
     return {
         "nodes": len(record.nodes),
         "MB": path.stat().st_size / 1e6,
-        "render s": min(rendering),
-        "usable s": min(opening),
+        "render s": rendering,
+        "usable s": opening,
         "open all s": open_all,
         "frame ms": statistics.mean(near),
         "far out ms": statistics.mean(far),
@@ -113,10 +108,15 @@ def main() -> int:
     }
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        results = {
-            name: measure(browser, record, Path(folder) / "page.html")
-            for name, record in records.items()
-        }
+        path = Path(folder) / "page.html"
+        rounds = [
+            {name: measure(browser, record, path) for name, record in records.items()}
+            for _ in range(REPEATS)
+        ]
+    results = {
+        name: {column: min(each[name][column] for each in rounds) for column in row}
+        for name, row in rounds[0].items()
+    }
     for row in results.values():
         row["usable/small"] = row["usable s"] / results["small"]["usable s"]
     print(" " * 15 + "".join(f"{column:>13}" for column in results["small"]))
