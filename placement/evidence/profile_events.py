@@ -1,5 +1,6 @@
 """A profile's events as columns of numbers, with each distinct name and shape kept once."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -59,11 +60,17 @@ def _numbering() -> defaultdict[_T, int]:
     return defaultdict(count().__next__)
 
 
+def _whole_numbers(column: "array[float]") -> Ints:
+    numbers = np.asarray(column)
+    is_sound = (numbers >= 0) & (numbers < _LARGEST_NUMBER)
+    return np.where(is_sound, numbers.round(), UNKNOWN).astype(np.int64)
+
+
 def read_events(reader: EventReader) -> Events:
     identities: defaultdict[tuple[str, str, str, str, int | None, int | None], int] = _numbering()
     threads: defaultdict[int | str, int] = _numbering()
     shapes: defaultdict[bytes, int] = _numbering()
-    blocks = [np.empty((8, 0), dtype=np.int64)]
+    columns = [array("d") for _ in range(8)]
     total = 0
     dropped = None
     for batch in reader.batches():
@@ -74,27 +81,23 @@ def read_events(reader: EventReader) -> Events:
                 "capture fewer runs"
             )
         args = [event.args for event in batch]
-        numbers = np.empty((8, len(batch)))
-        numbers[0] = [
-            identities[
-                event.cat, event.name, one.op_name, one.provider, one.node_index, one.graph_index
-            ]
+        keys = [
+            (event.cat, event.name, one.op_name, one.provider, one.node_index, one.graph_index)
             for event, one in zip(batch, args, strict=True)
         ]
-        numbers[1] = [threads[event.tid] for event in batch]
-        numbers[2] = [event.ts for event in batch]
-        numbers[3] = [event.dur for event in batch]
-        numbers[4] = [one.output_size for one in args]
-        numbers[5] = [one.activation_size for one in args]
-        numbers[6] = [shapes[bytes(one.input_type_shape)] for one in args]
-        numbers[7] = [shapes[bytes(one.output_type_shape)] for one in args]
-        is_sound = (numbers >= 0) & (numbers < _LARGEST_NUMBER)
-        blocks.append(np.where(is_sound, numbers.round(), UNKNOWN).astype(np.int64))
+        columns[0].extend(map(identities.__getitem__, keys))
+        columns[1].fromlist([threads[event.tid] for event in batch])
+        columns[2].fromlist([event.ts for event in batch])
+        columns[3].fromlist([event.dur for event in batch])
+        columns[4].fromlist([one.output_size for one in args])
+        columns[5].fromlist([one.activation_size for one in args])
+        columns[6].fromlist([shapes[bytes(one.input_type_shape)] for one in args])
+        columns[7].fromlist([shapes[bytes(one.output_type_shape)] for one in args])
         dropped = next(filter(None, [one.dropped_event_count for one in args]), dropped)
 
     written = {name for identity in identities for name in identity[1:3]}
     meant, other_readings = read_names(written, reader.in_ort_layout, reader.has_memory_stats)
-    identity, thread, start, us, output, activation, inputs, outputs = np.hstack(blocks)
+    identity, thread, start, us, output, activation, inputs, outputs = map(_whole_numbers, columns)
     return Events(
         [
             Identity(

@@ -86,11 +86,10 @@ class EventReader:
                 rest = rest[end:]
             if len(rest) > limits.MAX_LINE_BYTES:
                 kind = self.file.looks_like()
+                hint = "" if "--profile" in kind else f"; it looks like {kind}"
                 raise PlacementError(
                     f"{self.file.path} has no complete event within the limit of "
-                    f"{limits.MAX_LINE_BYTES // limits.MIB} MiB a line"
-                    + f"; it looks like {kind}"
-                    * ("--profile" not in kind)
+                    f"{limits.MAX_LINE_BYTES // limits.MIB} MiB a line{hint}"
                 )
         if self.found_events:
             event, after = self._event(rest)

@@ -13,7 +13,7 @@ import msgspec
 from placement.errors import PlacementError
 from placement.evidence import limits, utf16
 
-BLOCK_BYTES = 1 << 17
+BLOCK_BYTES = 1 << 16
 _HEAD_BYTES = 4096
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from placement.analysis.assemble import assemble
-from placement.analysis.capture.fit import foreign_kernels, foreign_shapes
+from placement.analysis.capture.fit import foreign_interface, foreign_kernels, foreign_shapes
 from placement.analysis.kernels.confirmed import Captured, adopt, piece_together, unexplained
 from placement.analysis.kernels.listed import from_list, is_engine, list_kernels
 from placement.analysis.kernels.saved import from_saved_graph
@@ -16,6 +16,7 @@ from placement.analysis.observations import Observations
 from placement.analysis.timing import join_profile
 from placement.errors import PlacementError
 from placement.evidence.log_types import Placed
+from placement.evidence.profile_types import Profile
 from placement.jobs import observe
 from placement.jobs.final_graph import find_final_graph
 from placement.jobs.report import Guard
@@ -53,7 +54,7 @@ class TracedModel:
 
     def report(self, result: Record, seen: Observations) -> None:
         listed = list_kernels(seen.log, seen.profile) or []
-        signs = self._refuse_another_model(listed)
+        signs = self._refuse_another_model(listed, seen.profile)
         final = self._trace(listed, seen, differs=bool(signs))
         if seen.profile:
             signs += foreign_shapes(self.file, join_profile(final.kernels, seen.profile))
@@ -63,17 +64,22 @@ class TracedModel:
             result.findings.insert(0, _mismatch(signs, f"f{len(result.findings)}"))
             result.verdict = f"The model differs from the one that ran. {result.verdict}"
 
-    def _refuse_another_model(self, listed: Sequence[Placed]) -> list[str]:
+    def _refuse_another_model(self, listed: Sequence[Placed], profile: Profile | None) -> list[str]:
         """Returns the signs of a model that differs only in part."""
         work = [kernel for kernel in listed if kernel.op not in COPIES]
         foreign = foreign_kernels(self.file, self._subject.model.graph.name, work)
         known = {(node.op, node.name) for node in self.file.nodes}
         own = sum((kernel.op, kernel.name) in known for kernel in work)
+        reason = None
         if len(foreign) > own:
+            count = f"{len(foreign):,} of {plural(len(work), 'kernel')}"
+            reason = f"{count} can't come from it, such as {_label(foreign[0])}"
+        elif profile and len(profile.kernels) == len(listed) == 1 and is_engine(listed[0]):
+            reason = foreign_interface(self.file, profile.kernels[0])
+        if reason:
             raise PlacementError(
-                f"{self._subject.path} does not match the capture: {len(foreign):,} of "
-                f"{len(work):,} kernels can't come from it, such as {_label(foreign[0])}; give "
-                "the model that ran, or none"
+                f"{self._subject.path} does not match the capture: {reason}; "
+                "give the model that ran, or none"
             )
         return [f"{_label(kernel)} can't come from it" for kernel in foreign]
 

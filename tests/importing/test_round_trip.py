@@ -95,6 +95,14 @@ def test_openvino(tmp_path, round_trip, imported):
     assert outline(imported(model, warmup=3, **files)) == outline(report)
 
 
+def test_one_engine_is_told_from_another_model_by_its_shapes(tmp_path, round_trip, imported):
+    text = "g (float[N, 4] x) => (float[N, 4] y) { a = Sin(x)  y = Abs(a) }"
+    _, files = round_trip(save_model(tmp_path, text), "openvino", other_python("openvino"))
+    other = save_model(tmp_path, text.replace("4", "5"), "other.onnx")
+    with pytest.raises(placement.PlacementError, match=r"one engine writes float\[\d+, 4\]"):
+        imported(other, **files)
+
+
 @pytest.mark.parametrize("providers", ["cuda,cpu", "trt,cuda,cpu"])
 def test_a_log_of_the_stand_ins(tmp_path, imported, providers):
     model = ROOT / "samples" / "detector.onnx"

@@ -10,7 +10,7 @@ from placement.analysis.kernels.listed import is_engine
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import ADAPTERS, is_function
 from placement.evidence.log_types import Placed
-from placement.evidence.profile_types import ProfiledKernel
+from placement.evidence.profile_types import ProfiledKernel, TypedShape
 from placement.model.graph import Graph, Value
 
 # Standard operators that ORT's optimisers write, under names of their own.
@@ -45,6 +45,28 @@ def foreign_kernels(file: Graph, graph_name: str, kernels: Sequence[Placed]) -> 
     return list(filter(is_foreign, kernels))
 
 
+def foreign_interface(file: Graph, engine: ProfiledKernel) -> str | None:
+    """An engine that is the whole model writes the model's outputs and reads its inputs."""
+
+    def fits(value: Value, seen: TypedShape) -> bool:
+        dtype, shape = seen
+        declared = value.shape if value.shape is not None else [None] * len(shape)
+        return (
+            value.dtype in (None, dtype.lower())
+            and len(declared) == len(shape)
+            and all(a == b for a, b in zip(declared, shape, strict=True) if isinstance(a, int))
+        )
+
+    # Some providers take weights as inputs too, and those may have been computed at load.
+    inputs = engine.input_shapes if len(engine.input_shapes) <= len(file.root.inputs) else ()
+    sides = ("writes", engine.output_shapes, file.root.outputs), ("reads", inputs, file.root.inputs)
+    for verb, shapes, values in sides:
+        for seen in shapes:
+            if not any(fits(value, seen) for value in values):
+                return f"its one engine {verb} {seen[0]}{list(seen[1])}, and the model does not"
+    return None
+
+
 def foreign_shapes(
     file: Graph, events: Mapping[FinalKernel, ProfiledKernel | None]
 ) -> Iterator[str]:
@@ -55,11 +77,8 @@ def foreign_shapes(
             if any(dtype.lower() == "float16" for dtype, _ in ran.output_shapes):
                 yield f"{ran.op} {ran.label!r} writes float16, which the model has nowhere"
     for kernel, event in events.items():
-        if event is None or not event.output_shapes:
-            continue
-        is_all = kernel.engine and len(events) == 1
-        values = file.root.outputs if is_all else kernel.outputs
-        if len(values) != len(event.output_shapes) or not own.issuperset(values):
+        values = kernel.outputs
+        if event is None or len(values) != len(event.output_shapes) or not own.issuperset(values):
             continue
         sizes = {math.prod(shape) for _, shape in event.output_shapes}
         for value in values:

@@ -103,4 +103,4 @@ def what_is_missing(
     elif not log.verbose:
         yield f"The log is not verbose, so it lacks placements and reasons. For them, {_FOR_A_LOG}."
     if not has_model:
-        yield "There is no model, so kernels are not traced to nodes. Name it after import."
+        yield "There is no model, so kernels are not traced to nodes. Add it: import MODEL ..."

@@ -121,7 +121,8 @@ def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured)
     _add_by_name(final, file, list(left.elements()))
 
     middle = looks[-1].fates
-    rest = [n for n in file.root.walk() if n not in final.fates and middle.get(n) not in _DROPPED]
+    offered = [node for node in file.root.walk() if middle.get(node) not in _DROPPED]
+    rest = [node for node in offered if node not in final.fates]
     # A kernel that is not accounted for could be a fusion of any of the rest.
     if unexplained(final):
         _leave_edges_open(final, set(rest))
@@ -133,7 +134,7 @@ def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured)
             final, file, look, {*final.fates} if look is looks[-1] else nodes & {*final.fates}
         )
     if provider := captured.only_provider:
-        known = [n for n in rest if captured.log.counts or n.scope.owner is None]
+        known = [n for n in offered if captured.log.counts or n.scope.owner is None]
         final.providers.update(dict.fromkeys(known, provider))
         if not captured.kernels:
             final.fates.update((n, fate) for n, fate in middle.items() if fate in _DROPPED)
