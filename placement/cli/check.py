@@ -1,7 +1,6 @@
 """placement check"""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ _LIMIT = click.IntRange(min=0)
 
 @click.command()
 @click.argument("source", metavar="MODEL|RECORD", type=PATH)
-@click.option("--plan", is_flag=True, help="Check the plan, which needs no GPU.")
+@click.option("--plan/--no-plan", default=None, help="Check the plan, which needs no GPU.")
 @click.option("--max-copies", metavar="N", type=_LIMIT, help="Fail with more copy nodes.")
 @click.option("--max-engines", metavar="N", type=_LIMIT, help="Fail with more engines.")
 @click.option("--allow-op", metavar="OP", multiple=True, help="This operator may run on CPU.")
@@ -44,23 +43,17 @@ def check(source: Path, **flags: Any) -> None:
     """
     from placement.jobs.check import check_model, check_record
     from placement.jobs.rules import find_rules
-    from placement.record import load
     from placement.render.check import print_check, render_html, render_markdown
 
-    rules, config = find_rules(flags["config"])
-    given = {key: flags[key] for key in ("max_copies", "max_engines", "baseline")}
-    rules = replace(
-        rules,
-        plan=rules.plan or flags["plan"],
-        allow_ops=(*rules.allow_ops, *flags["allow_op"]),
-        **{key: value for key, value in given.items() if value is not None},
-    )
+    given = {key: flags[key] for key in ("plan", "max_copies", "max_engines", "baseline")}
+    rules = find_rules(flags["config"]).adjusted(flags["allow_op"], **given)
     options = read_options(flags)
-    inputs = [source, *options.input_files(), *filter(None, [rules.baseline, config])]
+    read = [path for path in (rules.baseline, rules.config) if isinstance(path, Path)]
+    inputs = [source, *options.input_files(), *read]
     documents = Documents(flags, inputs, source if flags["open_page"] else None)
     if is_record(source):
         refuse_model_flags(source)
-        result = check_record(load(source), rules, str(source))
+        result = check_record(source, rules)
     else:
         result = check_model(source, options, rules, documents.protect)
     documents.write(

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from placement.render.text import printable
 
 
-def labelled(rows: Iterable[tuple[str | Text, str | Text]]) -> Table:
-    """Plain strings are made safe here; a Text must be safe already."""
+def labelled(rows: Iterable[tuple[str | Text, RenderableType]]) -> Table:
+    """Plain strings are made safe here; anything else must be safe already."""
     table = Table.grid(padding=(0, 2))
     table.add_column(min_width=7, no_wrap=True)
     table.add_column(overflow="fold")

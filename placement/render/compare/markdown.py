@@ -15,9 +15,8 @@ def render_markdown(comparison: Comparison) -> str:
         header, *rows = (list(map(escape, row)) for row in (sheet.header, *sheet.rows))
         blocks.append(table(header, rows, sheet.text_columns))
     items = [
-        f"**{escape(entry.label)}** ({entry.status}): {escape(entry.error or '')}"
-        for entry in comparison.configurations
-        if entry.status != "ok"
+        f"**{escape(', '.join(labels))}** ({entry.status}): {escape(entry.error or '')}"
+        for labels, entry in words.list_left_out(comparison)
     ]
     items += map(escape, [*comparison.conclusions, *words.all_notes(comparison)])
     blocks.append("\n".join(f"- {item}" for item in items))

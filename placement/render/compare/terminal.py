@@ -31,9 +31,8 @@ def _parts(comparison: Comparison) -> Iterator[RenderableType]:
         yield ""
         yield _table(sheet, winner.label if winner else None)
     left_out = [
-        (Text(entry.status, "bold red"), _why(entry.label, entry.error or "", entry.advice))
-        for entry in comparison.configurations
-        if entry.status != "ok"
+        (Text(entry.status, "bold red"), _why(", ".join(labels), entry.error or "", entry.advice))
+        for labels, entry in words.list_left_out(comparison)
     ]
     if left_out:
         yield ""

@@ -94,6 +94,15 @@ def describe_method(comparison: Comparison) -> str:
     )
 
 
+def list_left_out(comparison: Comparison) -> list[tuple[list[str], Configuration]]:
+    """The labels of those that were not timed for one reason, with the first of them."""
+    groups: dict[tuple[str, str | None], tuple[list[str], Configuration]] = {}
+    for entry in comparison.configurations:
+        if entry.status != "ok":
+            groups.setdefault((entry.status, entry.error), ([], entry))[0].append(entry.label)
+    return list(groups.values())
+
+
 def title_of(comparison: Comparison) -> str:
     paths = dict.fromkeys(entry.model for entry in comparison.configurations)
     return " · ".join(dict.fromkeys(path.replace("\\", "/").rpartition("/")[2] for path in paths))

@@ -1,0 +1,151 @@
+"""Judge a record by the rules."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from placement.analysis.check.fallbacks import (
+    Fallback,
+    accelerators,
+    find_fallbacks,
+    without_allowed,
+)
+from placement.analysis.check.gaps import find_gaps
+from placement.analysis.check.types import Check, Offender, Rules, Violation
+from placement.analysis.counterparts import match_items, node_items
+from placement.record import Record
+from placement.render.text import plural
+from placement.runtime.providers import CPU, CUDA, TENSORRT, display_name
+
+__all__ = ["Check", "Offender", "Rules", "Violation", "accelerators", "judge"]
+
+
+def judge(record: Record, rules: Rules, baseline: Record | None) -> Check:
+    check = Check(record, rules, gaps=list(find_gaps(record)))
+    check.violations += _providers(check, baseline)
+    if record.outcome != "session_failed":
+        check.violations += _fallbacks(check, baseline)
+        check.violations += _limits(check, baseline)
+    return check
+
+
+def _providers(check: Check, baseline: Record | None) -> Iterator[Violation]:
+    record = check.record
+    known = {p.name for p in baseline.providers if p.status != "active"} if baseline else set()
+    for provider in (provider for provider in record.providers if provider.status != "active"):
+        name = display_name(provider.name)
+        # With no accelerator left, no placement was checked at all.
+        if provider.name in known and accelerators(record):
+            check.notes.append(f"{name} did not load, as in the baseline.")
+            continue
+        advice = provider.advice
+        if record.mode == "measured" and provider.name in (TENSORRT, CUDA):
+            advice = f"Without a GPU, add --plan. {advice}".strip()
+        yield Violation("provider", f"{name} is unavailable: {provider.detail}", advice)
+
+    listed = {display_name(provider.name).lower() for provider in record.providers}
+    for request in check.rules.providers or ():
+        if (name := display_name(request.name)).lower() not in listed and request.name != CPU:
+            yield Violation(
+                "provider", f"The rules ask for {name}, and the record does not have it"
+            )
+
+    # Such as a plan that holds only for a changed model.
+    for finding in record.findings:
+        if finding.severity == "error" and finding.kind not in (
+            "provider_unavailable",
+            record.outcome,
+        ):
+            nodes = _offenders(record, finding.nodes)
+            yield Violation("provider", finding.message, finding.advice, nodes)
+
+
+def _fallbacks(check: Check, baseline: Record | None) -> Iterator[Violation]:
+    found = find_fallbacks(check.record)
+    left = without_allowed(found, check.rules.allow_ops)
+    if allowed := len(found) - len(left):
+        check.notes.append(f"Allowed on CPU by operator: {plural(allowed, 'node')}.")
+    if baseline:
+        new = _not_in_baseline(left, check.record, baseline)
+        if known := len(left) - len(new):
+            check.notes.append(f"On CPU in the baseline too: {plural(known, 'node')}.")
+        left = new
+
+    by_cause: dict[str | None, list[Offender]] = defaultdict(list)
+    for fallback in left:
+        by_cause[fallback.cause.id if fallback.cause else None].append(fallback.offender)
+    for finding in check.record.findings:
+        if finding.id in by_cause:
+            yield Violation("fallback", finding.message, finding.advice, by_cause[finding.id])
+    if None in by_cause:
+        yield Violation("fallback", "On CPU, and the evidence has no reason", "", by_cause[None])
+
+
+def _not_in_baseline(
+    fallbacks: Sequence[Fallback], record: Record, baseline: Record
+) -> list[Fallback]:
+    before = find_fallbacks(baseline)
+    matches = match_items(node_items(baseline), node_items(record))
+    nodes = {(old.offender.id, old.offender.op) for old in before if old.offender.is_node}
+    # Where a record has no model, only the kernels' names are left to go by.
+    by_node = bool(record.nodes and baseline.nodes)
+    kernels = Counter(
+        kernel
+        for old in before
+        if not (by_node and old.offender.is_node)
+        for kernel in zip(old.kernel_ops, old.kernel_names, strict=True)
+    )
+    new = []
+    for fallback in fallbacks:
+        offender = fallback.offender
+        own = Counter(zip(fallback.kernel_ops, fallback.kernel_names, strict=True))
+        if by_node and offender.is_node:
+            known = offender.id in matches and (matches[offender.id].id, offender.op) in nodes
+        elif (known := bool(own) and own <= kernels) and not offender.is_node:
+            kernels -= own  # unnamed kernels look alike, so each excuses only one
+        if not known:
+            new.append(fallback)
+    return new
+
+
+def _limits(check: Check, baseline: Record | None) -> Iterator[Violation]:
+    def counts(record: Record) -> tuple[int, int]:
+        return sum(k.role == "copy" for k in record.kernels), sum(k.engine for k in record.kernels)
+
+    record, rules = check.record, check.rules
+    for one, rule, limit, count, before in zip(
+        ("copy", "engine"),
+        ("copies", "engines"),
+        (rules.max_copies, rules.max_engines),
+        counts(record),
+        counts(baseline) if baseline else (0, 0),
+        strict=True,
+    ):
+        has = plural(count, one, rule)
+        if limit is not None and count > max(limit, before):
+            message = f"{has}, and --max-{rule} is {limit:,}"
+            message += f" (the baseline has {before:,})" if baseline else ""
+            nodes = _beside_copies(record) if rule == "copies" else _between_engines(record)
+            yield Violation(rule, message, "", _offenders(record, nodes))
+        elif limit is not None and count > limit:
+            check.notes.append(f"{has}: over --max-{rule}, but no more than in the baseline.")
+        elif baseline and limit is None and count > before:
+            check.notes.append(f"{has}, up from {before:,}; --max-{rule} would fail on that.")
+
+
+def _beside_copies(record: Record) -> list[str]:
+    """The nodes that the findings blame for copies, or else those next to one."""
+    blamed = [node for f in record.findings if f.cost and f.cost.copies for node in f.nodes]
+    return blamed or [node for k in record.kernels if k.role == "copy" for node in k.serves]
+
+
+def _between_engines(record: Record) -> list[str]:
+    return [node for kernel in record.kernels if not kernel.engine for node in kernel.nodes]
+
+
+def _offenders(record: Record, ids: Sequence[str]) -> list[Offender]:
+    wanted = set(ids)
+    return [
+        Offender(item.id, item.name, item.op, next(iter(item.outputs), None))
+        for item in node_items(record)
+        if item.id in wanted
+    ]

@@ -1,0 +1,90 @@
+"""What fell back to CPU, for a reason other than shape arithmetic."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from placement.analysis.check.types import Offender
+from placement.analysis.partition import placed_nodes
+from placement.record import Finding, Record
+from placement.runtime.providers import CPU
+
+# These name nodes that are on the accelerator, or say nothing of where a node is.
+_NOT_CAUSES = ("host_input", "saved_copies", "shape_copies")
+
+
+@dataclass(frozen=True)
+class Fallback:
+    offender: Offender
+    cause: Finding | None  # under the last provider that passed it over
+    kernel_ops: Sequence[str]  # a fused kernel can go by another operator
+    kernel_names: Sequence[str]
+
+
+def accelerators(record: Record) -> list[str]:
+    """Those that loaded, and had their turn before CPU."""
+    ahead = takewhile(lambda provider: provider.name != CPU, record.providers)
+    return [provider.name for provider in ahead if provider.status == "active"]
+
+
+def find_fallbacks(record: Record) -> list[Fallback]:
+    """A node that goes from one accelerator to the next has not fallen back."""
+    turns = {name: turn for turn, name in enumerate(accelerators(record))}
+    if not turns:
+        return []
+    on_cpu = {k.id: k for k in record.kernels if k.provider == CPU and k.role == "compute"}
+    tensors = {tensor.id: tensor.name for tensor in record.tensors}
+    causes: dict[tuple[bool, str], list[Finding]] = defaultdict(list)
+    for finding in record.findings:
+        if finding.provider in turns and finding.kind not in _NOT_CAUSES:
+            for node_id in finding.nodes:
+                causes[True, node_id].append(finding)
+            for kernel_id in finding.kernels:
+                causes[False, kernel_id].append(finding)
+
+    suspects = []
+    for node in placed_nodes(record.nodes):
+        kernels = [on_cpu[kernel] for kernel in node.kernels if kernel in on_cpu]
+        if kernels or node.provider == CPU:
+            output = next((tensors[t] for t in node.outputs if t in tensors), None)
+            suspects.append((Offender(node.id, node.name, node.op, output), kernels))
+    suspects += [
+        (Offender(kernel.id, kernel.name, kernel.op, is_node=False), [kernel])
+        for kernel in on_cpu.values()
+        if not kernel.nodes
+    ]
+
+    fallbacks = []
+    for offender, kernels in suspects:
+        found = causes[offender.is_node, offender.id]
+        cause = max(found, key=lambda finding: turns[finding.provider or ""], default=None)
+        if cause is None or cause.kind != "shape_math":
+            ops, names = [k.op for k in kernels], [k.name for k in kernels]
+            fallbacks.append(Fallback(offender, cause, ops, names))
+    return fallbacks
+
+
+def without_allowed(fallbacks: Sequence[Fallback], allow_ops: Iterable[str]) -> list[Fallback]:
+    """Nodes that ORT keeps on CPU only because they follow allowed ones are allowed too."""
+    allowed = {
+        re.split(r"[.:]", op)[-1].lower()
+        for entry in allow_ops
+        for op in re.split(r"[,\s]+", entry)
+    }
+    left = [
+        fallback
+        for fallback in fallbacks
+        if allowed.isdisjoint(op.lower() for op in (fallback.offender.op, *fallback.kernel_ops))
+    ]
+
+    def follows(fallback: Fallback) -> bool:
+        followers = fallback.cause.facts.get("followers", ()) if fallback.cause else ()
+        return fallback.offender.id in followers
+
+    def leading(entries: Sequence[Fallback]) -> set[str]:
+        return {entry.cause.id for entry in entries if entry.cause and not follows(entry)}
+
+    excused = leading(fallbacks) - leading(left)
+    return [entry for entry in left if not (entry.cause and entry.cause.id in excused)]

@@ -1,0 +1,99 @@
+"""What `placement diff` found. docs/diff.schema.json is generated from this file.
+
+Readers ignore fields that they don't know. Times are microseconds. What is not known is null.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from placement.files import write_atomically
+from placement.record import Finding
+
+FORMAT = 1
+
+
+class Side(Struct, kw_only=True):
+    """One of the two records, in figures."""
+
+    source: str  # its path, as given
+    mode: str
+    outcome: str
+    verdict: str
+    nodes: dict[str, int] | None = None  # of the file, by provider
+    copies: int | None = None  # copy nodes
+    copied_bytes: int | None = None  # in a run; null unless every copy's size is known
+    engines: int | None = None
+    median_us: float | None = None
+    min_us: float | None = None
+    session_us: float | None = None
+    first_run_us: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+class NodeChange(Struct, kw_only=True):
+    """A node that moved, or that only one record has."""
+
+    name: str
+    op: str
+    output: str | None  # its first output's name
+    old_id: str | None = None
+    new_id: str | None = None
+    # Its providers, or "folded" or "removed"; empty if the node is absent or its place unknown.
+    old: list[str] = []
+    new: list[str] = []
+    reason: str | None = None  # why the first provider that now passes it over does so
+
+
+class FindingChange(Struct, kw_only=True):
+    """A finding of both records that now covers more or fewer nodes, or has another severity."""
+
+    old: Finding
+    new: Finding
+
+
+class SetupChange(Struct, kw_only=True):
+    """Something that was different about the two inspections."""
+
+    what: str
+    old: str
+    new: str
+
+
+class Difference(Struct, kw_only=True):
+    """What changed from one record to another."""
+
+    format: int = FORMAT
+    verdict: str = ""
+    old: Side
+    new: Side
+    unit: str = "node"  # kernel, if either record was made without its model
+    setup: list[SetupChange] = []
+    moved: list[NodeChange] = []
+    added: list[NodeChange] = []
+    removed: list[NodeChange] = []
+    findings_came: list[Finding] = []  # ids are the new record's
+    findings_went: list[Finding] = []  # ids are the old record's
+    findings_changed: list[FindingChange] = []
+    notes: list[str] = []
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path), self.to_json())
+
+    def __repr__(self) -> str:
+        return f"<Difference: {self.verdict}>"
+
+
+def json_schema() -> dict[str, Any]:
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return draft | msgspec.json.schema(Difference)
+
+
+if __name__ == "__main__":
+    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())

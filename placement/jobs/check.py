@@ -1,0 +1,42 @@
+"""The gate: get the record that the rules are about, and judge it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from placement.analysis.check import Check, Rules, accelerators, judge
+from placement.errors import PlacementError
+from placement.jobs.records import read_record
+from placement.jobs.report import Guard, plan_model, report_model
+from placement.options import Options
+from placement.record import Record
+
+
+def check_model(path: Path, options: Options, rules: Rules, guard: Guard | None = None) -> Check:
+    providers = options.providers or rules.providers
+    if providers is None:
+        raise PlacementError(
+            "check needs the providers that you deploy: give --providers, such as cuda,cpu, or "
+            "set providers under [tool.placement.check] in pyproject.toml"
+        )
+    options, rules = replace(options, providers=providers), replace(rules, providers=providers)
+    baseline = _read_baseline(rules, rules.plan)
+    if rules.plan:
+        return judge(plan_model(path, options, guard), rules, baseline)
+    return judge(report_model(path, options, with_plan=False, guard=guard), rules, baseline)
+
+
+def check_record(source: Record | Path, rules: Rules) -> Check:
+    record = read_record(source, rules.plan)
+    return judge(record, rules, _read_baseline(rules, record.mode == "planned"))
+
+
+def _read_baseline(rules: Rules, for_plan: bool) -> Record | None:
+    """Of a record that was made without its GPU, only the plan says what falls back."""
+    if rules.baseline is None:
+        return None
+    baseline = read_record(rules.baseline)
+    if baseline.plan and (for_plan or not accelerators(baseline)):
+        baseline = baseline.plan
+    if baseline.outcome == "session_failed":
+        raise PlacementError(f"the baseline has no placement: its session failed: {baseline.error}")
+    return baseline

@@ -1,0 +1,116 @@
+"""A check's result: in the terminal, as Markdown, as a page, and as an assertion's message."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from placement.analysis.check import Check, Offender, Violation
+from placement.render import html
+from placement.render.changes import Changes
+from placement.render.grids import labelled, page_line
+from placement.render.markup import code, escape, folded
+from placement.render.overview import title_of
+from placement.render.terminal import make_console, print_lines
+from placement.render.text import plural, printable
+
+_MOST_SHOWN, _MOST_FOLDED = 10, 100
+_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
+_MARKS = {
+    "provider": "stops a provider",
+    "fallback": "falls back",
+    "copies": "causes copies",
+    "engines": "outside the engines",
+}
+
+
+def print_check(check: Check, stream: IO[str], page: str | None) -> None:
+    status = _status(check)
+    parts: list[RenderableType] = [
+        Text.assemble((status.upper(), _STYLES[status]), "  ", (printable(_title(check)), "bold")),
+        Text(printable(check.record.verdict)),
+    ]
+    for violation in check.violations:
+        body = Group(
+            Text(printable(violation.message), "bold"),
+            labelled((Text(printable(op)), name) for op, name in _listed(violation)),
+            *[Text(printable(violation.advice), "dim")] * bool(violation.advice),
+        )
+        parts += ["", labelled([(Text(f"{violation.rule:8}", "bold red"), body)])]
+    # The one that is the error goes to stderr.
+    rows = [("Unknown", gap) for gap in check.gaps if gap != check.error]
+    rows += [("Note", note) for note in _notes(check)]
+    if rows or page:
+        parts += ["", labelled(rows), *page_line(page)]
+    print_lines(make_console(stream), parts)
+
+
+def render_text(check: Check) -> str:
+    lines = [f"placement check {_status(check)}: {_title(check)}", check.record.verdict]
+    for violation in check.violations:
+        lines.append(f"{violation.rule}: {violation.message}")
+        lines += [f"    {op} {name}" for op, name in _listed(violation)]
+        lines += [f"  {violation.advice}"] * bool(violation.advice)
+    lines += [f"unknown: {gap}" for gap in check.gaps]
+    return "\n".join(map(printable, lines))
+
+
+def render_markdown(check: Check) -> str:
+    blocks = [f"## placement check {_status(check)}: {code(_title(check))}"]
+    blocks.append(escape(check.record.verdict))
+    blocks += [f"> **No answer:** {escape(gap)}" for gap in check.gaps]
+    for violation in check.violations:
+        lines = [f"**{violation.rule.capitalize()}:** {escape(violation.message)}"]
+        lines += [f"→ {escape(violation.advice)}"] * bool(violation.advice)
+        blocks.append("\\\n".join(lines))
+        items = [
+            f"- {escape(entry.op)} {code(_name(entry))}"
+            for entry in violation.offenders[:_MOST_FOLDED]
+        ]
+        count = len(violation.offenders)
+        items += [f"- and {count - len(items):,} more"] * (count > len(items))
+        listing = "\n".join(items)
+        blocks.append(folded(plural(count, "node"), listing) if count > _MOST_SHOWN else listing)
+    blocks += map(escape, _notes(check))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def render_html(check: Check) -> str:
+    lines = [violation.message for violation in check.violations]
+    lines += [*(f"No answer: {gap}" for gap in check.gaps), *_notes(check)]
+    labels = {
+        offender.id: _MARKS[violation.rule]
+        for violation in reversed(check.violations)
+        for offender in violation.offenders
+        if offender.is_node
+    }
+    changes = Changes(f"Check {_status(check)}", [printable(line) for line in lines], labels)
+    return html.render_html(check.record, changes=changes)
+
+
+def _status(check: Check) -> str:
+    return "passed" if check.passed else "undecided" if check.error else "failed"
+
+
+def _title(check: Check) -> str:
+    return title_of(check.record) + " (plan)" * (check.record.mode == "planned")
+
+
+def _name(offender: Offender) -> str:
+    return offender.name or (f"(makes {offender.output})" if offender.output else "(no name)")
+
+
+def _listed(violation: Violation) -> Iterator[tuple[str, str]]:
+    yield from ((entry.op, _name(entry)) for entry in violation.offenders[:_MOST_SHOWN])
+    if len(violation.offenders) > _MOST_SHOWN:
+        yield "...", f"and {len(violation.offenders) - _MOST_SHOWN:,} more"
+
+
+def _notes(check: Check) -> Iterator[str]:
+    yield from check.notes
+    if isinstance(check.rules.baseline, Path):
+        yield f"The baseline is {check.rules.baseline}."
+    if check.rules.config:
+        yield f"Rules were read from {check.rules.config}."

@@ -1,0 +1,189 @@
+"""The difference of two records: in the terminal, as Markdown, and laid over the new one's page."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from placement.difference import Difference, NodeChange
+from placement.record import Finding, Record
+from placement.render import html
+from placement.render.changes import Changes
+from placement.render.grids import labelled, page_line
+from placement.render.markup import code, escape, table
+from placement.render.terminal import make_console, print_lines
+from placement.render.text import cost_line, format_bytes, format_us, plural, printable
+from placement.runtime.providers import display_name
+
+_MOST_NAMES, _MOST_OPS, _MOST_FINDINGS = 5, 4, 10
+_STYLES = {"came": "bold yellow", "went": "bold green", "changed": "bold"}
+
+
+def print_difference(difference: Difference, stream: IO[str], page: str | None) -> None:
+    parts: list[RenderableType] = [
+        Text(printable(_title(difference)), "bold"),
+        Text(printable(difference.verdict), "bold"),
+    ]
+    if rows := _figures(difference):
+        figures = Table("", "Old", "New", "", box=None, pad_edge=False, header_style="dim")
+        for column in figures.columns:
+            column.overflow = "fold"
+        for row in rows:
+            figures.add_row(*map(printable, row))
+        parts += ["", figures]
+    groups = []
+    for heading, nodes in _groups(difference):
+        text = Text(printable(_count_ops(nodes, difference.unit)))
+        for line in filter(None, [*_reasons(nodes), _names(nodes, str)]):
+            text.append(f"\n{printable(line)}", "dim")
+        groups.append((Text(printable(heading), "bold"), text))
+    findings = [
+        (Text(verb, _STYLES[verb]), Text(printable(text))) for verb, text in _findings(difference)
+    ]
+    for section in (groups, findings):
+        parts += ["", labelled(section)] if section else []
+    parts += ["", labelled(("Note", note) for note in difference.notes), *page_line(page)]
+    print_lines(make_console(stream), parts)
+
+
+def render_markdown(difference: Difference) -> str:
+    blocks = [
+        f"## placement diff: {code(difference.old.source)} → {code(difference.new.source)}",
+        f"**{escape(difference.verdict)}**",
+    ]
+    if rows := _figures(difference):
+        blocks.append(table(["", "Old", "New", "Change"], [[*map(escape, r)] for r in rows], 3))
+    groups = [
+        [
+            f"**{escape(heading)}:** {escape(_count_ops(nodes, difference.unit))}",
+            *map(escape, _reasons(nodes)),
+            _names(nodes, code),
+        ]
+        for heading, nodes in _groups(difference)
+    ]
+    sections = {
+        f"{difference.unit.capitalize()}s": ["\\\n  ".join(lines) for lines in groups],
+        "Findings": [f"**{verb.capitalize()}:** {escape(t)}" for verb, t in _findings(difference)],
+        "Notes": [escape(note) for note in difference.notes],
+    }
+    for heading, items in sections.items():
+        if items:
+            blocks += [f"**{heading}**", "\n".join(f"- {item}" for item in items)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def render_html(difference: Difference, new: Record) -> str:
+    lines = [difference.verdict]
+    lines += [
+        f"{name}: {was} → {now}{f' ({change})' if change else ''}"
+        for name, was, now, change in _figures(difference)
+        if was != now
+    ]
+    lines += [f"Finding {verb}: {text}" for verb, text in _findings(difference)]
+    if difference.removed:
+        lines.append(f"Removed: {_count_ops(difference.removed, difference.unit)}")
+    labels = {node.new_id: _route(node) for node in difference.moved if node.new_id}
+    labels |= {
+        node.new_id: f"new on {_place(node.new)}" for node in difference.added if node.new_id
+    }
+    changes = Changes(
+        f"Since {difference.old.source}",
+        [printable(line) for line in (*lines, *difference.notes)],
+        labels if difference.unit == "node" else {},
+    )
+    return html.render_html(new, changes=changes)
+
+
+def _title(difference: Difference) -> str:
+    sides = (difference.old, difference.new)
+    return " → ".join(side.source + " (plan)" * (side.mode == "planned") for side in sides)
+
+
+def _figures(difference: Difference) -> list[tuple[str, str, str, str]]:
+    old, new = difference.old, difference.new
+    rows = [(change.what, change.old, change.new, "") for change in difference.setup]
+
+    def count(name: str, was: int | None, now: int | None) -> None:
+        if was or now:
+            cells = ["-" if number is None else f"{number:,}" for number in (was, now)]
+            change = "" if was is None or now is None or was == now else f"{now - was:+,}"
+            rows.append((name, cells[0], cells[1], change))
+
+    def amount(
+        name: str, was: float | None, now: float | None, word: Callable[[float | None], str]
+    ) -> None:
+        if was or now:
+            moved = was and now and word(was) != word(now)
+            change = f"{now / was - 1:+.0%}" if was and now and moved else ""
+            rows.append((name, word(was), word(now), change))
+
+    for provider in {**(old.nodes or {}), **(new.nodes or {})}:
+        was, now = (None if s.nodes is None else s.nodes.get(provider, 0) for s in (old, new))
+        count(f"Nodes on {display_name(provider)}", was, now)
+    count("Engines", old.engines, new.engines)
+    count("Copies", old.copies, new.copies)
+    amount("Copied in a run", old.copied_bytes, new.copied_bytes, format_bytes)
+    amount("Median run", old.median_us, new.median_us, format_us)
+    amount("Fastest run", old.min_us, new.min_us, format_us)
+    amount("Load", old.session_us, new.session_us, format_us)
+    amount("Peak memory", old.peak_memory_bytes, new.peak_memory_bytes, format_bytes)
+    return rows
+
+
+def _place(places: Sequence[str]) -> str:
+    names = {"removed": "dropped"}  # by ORT, as against by an edit
+    return " + ".join(names.get(place) or display_name(place) for place in places) or "unknown"
+
+
+def _route(node: NodeChange) -> str:
+    return f"{_place(node.old)} → {_place(node.new)}"
+
+
+def _groups(difference: Difference) -> list[tuple[str, list[NodeChange]]]:
+    groups: dict[str, list[NodeChange]] = defaultdict(list)
+    for node in difference.moved:
+        groups[_route(node)].append(node)
+    for node in difference.added:
+        groups[f"added ({_place(node.new)})"].append(node)
+    for node in difference.removed:
+        groups[f"removed ({_place(node.old)})"].append(node)
+    return list(groups.items())
+
+
+def _count_ops(nodes: Sequence[NodeChange], unit: str) -> str:
+    ops = Counter(node.op for node in nodes)
+    shown = [f"{count:,} {op}" if len(ops) > 1 else op for op, count in ops.most_common(_MOST_OPS)]
+    return f"{plural(len(nodes), unit)}: {', '.join(shown + ['...'] * (len(ops) > _MOST_OPS))}"
+
+
+def _reasons(nodes: Sequence[NodeChange]) -> list[str]:
+    return [text for text, _ in Counter(n.reason for n in nodes if n.reason).most_common(2)]
+
+
+def _names(nodes: Sequence[NodeChange], quote: Callable[[str], str]) -> str:
+    shown = [quote(node.name or f"{node.op} → {node.output}") for node in nodes[:_MOST_NAMES]]
+    rest = len(nodes) - len(shown)
+    return ", ".join(shown) + f" and {rest:,} more" * bool(rest)
+
+
+def _findings(difference: Difference) -> Iterator[tuple[str, str]]:
+    def described(finding: Finding) -> str:
+        cost = cost_line(finding.cost)
+        return f"{finding.message} ({finding.severity}{f'; {cost}' if cost else ''})"
+
+    lists = {
+        "came": [described(finding) for finding in difference.findings_came],
+        "went": [described(finding) for finding in difference.findings_went],
+        "changed": [
+            f"{described(change.new)}; before: {change.old.severity}, "
+            f"{plural(len(change.old.nodes), 'node')}"
+            for change in difference.findings_changed
+        ],
+    }
+    for verb, texts in lists.items():
+        yield from ((verb, text) for text in texts[:_MOST_FINDINGS])
+        if len(texts) > _MOST_FINDINGS:
+            yield verb, f"{len(texts) - _MOST_FINDINGS:,} more, which --json lists"
