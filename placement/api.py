@@ -134,9 +134,12 @@ def model_file(model: Model) -> Iterator[Path]:
 
 
 def _without_temporary_path(record: Record, model: Model) -> Record:
-    if not isinstance(model, str | os.PathLike):
-        for view in filter(None, (record, record.plan)):
-            view.command = None
-            if view.model:
-                view.model.path = None
+    if isinstance(model, str | os.PathLike):
+        return record
+    for view in filter(None, (record, record.plan)):
+        view.command = None
+        if view.model and view.model.path:
+            for finding in view.findings:
+                finding.advice = finding.advice.replace(view.model.path, view.model.name)
+            view.model.path = None
     return record

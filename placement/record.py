@@ -100,6 +100,7 @@ class Kernel(Struct, kw_only=True):
     median_us: float | None = None  # own time per steady run, children excluded
     calls_per_run: float | None = None  # above 1 inside a Loop or Scan
     device_us: float | None = None  # per steady run, where the profile has device events
+    label: str | None = None  # for an unnamed kernel: what the profile calls it, such as Atan_3
     engine: bool = False  # compiled by its provider from the nodes
     parent: str | None = None  # the If, Loop or Scan kernel whose body holds it
     inputs: list[str] = []  # tensor ids; empty where the evidence has no graph

@@ -147,7 +147,9 @@ def _add_times(
 
 
 def _gaps(result: record.Record, seen: Observations) -> list[str]:
-    notes = list(seen.profile.warnings) if seen.profile else []
+    # A model that ORT folds whole has runs with no events, and nothing is amiss.
+    all_folded = result.nodes and not partition.placed_nodes(result.nodes)
+    notes = list(seen.profile.warnings) if seen.profile and not all_folded else []
     unknown = sum(node.fate == "unknown" for node in result.nodes)
     if unknown and result.kernels:
         notes.append(f"The evidence does not settle what became of {plural(unknown, 'node')}.")

@@ -80,6 +80,10 @@ class Stories:
     def select(self, wanted: str) -> Selection:
         """The first of these readings that matches anything. A name may look like a glob."""
         event = _EVENT_SUFFIX.sub("", wanted)
+        if labelled := [kernel for kernel in self.record.kernels if kernel.label == event]:
+            nodes = [self.nodes[node] for kernel in labelled for node in kernel.nodes]
+            if nodes and all(node.name != wanted for node in self.record.nodes):
+                return Selection([self._of_node(node) for node in nodes])
         unnamed = _UNNAMED_EVENT.fullmatch(event)
         readings: list[tuple[Callable[[str, str], bool], str]] = [
             (lambda name, _: name == wanted and bool(name), ""),

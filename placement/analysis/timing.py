@@ -122,6 +122,7 @@ class SteadyRuns:
             kernel.calls, kernel.total_us, kernel.median_us, kernel.calls_per_run = 0, 0, 0.0, 0.0
             return
         kernel.calls, kernel.total_us = event.calls, event.total_us
+        kernel.label = None if kernel.name else event.label
         if self.profile.runs:
             kernel.median_us = self.median(event.own_us)
             kernel.calls_per_run = self.median(event.run_calls)

@@ -9,9 +9,12 @@ from placement.runtime.providers import display_name
 def verdict(record: Record) -> str:
     if record.outcome == "session_failed":
         return "ONNX Runtime could not create a session, so nothing was placed."
-    missing = [display_name(p.name) for p in record.providers if p.status != "active"]
-    fault = "would not start" if record.mode == "planned" else "did not load"
-    clauses = [f"{join_words(missing)} {fault}"] if missing else []
+    missing = [provider for provider in record.providers if provider.status != "active"]
+    absent = [display_name(p.name) for p in missing if p.basis != "predicted"]
+    clauses = [f"{join_words(absent)} did not load"] if absent else []
+    clauses += [
+        f"{display_name(p.name)} would not start" for p in missing if p.basis == "predicted"
+    ]
     if record.outcome == "run_failed":
         clauses.append("the run failed")
     sentence = "; ".join([*clauses, _where(record)])

@@ -1,5 +1,6 @@
 """The command line. Commands load when they are used, and errors become exit codes here."""
 
+import gc
 import importlib
 import io
 import os
@@ -60,6 +61,8 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    # Graphs are many small objects that live to the end, and frequent collections only walk them.
+    gc.set_threshold(200_000, 20, 100)
     progress.enable()
     try:
         sys.exit(placement.main(prog_name="placement", standalone_mode=False))

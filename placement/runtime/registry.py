@@ -6,7 +6,6 @@ over the stand-ins if need be, and kept in the user's cache. Failing that, the p
 
 import contextlib
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import Worker
 from placement.runtime.providers import CPU, CUDA, TENSORRT
 from placement.runtime.registry_types import Registry
+from placement.runtime.standins.cache import cache_root
 
 if TYPE_CHECKING:
     from placement.model.graph import Graph
@@ -143,7 +143,4 @@ def _cache_path(installation: Mapping[str, Any]) -> Path:
     libraries = sorted(Path(installation["package_folder"], "capi").glob("*onnxruntime*"))
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in libraries]
     digest = hashlib.sha256(ascii((_LAYOUT, stamps)).encode()).hexdigest()[:16]
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    default = os.path.join(base if os.path.isabs(base) else "~/.cache", "placement")
-    root = os.path.expanduser(os.environ.get("PLACEMENT_CACHE") or default)
-    return Path(root, "registries", f"{installation['ort_version']}-{digest}.json")
+    return cache_root() / "registries" / f"{installation['ort_version']}-{digest}.json"

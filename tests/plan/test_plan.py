@@ -1,6 +1,7 @@
 """Plans over the stand-ins. Expected counts are those of ORT's own "Node placements" log."""
 
 import json
+import sys
 
 import pytest
 from random_graphs import random_model
@@ -187,3 +188,10 @@ def test_report_goes_on_when_there_can_be_no_plan(tmp_path, monkeypatch):
     record = placement.inspect(parse_model(BRANCHES), "trt", **QUICK)
     assert (record.outcome, record.plan) == ("ok", None)
     assert "compiler" in record.notes[-1]
+
+
+def test_a_model_in_memory_leaves_no_temporary_path_in_the_record():
+    text = "g (float[1,1,4,4] x) => (float[1,1,2,2] y) { y = MaxPool<kernel_shape=[3,3]>(x) }"
+    record = placement.plan(parse_model(text, opset=22), "cuda")
+    assert "placement fix model.onnx" in record.findings[0].advice
+    assert b"placement-" not in record.to_json().replace(sys.executable.encode(), b"")

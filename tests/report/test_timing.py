@@ -9,6 +9,7 @@ from records import QUICK, assert_fully_traced, kernel_of, node
 from support import other_python, parse_model
 
 import placement
+from placement.analysis.story import Stories
 
 LOOP = """g (float[64,64] x) => (float[64,64] y) <int64 n = {%d}, bool go = {1}> {
     [before] a = Sigmoid(x)
@@ -90,6 +91,11 @@ def test_unnamed_nodes_of_one_type_get_their_own_times():
     text = """g (float[2,2] x, float[400,400] z) => (float[2,2] a, float[400,400] b, float[2,2] c) {
         a = MatMul(x, x)  b = MatMul(z, z)  c = MatMul(a, x) }"""
     record = placement.inspect(parse_model(text), "cpu", **QUICK)
+    by_id = {kernel.id: kernel.label for kernel in record.kernels}
+    assert [by_id[entry.kernels[0]] for entry in record.nodes] == [f"MatMul_{n}" for n in range(3)]
+    stories = Stories(record).select("MatMul_1_kernel_time").stories
+    assert [story.node for story in stories] == [record.nodes[1]]
+
     tensors = {tensor.id: tensor for tensor in record.tensors}
     # The measured shape comes from the same events as the time.
     outputs = [tensors[entry.outputs[0]] for entry in record.nodes]

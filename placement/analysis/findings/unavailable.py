@@ -4,20 +4,28 @@ from collections.abc import Iterator
 
 from placement.analysis.findings.situation import Situation
 from placement.record import Finding
-from placement.runtime.providers import display_name
+from placement.runtime.providers import TENSORRT, display_name
 
 
 def find(situation: Situation) -> Iterator[Finding]:
-    failures = situation.seen.log.load_failures
+    seen = situation.seen
     for provider in situation.record.providers:
-        if provider.status != "active":
-            yield Finding(
-                kind="provider_unavailable",
-                severity="error",
-                evidence="observed",
-                provider=provider.name,
-                message=f"{display_name(provider.name)} did not load: {provider.detail}",
-                advice=provider.advice,
-                basis="It was requested, and the session does not have it.",
-                log=[failure.line for failure in failures if failure.provider == provider.name],
-            )
+        if provider.status == "active" or (provider.name == TENSORRT and seen.missing_shape):
+            continue
+        # In a plan it loaded, over the stand-ins, and the session then failed.
+        predicted = provider.basis == "predicted"
+        fault = "would not start" if predicted else "did not load"
+        yield Finding(
+            kind="provider_unavailable",
+            severity="error",
+            evidence="predicted" if predicted else "observed",
+            provider=provider.name,
+            message=f"{display_name(provider.name)} {fault}: {provider.detail}",
+            advice=provider.advice,
+            basis="It was requested, and the session does not have it.",
+            log=[
+                failure.line
+                for failure in seen.log.load_failures
+                if failure.provider == provider.name
+            ],
+        )

@@ -59,6 +59,7 @@ class _Index:
         self._values: dict[str, dict[Value, None]] = defaultdict(dict)
         self._producer: dict[Value, FinalKernel] = {}
         self._readers: dict[Value, list[FinalKernel]] = defaultdict(list)
+        self._knows_every_reader = all(k.outputs for k in kernels if k.provider == CPU)
         for kernel in kernels:
             self._producer.update(dict.fromkeys(kernel.outputs, kernel))
             for value in dict.fromkeys(kernel.inputs):
@@ -86,7 +87,8 @@ class _Index:
             readers = [kernel for kernel in readers if kernel.parent is producer.parent]
         to_host = copy.op == "MemcpyToHost"
         across = [kernel for kernel in readers if (kernel.provider == CPU) == to_host]
-        if to_host and not across:  # an accelerator's kernel that wants this input on the host
+        if to_host and not across and self._knows_every_reader:
+            # Then it is for an accelerator's kernel that wants this input on the host.
             across = [k for k in readers if not k.engine and value in k.inputs[1:]] or readers
         for kernel in across:
             kernel.inputs = [moved if other is value else other for other in kernel.inputs]

@@ -16,13 +16,12 @@ _CONTENTS = "contents.txt"
 
 def cached_files(key: str, fill: Callable[[Path], None]) -> list[Path]:
     """The files kept under the key; `fill` writes them into an empty folder if there are none."""
-    chosen = os.environ.get("PLACEMENT_CACHE")
-    root = Path(os.path.abspath(os.path.expanduser(chosen))) if chosen else _user_cache()
+    root = cache_root()
     try:
         return _find_or_fill(root / "standins" / key, fill)
     except OSError as error:
         cause = error.strerror or str(error)
-    if not chosen:
+    if not os.environ.get("PLACEMENT_CACHE"):
         # Containers often have no home that can be written.
         with contextlib.suppress(OSError):
             return _find_or_fill(_process_cache() / key, fill)
@@ -31,7 +30,9 @@ def cached_files(key: str, fill: Callable[[Path], None]) -> list[Path]:
     )
 
 
-def _user_cache() -> Path:
+def cache_root() -> Path:
+    if chosen := os.environ.get("PLACEMENT_CACHE"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
     base = os.environ.get("XDG_CACHE_HOME", "")
     return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "placement")
 
