@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from placement.analysis.standing import standing_of
 from placement.record import Partition, Record
 from placement.runtime.providers import CPU
 
@@ -30,8 +31,13 @@ def find_islands(record: Record) -> list[Partition]:
 
 
 def spares_the_mainland(new: Record, old: Record) -> bool:
-    """Did only islands move down the list? Giving up on an accelerator also ends its copies."""
+    """Did only islands move down the list? Giving up on an accelerator also ends its copies.
+
+    Where that saves copies, the rest may move to another accelerator.
+    """
     rank = {provider.name: place for place, provider in enumerate(old.providers)}
+    if standing_of(new).crossings < standing_of(old).crossings:
+        rank = {name: int(name == CPU) for name in rank}
     free = {node for island in find_islands(old) for node in island.nodes}
     now = {node.id: node.provider for node in new.nodes}
     return all(

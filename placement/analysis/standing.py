@@ -55,8 +55,8 @@ def rewrite_helps(new: Standing, old: Standing) -> bool:
 
 
 def options_help(new: Standing, old: Standing) -> bool:
-    """Fewer copies or fewer engines, and not more of the other."""
+    """Fewer copies or fewer engines, and not more of the other. A first engine is no split."""
     if not (new.works and old.works):
         return new.works
     fewer = new.crossings < old.crossings or new.engines < old.engines
-    return fewer and new.crossings <= old.crossings and new.engines <= old.engines
+    return fewer and new.crossings <= old.crossings and new.engines <= max(old.engines, 1)

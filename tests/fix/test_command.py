@@ -154,6 +154,18 @@ def test_remedies_that_help_only_together_in_a_dry_run(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
 
 
+def test_each_rewrite_lands_on_cuda_at_any_size(tmp_path):
+    save_model(
+        tmp_path,
+        """g (float[n,1,m] x, float[1,1,3] k) => (float[n,1,?] y) {
+            a = Exp(x)  b = ConvTranspose <strides=[2], pads=[0,1]> (a, k)
+            c = Hardmax(b)  y = Tanh(c) }""",
+    )
+    result = fix(tmp_path, "model.onnx", *CUDA, "--dry-run")
+    for expected in ("2 remedies helped", "Copies 2 0"):
+        assert expected in words(result)
+
+
 def test_functions_bodies_and_random_numbers(tmp_path):
     save_model(
         tmp_path,
@@ -254,6 +266,14 @@ def test_the_search_drops_small_engines_but_not_tensorrt(tmp_path):
     assert "Copies 0 0" in words(result)
     assert "Engines 4 2" in words(result)
     assert "trt.trt_op_types_to_exclude=Sin" in pasted(result, "As flags")[0]
+
+
+def test_the_search_puts_first_the_provider_that_takes_everything(tmp_path):
+    text = "g (float[4,4] x) => (float[4,4] y) { a = MatMul(x, x)  b = Atan(a)  y = MatMul(b, x) }"
+    save_model(tmp_path, text)
+    result = fix(tmp_path, "model.onnx", "--providers", "cuda,trt", "--budget", "300", "--dry-run")
+    assert "Copies 2 0" in words(result)
+    assert pasted(result, "As flags") == ["--providers trt,cuda,cpu"]
 
 
 def test_the_budget_ends_the_search(tmp_path):
