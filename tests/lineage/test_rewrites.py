@@ -1,7 +1,11 @@
 """One of ORT's rewrites at a time. The expected fates follow from reading each graph."""
 
+import numpy as np
+import onnx
 import pytest
-from support import parse_model
+from onnxruntime import quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from support import ROOT, parse_model
 
 CASES = {
     "folding": (
@@ -63,6 +67,15 @@ CASES = {
             y = QuantizeLinear(c, s, z) }""",
         ["fused"] * 4,
     ),
+    "quantised, only moved": (
+        """g (uint8[2,2] x) => (uint8[4] y) <float s = {0.5}, uint8 z = {1}, int64[1] to = {4}> {
+            a = DequantizeLinear(x, s, z)  b = Reshape(a, to)  y = QuantizeLinear(b, s, z) }""",
+        ["removed", "kernel", "removed"],
+    ),
+    "cast that ORT widens": (
+        "g (int64[2] x) => (float16[2] y) { a = Cast<to=10>(x)  b = Atan(a)  y = Atan(b) }",
+        ["kernel", "kernel", "kernel"],
+    ),
     "out of order": (
         "g (float[2] x) => (float[2] y) { y = Cos(a)  a = Sin(x) }",
         ["kernel", "kernel"],
@@ -96,3 +109,34 @@ def test_each_call_of_nested_unnamed_functions_keeps_its_own_kernels(traced):
     for kernel, (node,) in lineage.members.items():
         assert node.op == kernel.op
         assert [lineage.values[value] for value in kernel.reads] == node.reads
+
+
+class OneImage(quantization.CalibrationDataReader):
+    def __init__(self, name):
+        image = np.random.default_rng(0).random((1, 3, 224, 224), np.float32)
+        self._feeds = iter([{name: image}])
+
+    def get_next(self):
+        return next(self._feeds, None)
+
+
+@pytest.mark.parametrize("precision", ["QUInt8", "QInt8", "float16"])
+def test_a_network_at_lower_precision(traced, tmp_path, precision):
+    model = onnx.load(ROOT / "samples/healthy.onnx")
+    if precision == "float16":
+        model = convert_float_to_float16(model, keep_io_types=True)
+    else:
+        reader, kind = OneImage(model.graph.input[0].name), quantization.QuantType[precision]
+        quantization.quantize_static(model, tmp_path / "small.onnx", reader, activation_type=kind)
+        model = onnx.load(tmp_path / "small.onnx")
+    file, lineage, _ = traced(model)
+
+    assert "unknown" not in lineage.fates.values()
+    assert all(
+        any(op in k.op for op in ("Cast", "Transpose", "Reorder", "uantize"))
+        for k in lineage.inserted
+    )
+    for node in file.nodes:
+        if node.op in ("Conv", "Gemm"):
+            (kernel,) = (kernel for kernel, nodes in lineage.members.items() if node in nodes)
+            assert kernel.op.endswith(node.op)

@@ -23,6 +23,10 @@ def plain_name(name: str) -> str:
     return name
 
 
+def is_inlined_from(function: str, value: Value) -> bool:
+    return plain_name(value.name).startswith(f"_inlfunc_{function}")
+
+
 def is_inserted_cast(node: Node) -> bool:
     return node.op == "Cast" and node.name.startswith(CAST_PREFIX)
 

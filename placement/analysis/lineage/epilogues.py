@@ -36,7 +36,7 @@ def epilogue(
         if is_idle(node) or (node.op, activation) == ("Relu", "Clip"):
             chain.append(node)  # gone only if something after it is taken in
             continue
-        if node.op == "QuantizeLinear" or "QLinear" in kernel.op:
+        if node.op == "QuantizeLinear" or kernel.op.startswith(("QLinear", "QGemm")):
             fits = node.op in ("QuantizeLinear", "Relu", "Clip") and not runs_alone
         elif activated:
             fits = False

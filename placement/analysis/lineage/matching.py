@@ -7,13 +7,14 @@ none of these identifies waits until a consumer shows what its output holds.
 from collections import Counter
 
 from placement.analysis.lineage import renamed
-from placement.analysis.lineage.anchors import Anchors, is_inserted_cast
+from placement.analysis.lineage.anchors import Anchors, is_inlined_from, is_inserted_cast
 from placement.analysis.lineage.cones import cone
 from placement.analysis.lineage.dataflow import Dataflow
 from placement.analysis.lineage.epilogues import epilogue
 from placement.analysis.lineage.operators import (
     ADAPTERS,
     COPIES,
+    HELPERS,
     REARRANGING,
     can_hold,
     is_built_on,
@@ -101,9 +102,11 @@ class Matcher:
     def _match_anchored(self, kernel: Node, seeds: list[Node]) -> None:
         self._waiting.discard(kernel)
         seed = seeds[0]
-        is_itself = kernel.op == seed.op and not (
-            is_inserted_cast(kernel) and kernel.name != seed.name
-        )
+        is_itself = kernel.op == seed.op
+        if is_itself and is_inserted_cast(kernel) and kernel.name != seed.name:
+            # ORT merges a cast of its own with the file's that comes before it.
+            source = self.values.get(kernel.reads[0])
+            is_itself = seed not in self._claimed and source in self.flow.reads(seed)
         if _always_inserted(kernel) and not is_itself:
             self._insert(kernel)
         elif self._is_expansion(kernel, seed):
@@ -121,7 +124,12 @@ class Matcher:
         if kernel.op not in ADAPTERS or kernel.op == seed.op:
             return False
         could_be_it = is_function(seed) or is_idle(seed) or {kernel.op, seed.op} <= REARRANGING
-        return not could_be_it or self._waits_for_compute(kernel)
+        if self._waits_for_compute(kernel):
+            return True
+        # Its own node may lie further up, past others that ORT dropped.
+        between = cone(seeds, self._inputs(kernel), self._live, self.flow)
+        left = [node for node in between if not vanished(node, kernel, True)]
+        return not could_be_it and [node.op for node in left] != [kernel.op]
 
     def _waits_for_compute(self, kernel: Node) -> bool:
         producer = kernel.reads[0].producer if kernel.reads else None
@@ -174,7 +182,7 @@ class Matcher:
         if same_kind(kernel.op, seed.op) or kernel.domain or not is_function(seed):
             return False
         return seed in self.expanded or any(
-            value.name.startswith(f"_inlfunc_{seed.op}")
+            is_inlined_from(seed.op, value)
             or (seed.op == "HardSwish" and value.producer.op == "HardSigmoid")
             for value in kernel.reads
             if value.producer
@@ -202,8 +210,9 @@ class Matcher:
             if certain is None or not self._place(certain, rivals[certain][0], others):
                 break
         self._waiting.difference_update(parts)
-        self.inserted.update(part for part in parts if not rivals[part])
-        if any(rivals.values()):
+        helpers = [part for part in parts if not rivals[part] and part.op in HELPERS]
+        self.inserted.update(helpers)
+        if len(helpers) < len(parts):
             return  # several kernels share these nodes, and nothing tells which has which
 
         is_plain = any(node.op == kernel.op for node in nodes)
@@ -274,7 +283,7 @@ class Matcher:
         owners = {
             function
             for function in self.expanded
-            if any(value.name.startswith(f"_inlfunc_{function.op}") for value in kernel.writes)
+            if any(is_inlined_from(function.op, value) for value in kernel.writes)
         }
         if len(owners) > 1:
             owners = {function for function in owners if self._inputs(kernel) & {*function.reads}}

@@ -18,6 +18,8 @@ ADAPTERS = COPIES | {
     "QuantizeLinear",
     "DequantizeLinear",
 }
+# What a fusion adds to prepare its kernel's inputs, such as a mask or joined weights.
+HELPERS = ADAPTERS | {"Shape", "Gather", "Slice", "Concat", "Expand", "ReduceSum", "Identity"}
 REARRANGING = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"})
 NO_OPS = frozenset({"Identity", "Dropout"})
 SHAPE_READERS = frozenset({"Shape", "Size"})
@@ -38,7 +40,7 @@ _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
 _MAY_BE_IDLE = _ARITHMETIC | {"Cast", "CastLike", "Expand", "Slice", "Concat"}
 _MAY_BE_IDLE |= {"QuantizeLinear", "DequantizeLinear"}
 _TAKES_TRANSPOSES = re.compile("Attention|Rotary|SpaceToDepth")
-_VARIANT = re.compile("^(Nhwc)?(Fused)?(QLinear)?")
+_VARIANT = re.compile("^(Nhwc)?(Fused)?(QLinear|Q(?=Gemm))?")
 
 
 def same_kind(kernel_op: str, node_op: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from placement.analysis.lineage.anchors import Anchors
+from placement.analysis.lineage.anchors import Anchors, is_inlined_from
 from placement.analysis.lineage.dataflow import Dataflow
 from placement.analysis.lineage.epilogues import IsFree, activation_pattern, epilogue
 from placement.analysis.lineage.operators import ADAPTERS, SIGNATURES, is_built_on, is_idle
@@ -36,7 +36,7 @@ def identify(
     """The kernel's main node and those after it, the last being the one that has its outputs."""
     if hint and is_free(hint):
         return [hint, *epilogue(kernel, hint, inputs, is_free, flow)]
-    if any(value.name.startswith("_inlfunc_") for value in kernel.writes):
+    if any(is_inlined_from("", value) for value in kernel.writes):
         return []  # part of the body of a standard function
     readers = _free_readers(kernel, inputs, is_free, flow)
     if kernel.op == "Mul" and any(
