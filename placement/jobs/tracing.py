@@ -91,7 +91,8 @@ class TracedModel:
             is_whole = not seen.log.warnings if seen.log.placed else bool(seen.runs)
             try:
                 check_external_files(self._subject.model, self._subject.path)
-                return self._look(Captured(listed, seen.log, seen.profile, is_whole), seen.active)
+                kernels = _in_running_order(listed, seen.profile)
+                return self._look(Captured(kernels, seen.log, seen.profile, is_whole), seen.active)
             except PlacementError as error:
                 reason = f"since the model could not be loaded here: {own_words(str(error))}"
         final = from_list(self.file, listed, seen.log)
@@ -193,6 +194,11 @@ class TracedModel:
         local = Observations("planned", ort.load_providers())
         self._release = ort.installation["ort_version"]
         return local
+
+
+def _in_running_order(listed: Sequence[Placed], profile: Profile | None) -> list[Placed]:
+    turns = {(k.op, k.name): turn for turn, k in enumerate(profile.kernels if profile else ())}
+    return sorted(listed, key=lambda kernel: turns.get((kernel.op, kernel.name), len(turns)))
 
 
 def _keeping(options: Options, names: set[str]) -> Options:

@@ -1,5 +1,8 @@
 """A report's own evidence, imported with the model, gives the report again."""
 
+from pathlib import Path
+
+import onnx
 import pytest
 from support import ROOT, other_python, real_model, save_model, use_software_webgpu
 
@@ -39,6 +42,7 @@ def outline(record, timed=True):
         ),
         "providers": [(p.name, p.status, p.offered, p.taken) for p in record.providers],
         "copies": sorted((b.name, b.direction) for b in record.boundaries if b.copy),
+        "shapes": {t.name: t.shape for t in record.tensors if t.measured and t.id.startswith("t")},
         "shares": record.timing.shares if timed else None,
     }
 
@@ -70,6 +74,10 @@ def test_on_an_old_release(tmp_path, round_trip, imported):
     model = save_model(tmp_path, ODD_NAMES)
     report, files = round_trip(model, "cpu", other_python("ort-1.20"))
     assert outline(imported(model, warmup=3, **files)) == outline(report)
+
+
+def test_layout_changes_that_are_numbered_anew_in_each_session(round_trip):
+    round_trip(Path(onnx.__file__).parent / "backend/test/data/light/light_shufflenet.onnx", "cpu")
 
 
 def test_minilm(round_trip):

@@ -78,7 +78,9 @@ def foreign_shapes(
                 yield f"{ran.op} {ran.label!r} writes float16, which the model has nowhere"
     for kernel, event in events.items():
         values = kernel.outputs
-        if event is None or len(values) != len(event.output_shapes) or not own.issuperset(values):
+        if event is None or len(values) != len(event.output_shapes):
+            continue
+        if kernel.role != "compute" or not own.issuperset(values):
             continue
         sizes = {math.prod(shape) for _, shape in event.output_shapes}
         for value in values:

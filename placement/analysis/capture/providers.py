@@ -71,6 +71,10 @@ def _precedence(
     for entry in log.passed_over:
         if entry.provider and (taker := takers.get((entry.op or "", entry.name))):
             before.add((entry.provider, taker))
+    # Had it gone first, a provider with kernels of its own would have taken a node or said why not.
+    used = {*log.counts, *(kernel.provider for kernel in kernels)}
+    silent = KERNEL_BASED.intersection(log.present) - used - {e.provider for e in log.passed_over}
+    before |= {(first, second) for first in used - {CPU} for second in silent}
     return {(first, second) for first, second in before if first != second}
 
 

@@ -49,7 +49,7 @@ def adopt(file: Graph, look: FinalGraph, captured: Captured) -> FinalGraph | Non
 
     idle = _never_ran(look, captured)
     ran = [kernel for kernel in look.kernels if kernel not in idle]
-    pairs = _pair(ran, captured.kernels, {node.name for node in file.nodes})
+    pairs = _pair(ran, captured.kernels, {node.name for node in file.nodes}, captured.profile)
     work = [kernel for kernel in ran if kernel.op not in COPIES]
     if len(work) != sum(k.op not in COPIES for k in captured.kernels):
         return None
@@ -80,7 +80,12 @@ def _never_ran(look: FinalGraph, captured: Captured) -> set[FinalKernel]:
     return {kernel for kernel in unseen if (kernel.parent, kernel.body) not in ran}
 
 
-def _pair(kernels: Sequence[FinalKernel], real: Sequence[Placed], names: Collection[str]) -> Pairs:
+def _pair(
+    kernels: Sequence[FinalKernel],
+    real: Sequence[Placed],
+    names: Collection[str],
+    profile: Profile | None,
+) -> Pairs:
     """Names may differ in ORT's running numbers, which rise in the same order on both sides."""
 
     def key(kernel: Placed) -> tuple[str, str]:
@@ -89,6 +94,8 @@ def _pair(kernels: Sequence[FinalKernel], real: Sequence[Placed], names: Collect
         return kernel.op, kernel.name if kernel.name in names else _TOKENS.sub("", kernel.name)
 
     def rank(kernel: Placed) -> int:
+        if kernel.op == "ReorderOutput":
+            return 0  # see _sort_reorders
         return engine_number(kernel) or 0 if is_engine(kernel) else token_number(kernel.name)
 
     local = {kernel: Placed(kernel.op, kernel.name, kernel.provider) for kernel in kernels}
@@ -100,7 +107,9 @@ def _pair(kernels: Sequence[FinalKernel], real: Sequence[Placed], names: Collect
         groups[key(placed)][1].append(placed)
 
     pairs: Pairs = {}
-    for ours, theirs in groups.values():
+    for (op, _), (ours, theirs) in groups.items():
+        if op == "ReorderOutput" and profile:
+            _sort_reorders(ours, theirs, kernels, profile)
         providers = Counter(placed.provider for placed in theirs)
         if len(providers) > 1:
             if providers != Counter(kernel.provider for kernel in ours):
@@ -112,12 +121,23 @@ def _pair(kernels: Sequence[FinalKernel], real: Sequence[Placed], names: Collect
     return pairs
 
 
+def _sort_reorders(
+    ours: list[FinalKernel], theirs: list[Placed], kernels: Sequence[FinalKernel], profile: Profile
+) -> None:
+    """Their numbers, and in part their order, change each session. The shapes they read don't."""
+    written = {event.name: list(event.output_shapes) for event in profile.kernels}
+    read = {event.name: list(event.input_shapes) for event in profile.kernels}
+    shapes = {v: written.get(kernel.name, []) for kernel in kernels for v in kernel.outputs}
+    ours.sort(key=lambda kernel: shapes.get(kernel.inputs[0], []) if kernel.inputs else [])
+    theirs.sort(key=lambda placed: read.get(placed.name, []))
+
+
 def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured) -> FinalGraph:
     """`looks` has no engines, and ends with the graph that providers claim their nodes from."""
     final = FinalGraph()
     names = {node.name for node in file.nodes}
     left = Counter(kernel for kernel in captured.kernels if kernel.op not in COPIES)
-    confirmed = [_take_agreeing(final, look, left, names) for look in looks]
+    confirmed = [_take_agreeing(final, look, left, names, captured.profile) for look in looks]
     _add_by_name(final, file, list(left.elements()))
 
     middle = looks[-1].fates
@@ -174,11 +194,15 @@ def _leave_edges_open(final: FinalGraph, unknown: set[Node]) -> None:
 
 
 def _take_agreeing(
-    final: FinalGraph, look: FinalGraph, left: Counter[Placed], names: Collection[str]
+    final: FinalGraph,
+    look: FinalGraph,
+    left: Counter[Placed],
+    names: Collection[str],
+    profile: Profile | None,
 ) -> set[Node]:
     drop_copies(look)
     free = [k for k in look.kernels if not any(node in final.fates for node in k.members)]
-    pairs = _pair(free, list(left.elements()), names)
+    pairs = _pair(free, list(left.elements()), names, profile)
     unpaired = {(kernel.op, kernel.name) for kernel in left - Counter(pairs.values())}
     # A node that ran by itself in the capture was not part of this kernel there.
     kept = {k for k in pairs if not any((n.op, n.name) in unpaired for n in k.members)}

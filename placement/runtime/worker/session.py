@@ -57,7 +57,7 @@ def create(
     memory = peak_memory() or 0
     us = _open(_source(model, data_folder, options, settings), options, requests)
     assignment = _assignment() if observe else None
-    if profile and graph and (peak_memory() or 0) - memory > _MUCH_MEMORY:
+    if profile and graph and (peak_memory() or 0) - memory > _MUCH_MEMORY and _repeats(graph):
         # Saving the graph reads and copies every weight, which ORT would otherwise only map.
         # So a large model is measured in a second session, which saves and logs nothing.
         State.session = None
@@ -70,6 +70,12 @@ def create(
         us = _open(_source(model, data_folder, options, settings), options, requests)
         ort.set_default_logger_severity(_VERBOSE if observe else _WARNING)
     return {"us": us, "providers": State.session.get_providers(), "assignment": assignment}
+
+
+def _repeats(graph: str) -> bool:
+    """Would another session name its kernels the same? The NCHWc pass numbers these at random."""
+    with open(graph, "rb") as saved:
+        return b"ReorderOutput_token" not in saved.read()
 
 
 def _open(source: "str | bytes", options: Any, requests: providers.Requests) -> float:
