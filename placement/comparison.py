@@ -83,7 +83,7 @@ class LoadPoint(Struct, kw_only=True):
     latency: Latency | None = None  # of a request, waiting included
     mean_batch: float | None = None  # requests in a run
     request_ratio: Ratio | None = None  # if batched: time for a request, over that without
-    harness_us: float | None = None  # CPU time for a request, with a model that does nothing
+    harness_us: float | None = None  # from one answer to the next, with a model of no nodes
     harness_bound: bool = False  # that is at least half of the time between answers
 
 

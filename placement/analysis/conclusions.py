@@ -12,7 +12,7 @@ from placement.analysis.noise import (
     time_ratio,
 )
 from placement.comparison import Comparison, Configuration, Trial
-from placement.render.compare.words import describe_difference, format_rate, times
+from placement.render.compare.words import describe_difference, describe_speed, format_rate, times
 from placement.render.text import format_us, join_words, plural
 
 
@@ -45,7 +45,7 @@ def _with_winner(winner: Configuration, timed: list[Configuration]) -> str:
     assert ratio.low and ratio.high
     sentence = (
         f"{winner.label} is fastest: {times(ratio.median)} as fast as {second.label} "
-        f"({ratio.low:.2f} to {ratio.high:.2f})."
+        f"({times(ratio.low)} to {times(ratio.high)})."
     )
     difference = winner.largest_difference
     if difference and difference.kind not in ("equal", "values", "extra"):
@@ -97,16 +97,16 @@ def _batcher(entry: Configuration) -> Iterator[str]:
 
     def at(chosen: dict[int, Ratio], with_gain: bool = True) -> str:
         places = [
-            plural(threads, "thread") + f" ({times(1 / ratio.median)})" * with_gain
+            plural(threads, "thread") + f" ({describe_speed(ratio)})" * with_gain
             for threads, ratio in chosen.items()
         ]
         return f"at {join_words(places)}"
 
     clauses = []
     if better := {n: ratio for n, ratio in ratios.items() if ratio.faster}:
-        clauses.append(f"raises throughput {at(better)}")
+        clauses.append(f"pays {at(better)}")
     if worse := {n: ratio for n, ratio in ratios.items() if ratio.slower}:
-        clauses.append(f"lowers {'it' if better else 'throughput'} {at(worse)}")
+        clauses.append(f"costs throughput {at(worse)}")
     if level := {n: ratio for n, ratio in ratios.items() if n not in better | worse}:
         clauses.append(f"is within the noise {at(level, with_gain=False)}")
     if clauses:

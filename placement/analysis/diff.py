@@ -106,15 +106,17 @@ def _add_nodes(
 def _add_findings(
     result: Difference, old: Record, new: Record, matches: Mapping[str, Item]
 ) -> None:
-    """The same finding has the same kind and provider, and a node or its subject in common."""
+    """The same finding has the same kind and provider, and an operator in common."""
+    old_ops, new_ops = _operators(old), _operators(new)
 
     def likeness(was: Finding, now: Finding) -> int:
         if (was.kind, was.provider) != (now.kind, now.provider):
             return 0
         nodes = {matches[node].id for node in now.nodes if node in matches} & {*was.nodes}
-        # Kinds that gather many operators in one finding have no "op" among their facts.
-        same_subject = was.facts.get("op") == now.facts.get("op")
-        return len(nodes) + len({*was.names} & {*now.names}) + same_subject
+        before, after = old_ops[was.id], new_ops[now.id]
+        if not (before and after):
+            return 1 + len({*was.names} & {*now.names}) + (was.message == now.message)
+        return len(before & after) and 1 + len(nodes)
 
     left = list(old.findings)
     for finding in new.findings:
@@ -127,6 +129,17 @@ def _add_findings(
         if resized or twin.severity != finding.severity:
             result.findings_changed.append(FindingChange(old=twin, new=finding))
     result.findings_went = left
+
+
+def _operators(record: Record) -> dict[str, set[str]]:
+    """By finding."""
+    nodes = {node.id: node.op for node in record.nodes}
+    kernels = {kernel.id: kernel.op for kernel in record.kernels if kernel.role == "compute"}
+    return {
+        finding.id: {nodes[node] for node in finding.nodes}
+        or {kernels[kernel] for kernel in finding.kernels if kernel in kernels}
+        for finding in record.findings
+    }
 
 
 def _setup_changes(old: Record, new: Record) -> Iterator[SetupChange]:

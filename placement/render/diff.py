@@ -14,8 +14,16 @@ from placement.render import html
 from placement.render.changes import Changes
 from placement.render.grids import labelled, page_line
 from placement.render.markup import code, escape, table
+from placement.render.overview import is_problem
 from placement.render.terminal import make_console, print_lines
-from placement.render.text import cost_line, format_bytes, format_us, plural, printable
+from placement.render.text import (
+    cost_line,
+    format_bytes,
+    format_share,
+    format_us,
+    plural,
+    printable,
+)
 from placement.runtime.providers import display_name
 
 _MOST_NAMES, _MOST_OPS, _MOST_FINDINGS = 5, 4, 10
@@ -76,13 +84,12 @@ def render_markdown(difference: Difference) -> str:
 
 
 def render_html(difference: Difference, new: Record) -> str:
-    lines = [difference.verdict]
-    lines += [
-        f"{name}: {was} → {now}{f' ({change})' if change else ''}"
-        for name, was, now, change in _figures(difference)
-        if was != now
-    ]
-    lines += [f"Finding {verb}: {text}" for verb, text in _findings(difference)]
+    changed = [f"{name} {was} → {now}" for name, was, now, _ in _figures(difference) if was != now]
+    setup = len(difference.setup)
+    lines = [difference.verdict, *changed[:setup], " · ".join(changed[setup:])]
+    # The page lists the new record's findings in full further down.
+    for verb, findings in (("New", difference.findings_came), ("Gone", difference.findings_went)):
+        lines += [f"{verb}: {f.message}" for f in findings[:_MOST_FINDINGS] if is_problem(f)]
     if difference.removed:
         lines.append(f"Removed: {_count_ops(difference.removed, difference.unit)}")
     labels = {node.new_id: _route(node) for node in difference.moved if node.new_id}
@@ -91,7 +98,7 @@ def render_html(difference: Difference, new: Record) -> str:
     }
     changes = Changes(
         f"Since {difference.old.source}",
-        [printable(line) for line in (*lines, *difference.notes)],
+        [printable(line) for line in (*lines, *difference.notes) if line],
         labels if difference.unit == "node" else {},
     )
     return html.render_html(new, changes=changes)
@@ -116,8 +123,9 @@ def _figures(difference: Difference) -> list[tuple[str, str, str, str]]:
         name: str, was: float | None, now: float | None, word: Callable[[float | None], str]
     ) -> None:
         if was or now:
-            moved = was and now and word(was) != word(now)
-            change = f"{now / was - 1:+.0%}" if was and now and moved else ""
+            change = ""
+            if was and now and word(was) != word(now):
+                change = f"{format_share(abs(now / was - 1))} {'more' if now > was else 'less'}"
             rows.append((name, word(was), word(now), change))
 
     for provider in {**(old.nodes or {}), **(new.nodes or {})}:
@@ -172,7 +180,7 @@ def _names(nodes: Sequence[NodeChange], quote: Callable[[str], str]) -> str:
 def _findings(difference: Difference) -> Iterator[tuple[str, str]]:
     def described(finding: Finding) -> str:
         cost = cost_line(finding.cost)
-        return f"{finding.message} ({finding.severity}{f'; {cost}' if cost else ''})"
+        return f"{finding.severity}: {finding.message}{f'; {cost}' if cost else ''}"
 
     lists = {
         "came": [described(finding) for finding in difference.findings_came],

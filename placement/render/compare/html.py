@@ -45,6 +45,13 @@ def _short_us(us: float) -> str:
     return re.sub(r"\.0+ |(\.\d)0 ", lambda match: f"{match[1] or ''} ", format_us(us))
 
 
+def _short_rate(per_second: float) -> str:
+    for suffix, size in (("M", 1e6), ("k", 1e3)):
+        if per_second >= size:
+            return words.format_rate(per_second / size) + suffix
+    return words.format_rate(per_second)
+
+
 def _sweep_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Chart]:
     def chart(
         title: str, value: Callable[[SweepPoint], float | None], word: Callable[[float], str]
@@ -56,7 +63,7 @@ def _sweep_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Ch
         return line_chart(title, comparison.trial.dimension or "", series, word)
 
     charts = [
-        chart("Items a second", lambda p: p.items_per_s, words.format_rate),
+        chart("Items a second", lambda p: p.items_per_s, _short_rate),
         chart(
             "Median time of a run", lambda p: p.latency.median_us if p.latency else None, _short_us
         ),
@@ -83,7 +90,7 @@ def _load_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Cha
         return line_chart(title, "threads", series, word)
 
     charts = [
-        chart("Requests a second", lambda p: p.requests_per_s, words.format_rate),
+        chart("Requests a second", lambda p: p.requests_per_s, _short_rate),
         chart("Median wait", lambda p: p.latency.median_us if p.latency else None, _short_us),
         chart("Wait at p95", lambda p: p.latency.p95_us if p.latency else None, _short_us),
     ]

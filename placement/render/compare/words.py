@@ -12,7 +12,7 @@ _MOST_INPUTS = 4
 
 def times(factor: float) -> str:
     digits = 0 if factor >= 99.5 else 1 if factor >= 9.95 else 2
-    return f"{factor:,.{digits}f}{TIMES}" if factor >= 0.1 else f"{factor:.2g}{TIMES}"
+    return f"{factor:,.{digits}f}{TIMES}"
 
 
 def format_rate(per_second: float | None) -> str:

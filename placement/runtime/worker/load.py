@@ -38,7 +38,7 @@ def apply(threads: int, seconds: float, batched: bool) -> dict[str, Any]:
 
 
 def harness_cost(threads: int, seconds: float, batched: bool) -> float:
-    """CPU microseconds for a request, when the model has no nodes."""
+    """Microseconds from one answer to the next, when the model has no nodes."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     empty = providers.open_session(providers._EMPTY_MODEL, options, [(providers.CPU, {})])
@@ -57,7 +57,9 @@ def harness_cost(threads: int, seconds: float, batched: bool) -> float:
     result = _measure(
         threads, seconds, run_batch if batched else None, lambda: empty.run(None, inputs)
     )
-    return float(result["cpu_us"] / result["requests"])
+    # Waiting for a batch that can't fill is the user's setting, so only CPU time counts then.
+    waits = batched and threads < _Load.batching["most"]
+    return float((result["cpu_us"] if waits else result["seconds"] * 1e6) / result["requests"])
 
 
 def _run(feed: Feed) -> list[Any]:
