@@ -1,29 +1,15 @@
 """placement fix"""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
-from placement.cli.outputs import (
-    Outputs,
-    _render,
-    exit_if_failed,
-    open_in_browser,
-    output_flags,
-    write_output,
-)
+from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 from placement.errors import PlacementError
-from placement.files import check_outputs
-from placement.options import Options
 from placement.record import is_record
 from placement.remedies import ALLOW_LOSSY, FREEZE_DIMS
-
-if TYPE_CHECKING:
-    from placement.analysis.fix_result import FixResult
 
 
 @click.command()
@@ -49,6 +35,8 @@ def fix(model: Path, budget: float, allow_lossy: bool, freeze_dims: bool, **flag
     Each is tried by a run where the providers load, and otherwise by a plan.
     """
     from placement.jobs.fix import fix_model
+    from placement.jobs.fix.publish import data_file
+    from placement.render.fix import page_notes, print_fix
 
     if is_record(model):
         raise PlacementError(f"{model} is not a model; placement fix needs the ONNX file")
@@ -57,42 +45,21 @@ def fix(model: Path, budget: float, allow_lossy: bool, freeze_dims: bool, **flag
         raise PlacementError(f"--budget must be 0 or more, not {budget:g}")
     if freeze_dims and not (options.inputs.dims or options.inputs.shapes):
         raise PlacementError(f"{FREEZE_DIMS} needs sizes: give --dim NAME=N or --shape INPUT:1x8")
-    outputs = _FixOutputs(flags, model, options)
+    dry_run, target = flags["dry_run"], _output_model(flags)
+    target = None if dry_run else target
+    outputs = Outputs(flags, model, options, [target, data_file(target)] if target else [])
     allowed = [ALLOW_LOSSY] * allow_lossy + [FREEZE_DIMS] * freeze_dims
-    result = fix_model(model, options, outputs.model, allowed, budget, outputs.protect)
-    outputs.deliver_result(result)
+    result = fix_model(model, options, target, allowed, budget, outputs.protect)
+    result.after.notes[:0] = page_notes(result)
+    unsaved = "this is a dry run" if dry_run else "name a file with --output-model"
+    outputs.deliver(result.after, lambda stream, page: print_fix(result, stream, page, unsaved))
     exit_if_failed(result.after)
 
 
-class _FixOutputs(Outputs):
-    def __init__(self, flags: Flags, source: Path, options: Options) -> None:
-        from placement.jobs.fix.publish import data_file
-
-        model: Path | None = flags["output_model"]
-        if model and (str(model) == "-" or (model.exists() and not model.is_file())):
-            raise PlacementError(f"--output-model takes the name of a file, and {model} is not one")
-        if not model and (flags["html"] or "").lower().endswith(".onnx"):
-            raise PlacementError(
-                f"-o is the page; for the model, give --output-model {flags['html']}"
-            )
-        self._dry_run = flags["dry_run"]
-        self._model_files = [model, data_file(model)] if model else []
-        self.model = None if self._dry_run else model
-        super().__init__(flags, source, options)
-
-    def protect(self, inputs: Iterable[Path]) -> None:
-        if not self._dry_run:
-            check_outputs([*self._model_files, *self._files], inputs)
-
-    def deliver_result(self, result: "FixResult") -> None:
-        from placement.render.fix import page_notes, print_fix
-
-        result.after.notes[:0] = page_notes(result)
-        targets = {k: to for k, to in self._targets.items() if to == "-" or not self._dry_run}
-        for name, target in targets.items():
-            write_output(target, _render(name, result.after))
-        page = None if targets.get("html") == "-" else targets.get("html")
-        unsaved = "this is a dry run" if self._dry_run else "name a file with --output-model"
-        print_fix(result, sys.stderr if "-" in targets.values() else sys.stdout, page, unsaved)
-        if self._open_page and page:
-            open_in_browser(Path(page))
+def _output_model(flags: Flags) -> Path | None:
+    model: Path | None = flags["output_model"]
+    if model and (str(model) == "-" or (model.exists() and not model.is_file())):
+        raise PlacementError(f"--output-model takes the name of a file, and {model} is not one")
+    if not model and (flags["html"] or "").lower().endswith(".onnx"):
+        raise PlacementError(f"-o is the page; for the model, give --output-model {flags['html']}")
+    return model

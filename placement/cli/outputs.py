@@ -2,8 +2,10 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 import click
 
@@ -14,6 +16,7 @@ from placement.files import check_outputs, write_atomically
 from placement.options import Options
 from placement.record import Record
 
+Summariser = Callable[[IO[str], str | None], None]  # takes the stream and the page's name
 _STDOUT = "-"
 _EXPORTS = {
     "json": "The record.",
@@ -35,14 +38,23 @@ output_flags = together(
 class Outputs:
     """Made before the work starts, so that a path that can't be written fails at once."""
 
-    def __init__(self, flags: Flags, source: Path, options: Options | None = None) -> None:
+    def __init__(
+        self,
+        flags: Flags,
+        source: Path,
+        options: Options | None = None,
+        other_files: Sequence[Path] = (),
+    ) -> None:
         stem = Path(source.name.removesuffix(".gz")).stem.removesuffix(".placement")
-        self._targets: dict[str, str] = {"html": flags["html"] or f"{stem}.placement.html"}
-        self._targets |= {name: flags[name] for name in _EXPORTS if flags[name] is not None}
-        self._open_page = flags["open_page"]
-        if list(self._targets.values()).count(_STDOUT) > 1:
+        targets: dict[str, str] = {"html": flags["html"] or f"{stem}.placement.html"}
+        targets |= {name: flags[name] for name in _EXPORTS if flags[name] is not None}
+        if list(targets.values()).count(_STDOUT) > 1:
             raise PlacementError("only one output can go to stdout")
-        self._files = [Path(target) for target in self._targets.values() if target != _STDOUT]
+        self._targets = {
+            k: to for k, to in targets.items() if to == _STDOUT or not flags.get("dry_run")
+        }
+        self._open_page = flags["open_page"]
+        self._files = [*other_files, *(Path(to) for to in self._targets.values() if to != _STDOUT)]
         if options and options.save_evidence:
             self._files += [options.save_evidence / name for name in ("ort.log", "profile.json")]
         self.protect([source, *(options.input_files() if options else ())])
@@ -50,17 +62,15 @@ class Outputs:
     def protect(self, inputs: Iterable[Path]) -> None:
         check_outputs(self._files, inputs)
 
-    def deliver(self, record: Record) -> None:
+    def deliver(self, record: Record, summarise: Summariser | None = None) -> None:
         from placement.render.terminal import print_summary
 
         for name, target in self._targets.items():
             write_output(target, _render(name, record))
-        page = self._targets["html"]
-        to_stderr = _STDOUT in self._targets.values()
-        print_summary(
-            record, sys.stderr if to_stderr else sys.stdout, None if page == _STDOUT else page
-        )
-        if self._open_page and page != _STDOUT:
+        page = None if self._targets.get("html") == _STDOUT else self._targets.get("html")
+        stream = sys.stderr if _STDOUT in self._targets.values() else sys.stdout
+        (summarise or partial(print_summary, record))(stream, page)
+        if self._open_page and page:
             open_in_browser(Path(page))
 
 

@@ -77,7 +77,7 @@ def _leave_tensorrt_out(ort: Ort, subject: Subject, seen: Observations) -> None:
             f"ONNX Runtime fails with it, so this plan leaves it out: {failure.message}"
         )
         if subject.model.functions and not seen.missing_shape:
-            tensorrt.advice = "Inline the model's functions: onnx.inliner.inline_local_functions."
+            tensorrt.advice = "Inline the model's local functions, as placement fix does."
 
 
 def _mark_basis(providers: Sequence[Provider], ort: Ort) -> None:

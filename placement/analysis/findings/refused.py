@@ -15,6 +15,7 @@ from placement.render.text import plural
 from placement.runtime.providers import TENSORRT
 
 _EXCLUDE, _SMALLEST = "trt_op_types_to_exclude", "trt_min_subgraph_size"
+_DEPTH = "trt_max_partition_iterations"
 _LONGEST_REASON = 200
 
 
@@ -28,6 +29,12 @@ class TensorRT:
         blocks = seen.predicted_refusals if self._predicted else seen.log.parser_refusals
         self._by_output = {(block.op, block.output): block for block in blocks}
         self._by_name = {(block.op, logged_name(block.name or "")): block for block in blocks}
+        self._comes_first = situation.contenders()[0] is provider
+        took_nothing = all(
+            kernel.provider != TENSORRT or kernel.role == "copy"
+            for kernel in situation.final.kernels
+        )
+        self._may_have_given_up = took_nothing and _DEPTH in provider.options
         # A parser that says nothing may have refused any of the nodes.
         self._parser_is_known = self._predicted or bool(blocks)
 
@@ -79,12 +86,20 @@ class TensorRT:
             if root := next((inner[node] for node in suspect.members if node in inner), None):
                 text = f"TensorRT takes this {op} only with all of its body. {root.text}"
                 found[suspect] = replace(root, text=text, follows=True)
+            elif suspect.kernel and suspect.kernel.role == "inserted":
+                continue  # it goes with the kernel that it serves
             elif self._parser_is_known and suspect.provider:
                 found[suspect] = self._dropped(op)
         return found
 
     def _dropped(self, op: str) -> Reason:
         basis = "The parser did not refuse these nodes, and ORT drops groups without a log line."
+        if not self._comes_first:
+            text = "ORT drops an engine whole if an earlier provider has any of its nodes"
+            return _reason("order", None, text, "inferred", basis, op)
+        if self._may_have_given_up:
+            text = f"TensorRT took nothing, as it does when it runs into {_DEPTH}"
+            return _reason("iterations", None, text, "inferred", basis, op)
         if self._smallest > 1:
             text = f"Its group was smaller than {_SMALLEST}={self._smallest}, or closed a cycle"
             return _reason("small_group", None, text, "inferred", basis, op)
@@ -108,6 +123,11 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
         elif cause == "small_group":
             finding.message = f"{count} ({ops}) stayed off TensorRT in groups below {_SMALLEST}"
             finding.advice = f"Lower {_SMALLEST}, and measure both"
+        elif cause == "order":
+            finding.message = f"{count} ({ops}) stayed off TensorRT: {group.reason.text}"
+            finding.advice = "Put trt first in --providers"
+        elif cause == "iterations":
+            finding.advice = f"Raise {_DEPTH}"
         elif cause == "cycle":
             finding.message = f"{count} ({ops}) stayed off TensorRT, or engines would form a cycle"
             finding.advice = "Remove what cuts the graph around them"

@@ -182,7 +182,7 @@ class Matcher:
         if same_kind(kernel.op, seed.op) or kernel.domain or not is_function(seed):
             return False
         return seed in self.expanded or any(
-            is_inlined_from(seed.op, value)
+            (is_inlined_from("", value) and value not in self.values)
             or (seed.op == "HardSwish" and value.producer.op == "HardSigmoid")
             for value in kernel.reads
             if value.producer
