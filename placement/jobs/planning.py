@@ -31,7 +31,6 @@ def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Rec
     file = subject.graph(inputs, measured)
     result = subject.new_record("planned", ort.options, ort.installation, inputs)
     _finish(ort, subject, seen)
-    observe.save_log(ort, "ort.log" if measured is None else "plan.log")
 
     if tensor := _tensor_without_shape(seen):
         model = _with_ranks(ort, subject, inputs, measured or {})
@@ -40,6 +39,7 @@ def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Rec
     if seen.failure and TENSORRT in seen.active:
         model = subject.file
         _leave_tensorrt_out(ort, subject, seen)
+    observe.save_log(ort, "ort.log" if measured is None else "plan.log")
     seen.predicted_refusals = read_refusals(ort.worker.folder)
 
     final = find_final_graph(ort, subject, model, file, seen)

@@ -1,5 +1,7 @@
 """Measured runs across two or three providers: OpenVINO, WebGPU, and NVIDIA's over stand-ins."""
 
+from pathlib import Path
+
 import onnx
 import pytest
 from records import (
@@ -140,6 +142,20 @@ def test_sync_profiles_again_and_keeps_the_latency_apart(monkeypatch):
     assert (plain.timing.shares[0].launch_only, plain.timing.synchronised) == (True, False)
     assert (synced.timing.shares[0].launch_only, synced.timing.synchronised) == (False, True)
     assert [run.profiled for run in synced.runs] == [True, True, True, False, False]
+
+
+def test_a_second_session_gives_each_change_of_layout_its_own_shape(monkeypatch):
+    use(monkeypatch, standins.prepare().env)
+    # The option keeps every node on CPU, whose NCHWc pass numbers its kernels anew each time.
+    on_cpu = {"session.name_based_layer_assignment": "cpu(n)"}
+    model = Path(onnx.__file__).parent / "backend/test/data/light/light_shufflenet.onnx"
+    plain, synced = (
+        placement.inspect(model, "cuda", session_options=on_cpu, sync=sync, **QUICK)
+        for sync in (False, True)
+    )
+    shapes = [{t.name: t.shape for t in r.tensors if not t.source} for r in (plain, synced)]
+    assert synced.timing.synchronised
+    assert shapes[0] == shapes[1]
 
 
 def test_a_provider_that_is_not_in_the_build():
