@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from placement.record import Finding, Node, Provider, Record, TimeShare
 from placement.render.palette import providers_in
 from placement.render.text import format_bytes, format_us, plural
-from placement.runtime.providers import display_name
+from placement.runtime.providers import CPU, display_name
 
 LAUNCH_NOTE = (
     "Host launch time, not time on the device. A copy to the host includes the wait for the device."
@@ -58,6 +58,9 @@ def is_problem(finding: Finding) -> bool:
 def is_healthy(record: Record) -> bool:
     """Without kernels nothing is known of the placement, so no finding is not good news."""
     complete = record.outcome == "ok" and record.kernels and not unavailable_providers(record)
+    # In a capture from elsewhere, a provider that failed to load may have left no trace.
+    if record.mode == "imported" and [provider.name for provider in record.providers] == [CPU]:
+        return False
     return bool(complete) and not any(map(is_problem, record.findings))
 
 

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from placement.record import Finding, Record, Timing
+from placement.render.overview import is_healthy
 from placement.render.text import (
     cost_line,
     format_bytes,
@@ -183,7 +184,7 @@ def _findings(record: Record, findings: list[Finding], most: int) -> Iterator[Re
     # What is expected stays folded away, unless it is all there is to say.
     remarks = [f for f in findings if f.severity == "info" and f.kind != "shape_math"]
     shown += [] if serious or record.plan else remarks[: most - 1]
-    healthy = record.kernels and all(finding.severity == "info" for finding in record.findings)
+    healthy = is_healthy(record)
     if shown or healthy:
         yield ""
     if healthy:

@@ -1,8 +1,11 @@
 """Name `placement fix` in a finding's advice, only where it has a remedy to try."""
 
+import shlex
+
 from placement.analysis.findings.wording import model_argument
 from placement.record import Finding, Record
 from placement.remedies import has_remedy, needed_flag
+from placement.runtime.providers import DEFAULT_ORDER, short_name
 
 
 def add_fix_hint(finding: Finding, record: Record) -> None:
@@ -15,5 +18,11 @@ def add_fix_hint(finding: Finding, record: Record) -> None:
     if op is None:
         return
     words = ["placement fix", model_argument(record), needed_flag(finding.kind, op, facts)]
+    # Under other providers, or another ORT, the finding need not arise.
+    names = tuple(provider.name for provider in record.providers)
+    if names != DEFAULT_ORDER:
+        words.append(f"--providers {','.join(map(short_name, names))}")
+    if python := record.options.get("python"):
+        words.append(f"--python {shlex.quote(python)}")
     command = " ".join(filter(None, words))
     finding.advice += f", or run: {command} --output-model fixed.onnx"

@@ -67,7 +67,9 @@ def _is_small(value: Value) -> bool:
 
 def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
     ((finding, group),) = findings
-    count, provider = group.evidence.total(), display_name(group.provider or "")
+    # With a model only its own nodes count, and not a Gather that ORT put beside them.
+    count = len(group.nodes) or group.evidence.total()
+    provider = display_name(group.provider or "")
     ops = f" ({commonest(group.ops)})" if group.ops else ""
     finding.severity = "info"
     finding.message = (
