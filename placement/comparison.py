@@ -4,17 +4,13 @@ Readers ignore fields that they don't know. Times are microseconds unless the na
 What is not known is null. A configuration is referred to by its position in the list.
 """
 
-import os
-from pathlib import Path
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
 from placement.analysis.noise import Ratio
 from placement.analysis.output_difference import OutputDifference
+from placement.document import Document
 from placement.errors import PlacementError
-from placement.files import write_atomically
 from placement.record import Environment, Input, Latency, Provider, Record
 
 FORMAT = 1
@@ -117,11 +113,10 @@ class Configuration(Struct, kw_only=True):
     record: Record | None = None  # its report, from a process of its own
 
 
-class Comparison(Struct, kw_only=True):
+class Comparison(Document, Struct, kw_only=True):
     """Each model under each list of providers."""
 
     format: int = FORMAT
-    verdict: str = ""
     winner: int | None = None  # only if it beats every other outside the noise
     reference: int | None = None  # the first that ran
     conclusions: list[str] = []  # from the sweep and the load
@@ -134,20 +129,6 @@ class Comparison(Struct, kw_only=True):
     def timed(self) -> list[Configuration]:
         return [entry for entry in self.configurations if entry.status == "ok"]
 
-    def to_json(self) -> bytes:
-        return msgspec.json.encode(self) + b"\n"
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path), self.to_json())
-
-    def __repr__(self) -> str:
-        return f"<Comparison: {self.verdict}>"
-
-
-def json_schema() -> dict[str, Any]:
-    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return draft | msgspec.json.schema(Comparison)
-
 
 if __name__ == "__main__":
-    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())
+    print(msgspec.json.format(msgspec.json.encode(Comparison.json_schema())).decode())

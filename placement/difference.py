@@ -3,14 +3,10 @@
 Readers ignore fields that they don't know. Times are microseconds. What is not known is null.
 """
 
-import os
-from pathlib import Path
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
-from placement.files import write_atomically
+from placement.document import Document
 from placement.record import Finding
 
 FORMAT = 1
@@ -63,11 +59,10 @@ class SetupChange(Struct, kw_only=True):
     new: str
 
 
-class Difference(Struct, kw_only=True):
+class Difference(Document, Struct, kw_only=True):
     """What changed from one record to another."""
 
     format: int = FORMAT
-    verdict: str = ""
     old: Side
     new: Side
     unit: str = "node"  # kernel, if either record was made without its model
@@ -80,20 +75,6 @@ class Difference(Struct, kw_only=True):
     findings_changed: list[FindingChange] = []
     notes: list[str] = []
 
-    def to_json(self) -> bytes:
-        return msgspec.json.encode(self) + b"\n"
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path), self.to_json())
-
-    def __repr__(self) -> str:
-        return f"<Difference: {self.verdict}>"
-
-
-def json_schema() -> dict[str, Any]:
-    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return draft | msgspec.json.schema(Difference)
-
 
 if __name__ == "__main__":
-    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())
+    print(msgspec.json.format(msgspec.json.encode(Difference.json_schema())).decode())

@@ -30,7 +30,7 @@ def conclude(comparison: Comparison) -> None:
         comparison.verdict = _without_winner(comparison)
     else:
         comparison.winner = positions[winner]
-        comparison.verdict = _with_winner(timed[winner], timed)
+        comparison.verdict = _with_winner(timed[winner], comparison)
     if len({entry.same_inputs for entry in timed}) > 1:
         comparison.verdict += " The models did not all get the same inputs."
     for entry in timed:
@@ -38,13 +38,15 @@ def conclude(comparison: Comparison) -> None:
         comparison.conclusions += [f"{entry.label}: {sentence}" for sentence in said]
 
 
-def _with_winner(winner: Configuration, timed: list[Configuration]) -> str:
+def _with_winner(winner: Configuration, comparison: Comparison) -> str:
+    timed = comparison.timed
+    among = " of those that ran" * (len(timed) < len(comparison.configurations))
     others = [entry for entry in timed if entry is not winner]
     second = min(others, key=lambda entry: statistics.median(entry.rounds_us))
     ratio = time_ratio(second.rounds_us, winner.rounds_us, len(timed))
     assert ratio.low and ratio.high
     sentence = (
-        f"{winner.label} is fastest: {times(ratio.median)} as fast as {second.label} "
+        f"{winner.label} is fastest{among}: {times(ratio.median)} as fast as {second.label} "
         f"({times(ratio.low)} to {times(ratio.high)})."
     )
     difference = winner.largest_difference
@@ -118,9 +120,10 @@ def _harness(entry: Configuration) -> Iterator[str]:
         bound = [point for point in entry.load if point.harness_bound and point.batched == batched]
         if bound:
             cost = min(point.harness_us or 0 for point in bound)
+            ceiling = float(f"{1e6 / cost:.2g}")
             threads = join_words([str(point.concurrency) for point in bound])
             yield (
                 f"with {how} at concurrency {threads}, the harness limits throughput, not the "
                 f"model: Python and ORT's binding take {format_us(cost)} a request or more, which "
-                f"allows about {format_rate(1e6 / cost)} a second."
+                f"allows about {format_rate(ceiling)} a second."
             )

@@ -9,7 +9,7 @@ from support import ROOT, other_python, real_model, run_cli, save_model, use_sof
 
 from placement import PlacementError
 from placement.api_compare import compare
-from placement.comparison import json_schema
+from placement.comparison import Comparison
 from placement.runtime import standins
 
 SCHEMA = json.loads((ROOT / "docs" / "compare.schema.json").read_text())
@@ -25,7 +25,7 @@ SPLIT = """g (float[batch,4,4] x) => (float[batch] y) {
 
 def test_schema_is_current():
     command = "python -m placement.comparison > docs/compare.schema.json"
-    assert json_schema() == SCHEMA, f"run: {command}"
+    assert Comparison.json_schema() == SCHEMA, f"run: {command}"
 
 
 def test_winner_beside_one_that_fails_and_a_provider_that_does_not_load(tmp_path):

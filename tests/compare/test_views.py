@@ -78,9 +78,9 @@ def test_a_limit_of_the_harness_is_said():
         providers=[],
         latency=Latency(runs=1, min_us=9, median_us=9, mean_us=9),
         rounds_us=[9],
-        load=[LoadPoint(concurrency=16, batched=False, harness_us=8, harness_bound=True)],
+        load=[LoadPoint(concurrency=16, batched=False, harness_us=10, harness_bound=True)],
     )
     found = Comparison(trial=Trial(), configurations=[entry])
     conclude(found)
     (line,) = found.conclusions
-    assert "the harness limits throughput" in line and "125,000 a second" in line
+    assert "the harness limits throughput" in line and "100,000 a second" in line

@@ -51,7 +51,7 @@ def find_fallbacks(record: Record) -> list[Fallback]:
             output = next((tensors[t] for t in node.outputs if t in tensors), None)
             suspects.append((Offender(node.id, node.name, node.op, output), kernels))
     suspects += [
-        (Offender(kernel.id, kernel.name, kernel.op, is_node=False), [kernel])
+        (Offender(kernel.id, kernel.name or kernel.label or "", kernel.op, is_node=False), [kernel])
         for kernel in on_cpu.values()
         if not kernel.nodes
     ]
