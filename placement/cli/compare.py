@@ -9,7 +9,6 @@ import click
 from placement.cli import fail
 from placement.cli.documents import Documents, document_flags
 from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
-from placement.comparison import Trial
 from placement.errors import PlacementError
 
 _NUMBERS = r"\d+(?:,\d+)*"
@@ -34,13 +33,14 @@ def compare(models: tuple[Path, ...], **flags: Any) -> None:
 
     Give --providers once for each list.
     """
+    from placement.comparison import Trial
     from placement.jobs.compare import compare_models
     from placement.render.compare.html import render_html
     from placement.render.compare.markdown import render_markdown
     from placement.render.compare.terminal import print_comparison
 
     options = read_options({**flags, "providers": ()})
-    trial = _read_trial(flags)
+    trial = Trial(**_read_trial(flags))
     documents = Documents(flags, [*models, *options.input_files()], models[0])
     comparison = compare_models(models, flags["providers"], options, trial, documents.protect)
     documents.write(
@@ -55,7 +55,7 @@ def compare(models: tuple[Path, ...], **flags: Any) -> None:
         fail("no configuration ran")
 
 
-def _read_trial(flags: Flags) -> Trial:
+def _read_trial(flags: Flags) -> dict[str, Any]:
     given = {key: flags[key] for key in ("rounds", "max_batch") if flags[key] is not None}
     if len(flags["sweep"]) > 1:
         raise PlacementError("give --sweep once: it varies one dimension")
@@ -72,7 +72,7 @@ def _read_trial(flags: Flags) -> Trial:
         given["max_wait_s"] = _seconds("--max-wait", flags["max_wait"])
     if flags["duration"] is not None:
         given["duration_s"] = _seconds("--duration", flags["duration"])
-    return Trial(**given)
+    return given
 
 
 def _numbers(flag: str, text: str) -> list[int]:
