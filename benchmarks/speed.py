@@ -82,7 +82,7 @@ def whole(*arguments, env=None):
 
 
 def in_turns(*jobs, repeats=REPEATS):
-    """Medians. Jobs take turns, so that a busy moment doesn't fall on one; round one fills caches."""
+    """Medians. Jobs take turns, so that a busy moment falls on all. Round one fills caches."""
     rounds = [[job() for job in jobs] for _ in range(1 + repeats)][1:]
     return [
         Cost(*map(statistics.median, zip(*costs, strict=True)))

@@ -3,10 +3,9 @@
 Readers ignore fields that they don't know. What is not known is null.
 """
 
-from typing import Any
-
-import msgspec
 from msgspec import Struct
+
+from placement.document import Document
 
 FORMAT = 1
 
@@ -61,7 +60,7 @@ class Planning(Struct, kw_only=True):
     detail: str
 
 
-class Checkup(Struct, kw_only=True):
+class Checkup(Document, Struct, kw_only=True):
     """One environment, examined."""
 
     format: int = FORMAT
@@ -81,15 +80,3 @@ class Checkup(Struct, kw_only=True):
     driver_cuda: str | None = None  # the newest CUDA that the driver serves
     gpus: list[Gpu] = []
     plan: Planning
-
-    def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
-
-
-def json_schema() -> dict[str, Any]:
-    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return draft | msgspec.json.schema(Checkup)
-
-
-if __name__ == "__main__":
-    print(msgspec.json.format(msgspec.json.encode(json_schema())).decode())

@@ -4,7 +4,6 @@ Readers ignore fields that they don't know. Times are microseconds unless the na
 What is not known is null. A configuration is referred to by its position in the list.
 """
 
-import msgspec
 from msgspec import Struct
 
 from placement.analysis.noise import Ratio
@@ -117,6 +116,7 @@ class Comparison(Document, Struct, kw_only=True):
     """Each model under each list of providers."""
 
     format: int = FORMAT
+    verdict: str = ""  # the whole result in a sentence
     winner: int | None = None  # only if it beats every other outside the noise
     reference: int | None = None  # the first that ran
     conclusions: list[str] = []  # from the sweep and the load
@@ -128,7 +128,3 @@ class Comparison(Document, Struct, kw_only=True):
     @property
     def timed(self) -> list[Configuration]:
         return [entry for entry in self.configurations if entry.status == "ok"]
-
-
-if __name__ == "__main__":
-    print(msgspec.json.format(msgspec.json.encode(Comparison.json_schema())).decode())

@@ -3,7 +3,6 @@
 Readers ignore fields that they don't know. Times are microseconds. What is not known is null.
 """
 
-import msgspec
 from msgspec import Struct
 
 from placement.document import Document
@@ -63,6 +62,7 @@ class Difference(Document, Struct, kw_only=True):
     """What changed from one record to another."""
 
     format: int = FORMAT
+    verdict: str = ""  # the whole result in a sentence
     old: Side
     new: Side
     unit: str = "node"  # kernel, if either record was made without its model
@@ -74,7 +74,3 @@ class Difference(Document, Struct, kw_only=True):
     findings_went: list[Finding] = []  # ids are the old record's
     findings_changed: list[FindingChange] = []
     notes: list[str] = []
-
-
-if __name__ == "__main__":
-    print(msgspec.json.format(msgspec.json.encode(Difference.json_schema())).decode())

@@ -1,4 +1,4 @@
-"""What the JSON results of compare and diff have in common."""
+"""What the JSON results of the commands have in common."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,6 @@ from placement.files import write_atomically
 
 class Document(Struct, kw_only=True):
     format: int
-    verdict: str = ""  # the whole result in a sentence
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self) + b"\n"
@@ -21,7 +20,7 @@ class Document(Struct, kw_only=True):
         write_atomically(Path(path), self.to_json())
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.verdict}>"
+        return f"<{type(self).__name__}: {getattr(self, 'verdict', '')}>"
 
     @classmethod
     def json_schema(cls) -> dict[str, Any]:

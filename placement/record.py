@@ -16,8 +16,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from placement.document import Document
 from placement.errors import PlacementError
-from placement.files import write_atomically
 
 FORMAT = 1
 
@@ -268,7 +268,7 @@ class Environment(Struct, kw_only=True):
     gpus: list[str] = []
 
 
-class Record(Struct, kw_only=True):
+class Record(Document, Struct, kw_only=True):
     """One inspection. Every view is drawn from this alone."""
 
     format: int = FORMAT
@@ -294,23 +294,10 @@ class Record(Struct, kw_only=True):
     tensors: list[Tensor] = []
     plan: Record | None = None  # of the same file, so its nodes have the same ids
 
-    def to_json(self) -> bytes:
-        return msgspec.json.encode(self) + b"\n"
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path), self.to_json())
-
-    def __repr__(self) -> str:
-        return f"<Record {self.mode}: {self.verdict}>"
-
     def _repr_html_(self) -> str:
         from placement.render.html import render_frame
 
         return render_frame(self)
-
-
-def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Record)
 
 
 def load(path: str | os.PathLike[str]) -> Record:

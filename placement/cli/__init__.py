@@ -82,3 +82,5 @@ def main() -> None:
         sys.exit(ERROR)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    finally:
+        gc.freeze()  # the process is ending, so a last collection would be wasted

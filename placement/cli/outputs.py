@@ -62,6 +62,12 @@ class Outputs:
     def protect(self, inputs: Iterable[Path]) -> None:
         check_outputs(self._files, inputs)
 
+    def prepare(self) -> None:
+        """Load the views, in time that would be spent waiting for ORT."""
+        for module in ("html", "terminal"):
+            importlib.import_module(f"placement.render.{module}")
+        importlib.import_module("placement.render.templates").compile_templates("report")
+
     def deliver(self, record: Record, summarise: Summariser | None = None) -> None:
         from placement.render.terminal import print_summary
 

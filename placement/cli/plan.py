@@ -24,6 +24,6 @@ def plan(model: Path, **flags: Any) -> None:
         raise PlacementError(f"{model} is not a model; placement report renders a record")
     options = read_options(flags)
     outputs = Outputs(flags, model, options)
-    record = plan_model(model, options, outputs.protect)
+    record = plan_model(model, options, outputs.protect, outputs.prepare)
     outputs.deliver(record)
     exit_if_failed(record)

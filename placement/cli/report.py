@@ -42,7 +42,7 @@ def report(model: Path, strict: bool, no_plan: bool, **flags: Any) -> None:
     else:
         options = read_options(flags)
         outputs = Outputs(flags, model, options)
-        record = report_model(model, options, not no_plan, outputs.protect)
+        record = report_model(model, options, not no_plan, outputs.protect, outputs.prepare)
         outputs.deliver(record)
         exit_if_failed(record)
     missing = [display_name(p.name) for p in record.providers if p.status != "active"]

@@ -1,5 +1,7 @@
 """Run a model and report what happened."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from placement.analysis.assemble import assemble
@@ -22,19 +24,24 @@ from placement.runtime.providers import CUDA
 from placement.runtime.registry import own_registry
 
 
-def measure(ort: Ort, subject: Subject) -> Record:
+def measure(ort: Ort, subject: Subject, meanwhile: Callable[[], None] | None = None) -> Record:
     options = ort.options
     feed = make_feed(subject.model, options.inputs)
     seen = Observations("measured", ort.load_providers())
     observe.begin(ort, subject, subject.file, profile=True)
     file = subject.graph(feed.inputs)
     result = subject.new_record("measured", options, ort.installation, feed.inputs)
+    if meanwhile:
+        meanwhile()
     observe.finish(ort, subject, seen)
 
     seen.log = ort.session_log()
+    final_graph = cache(lambda: find_final_graph(ort, subject, subject.file, file, seen))
     profile = None
     if seen.failure is None:
-        runs = _take_runs(ort, subject, feed, file, seen)
+        runs = Runs(ort, subject.file, feed.values)
+        runs.while_saving = None if needs_worker(seen) else final_graph
+        runs.take(seen, file)
         seen.log = ort.session_log()
         seen.first_run_us, seen.runs = runs.first_run_us, runs.runs
         profile = _read_profile(runs, file, seen)
@@ -47,7 +54,7 @@ def measure(ort: Ort, subject: Subject) -> Record:
         ort.worker.stop()
     elif not ort.worker.alive and seen.session_us is not None:
         ort.restart()
-    final = find_final_graph(ort, subject, subject.file, file, seen)
+    final = final_graph()
     if seen.failure:
         assign_blame(seen.failure, ort, subject, feed)
     ort.worker.stop()
@@ -55,16 +62,6 @@ def measure(ort: Ort, subject: Subject) -> Record:
     if options.sync and seen.failure is None:
         _profile_in_step(options, subject, feed, file, seen)
     return assemble(result, file, final, seen)
-
-
-def _take_runs(
-    ort: Ort, subject: Subject, feed: Feed, file: Graph, seen: Observations, plain: bool = True
-) -> Runs:
-    runs = Runs(ort, subject.file, feed.values)
-    kernels = sum(count or 0 for count in seen.log.counts.values()) or len(file.nodes)
-    has_loops = any(node.op != "If" and node.bodies for node in file.nodes)
-    runs.take(seen, kernels, has_loops, plain)
-    return runs
 
 
 def _read_profile(runs: Runs, file: Graph, seen: Observations) -> Path | None:
@@ -91,7 +88,8 @@ def _profile_in_step(
             ort.await_session("creating the session for --sync")
         except WorkerError as error:
             raise PlacementError(f"--sync: {error}") from error
-        runs = _take_runs(ort, subject, feed, file, again, plain=False)
+        runs = Runs(ort, subject.file, feed.values)
+        runs.take(again, file, plain=False)
         profile = _read_profile(runs, file, again)
         if again.failure:
             seen.notes.append(f"The profile for --sync failed: {again.failure.message}")

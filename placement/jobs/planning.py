@@ -1,6 +1,6 @@
 """Ask ORT for its partition without running anything, over stand-ins where a GPU would be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from placement.analysis.assemble import assemble
 from placement.analysis.observations import MissingShape, Observations
@@ -21,7 +21,12 @@ from placement.runtime.standins import read_refusals
 Shapes = Mapping[str, tuple[str, Sequence[int]]]
 
 
-def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Record:
+def make_plan(
+    ort: Ort,
+    subject: Subject,
+    measured: Shapes | None = None,
+    meanwhile: Callable[[], None] | None = None,
+) -> Record:
     """`measured` has the shapes that a run on other providers saw, by tensor name."""
     inputs = plan_inputs(subject.model, ort.options.inputs)
     seen = Observations("planned", ort.load_providers())
@@ -30,6 +35,8 @@ def make_plan(ort: Ort, subject: Subject, measured: Shapes | None = None) -> Rec
     observe.begin(ort, subject, model, profile=False)
     file = subject.graph(inputs, measured)
     result = subject.new_record("planned", ort.options, ort.installation, inputs)
+    if meanwhile:
+        meanwhile()
     _finish(ort, subject, seen)
 
     if tensor := _tensor_without_shape(seen):

@@ -18,17 +18,23 @@ if TYPE_CHECKING:
 
 # Called with the files of external weights once they are known, before any work is done.
 Guard = Callable[[list[Path]], None]
+# Called while ORT creates the session, which is the last time that work disturbs no timed run.
+Meanwhile = Callable[[], None] | None
 
 
 def report_model(
-    path: Path, options: Options, with_plan: bool = True, guard: Guard | None = None
+    path: Path,
+    options: Options,
+    with_plan: bool = True,
+    guard: Guard | None = None,
+    meanwhile: Meanwhile = None,
 ) -> Record:
     """Measure. If TensorRT or CUDA does not load, add the plan for them as a second view."""
     with start_ort(options) as ort:
         from placement.jobs.measure import measure
 
         subject = _load(path, options, guard)
-        record = measure(ort, subject)
+        record = measure(ort, subject, meanwhile)
     missing = {provider.name for provider in record.providers if provider.status != "active"}
     if with_plan and missing & {TENSORRT, CUDA}:
         try:
@@ -38,17 +44,24 @@ def report_model(
     return record
 
 
-def plan_model(path: Path, options: Options, guard: Guard | None = None) -> Record:
-    return _plan(options, lambda: _load(path, options, guard), None)
+def plan_model(
+    path: Path, options: Options, guard: Guard | None = None, meanwhile: Meanwhile = None
+) -> Record:
+    return _plan(options, lambda: _load(path, options, guard), None, meanwhile)
 
 
-def _plan(options: Options, subject: Callable[[], "Subject"], measured: "Shapes | None") -> Record:
+def _plan(
+    options: Options,
+    subject: Callable[[], "Subject"],
+    measured: "Shapes | None",
+    meanwhile: Meanwhile = None,
+) -> Record:
     names = {request.name for request in options.providers or ()}
     needs_gpu = options.providers is None or names & {TENSORRT, CUDA}
     with start_ort(options, standins.prepare(options.python) if needs_gpu else None) as ort:
         from placement.jobs.planning import make_plan
 
-        return make_plan(ort, subject(), measured)
+        return make_plan(ort, subject(), measured, meanwhile)
 
 
 def _load(path: Path, options: Options, guard: Guard | None) -> "Subject":

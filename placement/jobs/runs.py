@@ -1,11 +1,12 @@
 """The runs of a measurement: warm-up and N runs under the profiler, then N without it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from placement.analysis.observations import Observations
 from placement.jobs.observe import describe_failure
+from placement.model.graph import Graph
 from placement.record import Run
 from placement.render.text import plural
 from placement.runtime.ort import ModelFile, Ort
@@ -24,9 +25,13 @@ class Runs:
         self.profile: Path | None = None
         self.profiled_warmup = 0
         self.first_run_us: float | None = None
+        # Work for the time in which ORT writes the profile and nothing is timed.
+        self.while_saving: Callable[[], object] | None = None
 
-    def take(self, seen: Observations, kernels: int, has_loops: bool, plain: bool = True) -> None:
+    def take(self, seen: Observations, file: Graph, plain: bool = True) -> None:
         """A failure goes to `seen`, and what was measured before it is kept."""
+        kernels = sum(count or 0 for count in seen.log.counts.values()) or len(file.nodes)
+        has_loops = any(node.op != "If" and node.bodies for node in file.nodes)
         try:
             self._ort.set_feed(self._feed)
             self._profiled(seen, kernels, has_loops)
@@ -87,7 +92,8 @@ class Runs:
             self.runs += [Run(us=us, warmup=warmup, profiled=profiled) for us in times]
 
     def _end_profiling(self) -> Path:
-        self.profile = Path(
-            self._ort.worker.call("session.end_profiling", step="saving the profile")
-        )
+        self._ort.worker.send("session.end_profiling")
+        if self.while_saving:
+            self.while_saving()
+        self.profile = Path(self._ort.worker.receive("saving the profile"))
         return self.profile

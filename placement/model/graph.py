@@ -51,14 +51,9 @@ class Node:
     is_call: bool = False
     bodies: dict[str, Scope] = field(default_factory=dict)
     captures: list[Value] = field(default_factory=list)  # outer values that its bodies read
-
-    @property
-    def reads(self) -> list[Value]:
-        return [value for value in self.inputs if value] + self.captures
-
-    @property
-    def writes(self) -> list[Value]:
-        return [value for value in self.outputs if value]
+    # Inputs and captures, and outputs, without those that are left out.
+    reads: tuple[Value, ...] = ()
+    writes: tuple[Value, ...] = ()
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.name!r})"
@@ -193,6 +188,8 @@ class _Builder:
             (own.get(name) or self._define(name, context)) if name else None
             for name in proto.output
         ]
+        node.reads = (*filter(None, node.inputs), *node.captures)
+        node.writes = tuple(filter(None, node.outputs))
         if function is not None:
             self._expand(node, function, context)
             return

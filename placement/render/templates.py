@@ -92,6 +92,13 @@ def join_script(entry: str) -> str:
     return "const modules = {};\n" + "".join(wrapped.values())
 
 
+def compile_templates(folder: str) -> None:
+    """Do ahead of time what the first page would wait for."""
+    for name in _environment().list_templates(["html"]):
+        if name.startswith((folder, "shared")):
+            _environment().get_template(name)
+
+
 def _read(name: str) -> str:
     return (FOLDER / name).read_text(encoding="utf-8")
 

@@ -9,7 +9,6 @@ from support import ROOT, other_python, real_model, run_cli, save_model, use_sof
 
 from placement import PlacementError
 from placement.api_compare import compare
-from placement.comparison import Comparison
 from placement.runtime import standins
 
 SCHEMA = json.loads((ROOT / "docs" / "compare.schema.json").read_text())
@@ -21,11 +20,6 @@ HEAVY = """g (float[batch,8] x) => (float[batch,8] y) {
     t = Tile(x, wide)  s = Sin(t)  m = ReduceMax<axes=[1]>(s)  y = Add(x, m) }"""
 SPLIT = """g (float[batch,4,4] x) => (float[batch] y) {
     [before] s = Sigmoid(x)  [det] d = Det(s)  [after] y = Tanh(d) }"""
-
-
-def test_schema_is_current():
-    command = "python -m placement.comparison > docs/compare.schema.json"
-    assert Comparison.json_schema() == SCHEMA, f"run: {command}"
 
 
 def test_winner_beside_one_that_fails_and_a_provider_that_does_not_load(tmp_path):

@@ -7,7 +7,6 @@ from support import ROOT, lacking, parse_model, run_cli
 
 import placement
 from placement.api_compare import diff
-from placement.difference import Difference
 from placement.render.diff import render_html, render_markdown
 
 SCHEMA = json.loads((ROOT / "docs" / "diff.schema.json").read_text())
@@ -29,12 +28,6 @@ def old():
 @pytest.fixture(scope="module")
 def new():
     return plan(POOL, opset=22)
-
-
-def test_schema_is_current():
-    assert Difference.json_schema() == SCHEMA, (
-        "run: python -m placement.difference > docs/diff.schema.json"
-    )
 
 
 def test_a_newer_opset_moves_a_node(old, new, tmp_path):

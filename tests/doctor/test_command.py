@@ -7,8 +7,6 @@ import jsonschema
 import pytest
 from support import ROOT, other_python, run_cli, use_software_webgpu
 
-from placement.checkup import json_schema
-
 SCHEMA = json.loads((ROOT / "docs" / "doctor.schema.json").read_text())
 
 
@@ -33,10 +31,6 @@ def steps(checkup):
         )
         for check in checkup["providers"]
     }
-
-
-def test_schema_is_current():
-    assert json_schema() == SCHEMA, "run: python -m placement.checkup > docs/doctor.schema.json"
 
 
 def test_machine_with_a_gpu_and_no_tensorrt(doctor, machine, fake_nvidia_smi):

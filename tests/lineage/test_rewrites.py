@@ -108,7 +108,7 @@ def test_each_call_of_nested_unnamed_functions_keeps_its_own_kernels(traced):
     assert len(lineage.fates) == len(optimised.graph.node) == 2 * 7 + 3 + 1
     for kernel, (node,) in lineage.members.items():
         assert node.op == kernel.op
-        assert [lineage.values[value] for value in kernel.reads] == node.reads
+        assert [lineage.values[value] for value in kernel.reads] == list(node.reads)
 
 
 class OneImage(quantization.CalibrationDataReader):

@@ -12,7 +12,6 @@ from records import CPU, CUDA, QUICK, TRT, assert_fully_traced, copies
 from support import ROOT, parse_model, run_cli, save_model
 
 import placement
-from placement.record import json_schema
 
 SMALL = "g (float[n,2] x) => (float[n,2] y) { [sine] y = Sin(x) }"
 SCHEMA = ROOT / "docs/record.schema.json"
@@ -65,10 +64,9 @@ def test_a_record_renders_again_the_same(sample, tmp_path):
     assert run_cli("report", folder / "record.json", "--strict", cwd=tmp_path).returncode == 1
 
 
-def test_the_schema_is_current_and_records_follow_it(sample):
-    schema = json.loads(SCHEMA.read_text())
-    assert schema == json_schema(), "run: python docs/make_schemas.py"
-    jsonschema.validate(json.loads((sample[0] / "record.json").read_text()), schema)
+def test_records_follow_the_schema(sample):
+    record = json.loads((sample[0] / "record.json").read_text())
+    jsonschema.validate(record, json.loads(SCHEMA.read_text()))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

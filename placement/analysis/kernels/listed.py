@@ -72,7 +72,7 @@ def from_list(
             found.parent = kernel_of.get(node.scope.owner)
             found.body = node.graph.rpartition("/")[2] if node.scope.owner else ""
             found.inputs = [value for value in node.inputs if value]
-            found.captures, found.outputs = list(node.captures), node.writes
+            found.captures, found.outputs = list(node.captures), list(node.writes)
             final.kernels.append(found)
     final.kernels += unmatched
     if is_middle:

@@ -67,7 +67,7 @@ def _memory_sides(nodes: list[Node], providers: dict[Node, str]) -> dict[Node, b
             inputs = [v for v in inputs if v is node.inputs[0] and node.op not in _READS_HOST]
         if node.op in _WRITES_HOST:
             known.update(dict.fromkeys(node.writes, True))
-        for value in inputs + ([] if node.op in _WRITES_HOST else node.writes):
+        for value in (*inputs, *(() if node.op in _WRITES_HOST else node.writes)):
             linked[node].append(value)
             linked[value].append(node)
 

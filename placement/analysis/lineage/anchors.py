@@ -152,7 +152,7 @@ class Anchors:
         while queue and len(seen) < _SEARCH_LIMIT:
             value = queue.popleft()
             yield value
-            reads = self._flow.reads(value.producer) if value.producer else []
+            reads = self._flow.reads(value.producer) if value.producer else ()
             for earlier in reads[position : position + 1] + reads:
                 if earlier not in seen:
                     seen.add(earlier)

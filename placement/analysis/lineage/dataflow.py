@@ -33,8 +33,8 @@ class Dataflow:
             value = self.replaced[value]
         return value
 
-    def reads(self, node: Node) -> list[Value]:
-        return [self.resolve(value) for value in node.reads] if self.replaced else node.reads
+    def reads(self, node: Node) -> tuple[Value, ...]:
+        return tuple(map(self.resolve, node.reads)) if self.replaced else node.reads
 
     def data_reads(self, node: Node) -> list[Value]:
         return [value for value in self.reads(node) if value not in self.constant]

@@ -107,7 +107,10 @@ class Matcher:
             # ORT merges a cast of its own with the file's that comes before it.
             source = self.values.get(kernel.reads[0])
             is_itself = seed not in self._claimed and source in self.flow.reads(seed)
-        if _always_inserted(kernel) and not is_itself:
+        if is_itself and len(seeds) == 1 and self._is_unchanged(kernel, seed):
+            self._claimed.add(seed)
+            self.members[kernel] = {seed}
+        elif _always_inserted(kernel) and not is_itself:
             self._insert(kernel)
         elif self._is_expansion(kernel, seed):
             self._claim_expansion(kernel, seed)
@@ -115,6 +118,10 @@ class Matcher:
             self._insert(kernel)
         else:
             self._claim(kernel, seeds)
+
+    def _is_unchanged(self, kernel: Node, seed: Node) -> bool:
+        """Most nodes are, and need no search."""
+        return seed not in self._claimed and tuple(map(self.values.get, kernel.reads)) == seed.reads
 
     def _only_adapts(self, kernel: Node, seeds: list[Node]) -> bool:
         """Does it carry the name of a result that a kernel before it computes?"""

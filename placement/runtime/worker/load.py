@@ -41,7 +41,7 @@ def harness_cost(threads: int, seconds: float, batched: bool) -> float:
     """Microseconds from one answer to the next, when the model has no nodes."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
-    empty = providers.open_session(providers._EMPTY_MODEL, options, [(providers.CPU, {})])
+    empty = providers.open_session(providers.EMPTY_MODEL, options, [(providers.CPU, {})])
     inputs = {"x": np.zeros(1, np.float32)}
 
     def run_batch(feed: Feed) -> list[Any]:

@@ -16,7 +16,7 @@ CPU = "CPUExecutionProvider"
 Requests = list[tuple[str, dict[str, str]]]
 
 # A model with no nodes, whose input is its output: no provider has anything to compile.
-_EMPTY_MODEL = bytes.fromhex(
+EMPTY_MODEL = bytes.fromhex(
     "08073a251201675a0f0a0178120a0a08080112040a020801620f0a0178120a0a08080112040a0208014202100d"
 )
 _plugin_providers: set[str] = set()
@@ -117,7 +117,7 @@ def probe(name: str, settings: dict[str, str]) -> "str | None":
     start = os.fstat(2).st_size
     raised = ""
     try:
-        session = open_session(_EMPTY_MODEL, ort.SessionOptions(), [(name, settings)])
+        session = open_session(EMPTY_MODEL, ort.SessionOptions(), [(name, settings)])
         if name in session.get_providers():
             return None
     except Exception as error:

@@ -1,0 +1,16 @@
+"""Write the JSON Schemas beside this file, from the types that they describe."""
+
+import json
+from pathlib import Path
+
+from placement.checkup import Checkup
+from placement.comparison import Comparison
+from placement.difference import Difference
+from placement.record import Record
+
+DOCUMENTS = {"record": Record, "doctor": Checkup, "compare": Comparison, "diff": Difference}
+
+if __name__ == "__main__":
+    for name, document in DOCUMENTS.items():
+        schema = json.dumps(document.json_schema(), indent=2)
+        Path(__file__).with_name(f"{name}.schema.json").write_text(f"{schema}\n")
