@@ -306,6 +306,8 @@ def load(path: str | os.PathLike[str]) -> Record:
         # Shells and editors save JSON with a BOM or as UTF-16, and this call knows them all.
         content = Path(path).read_bytes()
         content = content.decode(json.detect_encoding(content)).encode()
+        if content.lstrip().startswith(b"["):
+            raise PlacementError(f"{path} is not a record; a profile goes to placement import")
         version = msgspec.json.decode(content, type=_Header).format
         if version != FORMAT:
             newer = isinstance(version, int) and version > FORMAT

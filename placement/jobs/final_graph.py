@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import onnx
 
@@ -84,15 +85,22 @@ class _SplitGraph:
             final = from_split_graph(middle, assignment, look, self._listed, log)
         return rebase(final, to_middle)
 
+    def _lenient_settings(self, level: str | None = None) -> dict[str, Any]:
+        """Without the engines, nodes fall to CPU that the real session never put there."""
+        settings = self._ort.settings(second_look=True, opt_level=level)
+        settings["session_options"].pop("session.disable_cpu_ep_fallback", None)
+        return settings
+
     def _middle_graph(self, model: ModelFile) -> tuple[onnx.ModelProto, Graph, Lineage]:
         """The graph that providers claimed from: after basic optimisation, before any other."""
         ort = self._ort
         self._looks += 1
         name = f"middle{self._looks}.onnx"
         level = "disable" if ort.options.opt_level == "disable" else "basic"
-        settings = ort.settings(second_look=True, opt_level=level)
+        settings = self._lenient_settings(level)
         # CUDA keeps whole some functions that CPU would expand.
-        requests = [r for r in ort.requests if r.name == CUDA] + [ProviderRequest(CPU)]
+        requests = [_without_capture(r) for r in ort.requests if r.name == CUDA]
+        requests.append(ProviderRequest(CPU))
         try:
             ort.begin_session(model, requests, settings, "session.save_partitioned", graph=name)
             ort.worker.receive(_STEP)
@@ -137,9 +145,9 @@ class _SplitGraph:
             - {k.provider for k in self._listed or () if k.op not in COPIES}
             - KERNEL_BASED
         )
-        settings = ort.settings(second_look=True)
+        settings = self._lenient_settings()
         settings["initializers"] = []  # the middle graph has them already
-        requests = without(ort.requests, *compilers)
+        requests = [_without_capture(r) for r in without(ort.requests, *compilers)]
         ort.begin_session(ModelFile(path), requests, settings, observe=True, graph="around.onnx")
         try:
             ort.await_session(_STEP)
@@ -160,6 +168,12 @@ class _SplitGraph:
             if engine_number(kernel) is None and kernel.op not in COPIES
         ]
         return sorted(outside) == sorted(kernels) and len(set(outside)) == len(outside)
+
+
+def _without_capture(request: ProviderRequest) -> ProviderRequest:
+    """CUDA graphs rule out control flow, which the placeholders are."""
+    options = {key: value for key, value in request.options.items() if key != "enable_cuda_graph"}
+    return replace(request, options=options)
 
 
 def _without_caches(request: ProviderRequest) -> dict[str, str]:

@@ -195,3 +195,28 @@ def test_a_model_in_memory_leaves_no_temporary_path_in_the_record():
     record = placement.plan(parse_model(text, opset=22), "cuda")
     assert "placement fix model.onnx" in record.findings[0].advice
     assert b"placement-" not in record.to_json().replace(sys.executable.encode(), b"")
+
+
+def test_cpu_ahead_of_an_accelerator_is_a_finding():
+    record = placement.plan(parse_model(BRANCHES), "cpu,cuda")
+    assert set(kernel_counts(record)) == {CPU}
+    assert [(f.kind, f.severity) for f in record.findings[:1]] == [("provider_order", "warning")]
+    assert record.findings[0].advice.endswith("--providers cuda,cpu")
+
+
+@pytest.mark.parametrize(("op", "outcome"), [("Sin", "ok"), ("Atan", "session_failed")])
+def test_the_fallback_to_cpu_can_be_forbidden(op, outcome):
+    model = parse_model(f"g (float[2] x) => (float[2] y) {{ y = {op}(x) }}")
+    options = {"session.disable_cpu_ep_fallback": True}
+    record = placement.plan(model, "cuda", session_options=options)
+    assert record.outcome == outcome
+    assert outcome == "ok" or "explicitly disabled" in record.error
+
+
+def test_engines_are_traced_when_the_fallback_is_forbidden():
+    text = """g (float[2] x) => (float[2] y) {
+        [atan] a = Atan(x)  [gate] b = Sigmoid(a)  [product] y = Mul(a, b) }"""
+    options = {"session.disable_cpu_ep_fallback": True}
+    record = placement.plan(parse_model(text), without("Sigmoid,Mul"), session_options=options)
+    assert_fully_traced(record)
+    assert (engines(record), kernel_of(record, "gate").op) == ([["atan"]], "QuickGelu")

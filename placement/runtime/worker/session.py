@@ -79,6 +79,10 @@ def _repeats(graph: str) -> bool:
 
 
 def _open(source: "str | bytes", options: Any, requests: providers.Requests) -> float:
+    with contextlib.suppress(RuntimeError):  # raised for an entry that is not set
+        if options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1":
+            # We append CPU to every list, and ORT refuses that together with this option.
+            requests = [request for request in requests if request[0] != providers.CPU] or requests
     started = time.perf_counter_ns()
     State.session = providers.open_session(source, options, requests)
     return (time.perf_counter_ns() - started) / 1000

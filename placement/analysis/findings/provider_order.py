@@ -1,0 +1,25 @@
+"""CPU is listed before an accelerator, and so takes every node that it can run."""
+
+from collections.abc import Iterator
+
+from placement.analysis.findings.situation import Situation
+from placement.record import Finding
+from placement.render.text import join_words
+from placement.runtime.providers import CPU, display_name, short_name
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    names = [provider.name for provider in situation.contenders()]
+    behind = names[names.index(CPU) + 1 :] if CPU in names else []
+    if behind:
+        order = ",".join(short_name(name) for name in sorted(names, key=lambda name: name == CPU))
+        yield Finding(
+            kind="provider_order",
+            severity="warning",
+            evidence="observed",
+            provider=behind[0],
+            message=f"CPU comes before {join_words([display_name(name) for name in behind])} "
+            "and takes every node that it can run",
+            advice=f"List it last: --providers {order}",
+            basis="ORT asks the providers in the order given.",
+        )
