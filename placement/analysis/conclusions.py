@@ -86,10 +86,11 @@ def _sizes(entry: Configuration, trial: Trial) -> Iterator[str]:
         yield f"no size is shown to get through more items a second than {smallest}."
         return
     ratio, best = min(clear, key=lambda pair: pair[0].median)
-    assert best.latency and points[0].latency
+    assert best.latency and points[0].latency and ratio.low and ratio.high
     yield (
         f"{trial.dimension}={best.size} gets through {times(1 / ratio.median)} the items a second "
-        f"of {smallest}, at {format_us(best.latency.median_us)} a run against "
+        f"of {smallest} ({times(1 / ratio.high)} to {times(1 / ratio.low)}, round for round), "
+        f"at {format_us(best.latency.median_us)} a run against "
         f"{format_us(points[0].latency.median_us)}."
     )
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import real_model, save_model, shared_file
+from support import parse_model, real_model, save_model, shared_file
 
 import placement
 from placement.runtime.providers import CPU, CUDA
@@ -302,3 +302,10 @@ def test_real_models(view, name, copies, warnings):
     assert found.warnings() == warnings
     assert len(found.record.findings) <= 8
     assert not found.all("unexplained")
+
+
+def test_a_quantised_operator_that_cuda_runs_in_part():
+    text = """g (int8[2] x, int32[2] bias) => (float[2] y) <float s = {0.5}> {
+        [data] a = DequantizeLinear(x, s)  [wide] b = DequantizeLinear(bias, s)  y = Add(a, b) }"""
+    finding = placement.plan(parse_model(text), "cuda").findings[0]
+    assert finding.message.endswith("CUDA does not run all of its DequantizeLinear")

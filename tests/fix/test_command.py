@@ -1,5 +1,6 @@
 """placement fix as a user runs it. Whether a result helps is asked of ORT again, from outside."""
 
+import json
 import shlex
 import subprocess
 import sys
@@ -234,6 +235,13 @@ def test_quantised_minilm_stays_on_cuda(tmp_path, session):
     models = real_model("minilm"), real_model("minilm_q"), tmp_path / "out.onnx"
     exact, quantised, fixed = (session(model).run(None, feed)[0] for model in models)
     assert np.linalg.norm(fixed - exact) < np.linalg.norm(quantised - exact)
+
+
+def test_quantised_kokoro_keeps_few_copies(tmp_path):
+    flags = ["--allow-lossy", "--budget", "0", "--dry-run", "--json", "-"]
+    result = fix(tmp_path, real_model("kokoro_q"), *CUDA, *flags)
+    assert sum(kernel["role"] == "copy" for kernel in json.loads(result.stdout)["kernels"]) < 40
+    assert "Copies 547 " in " ".join(result.stderr.split())
 
 
 def test_quantised_minilm_starts_under_tensorrt(tmp_path):

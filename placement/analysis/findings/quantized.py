@@ -39,8 +39,11 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
     dynamic = any(_DYNAMIC.fullmatch(op) for op in group.ops)
     scheme = "dynamic" if dynamic else "static"
     provider = display_name(group.provider or "")
+    # CUDA dequantises int8 but not a bias in int32, for one.
+    taken = {node.op for node in situation.record.nodes if node.provider == group.provider}
+    which = "all of its" if taken.issuperset(group.ops) else "its"
     finding.message = (
-        f"The model is quantised for CPU ({scheme}): {provider} does not run its "
+        f"The model is quantised for CPU ({scheme}): {provider} does not run {which} "
         f"{commonest(group.ops)}"
     )
     finding.advice = "Use the float or float16 model on a GPU"
