@@ -3,10 +3,11 @@
 import math
 import re
 
-from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, helper
 
 from placement import record
 from placement.model.graph import Node, Value, dtype_name
+from placement.model.protos import tensor_value
 
 _MOST_ITEMS, _MOST_CHARACTERS = 16, 200
 _BITS = {"bool": 8, "float": 32, "double": 64}
@@ -77,10 +78,7 @@ def _tensor_text(tensor: TensorProto) -> str:
     """Values only where they can't be weights: a single number, or a short list of integers."""
     text = f"{dtype_name(tensor.data_type)}{list(tensor.dims)}"
     most = _MOST_ITEMS if tensor.data_type == TensorProto.INT64 else 1
-    if math.prod(tensor.dims) > most or tensor.data_location == TensorProto.EXTERNAL:
+    array = tensor_value(tensor) if math.prod(tensor.dims) <= most else None
+    if array is None:
         return text
-    try:
-        items = numpy_helper.to_array(tensor).ravel().tolist()
-    except (ValueError, TypeError, KeyError):  # a damaged constant is ORT's to refuse
-        return text
-    return f"{text} {', '.join(map(_item_text, items))}"
+    return f"{text} {', '.join(map(_item_text, array.ravel().tolist()))}"

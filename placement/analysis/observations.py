@@ -7,6 +7,7 @@ from typing import NamedTuple
 from placement.evidence.log_types import ParserRefusal, SessionLog
 from placement.evidence.profile_types import Profile
 from placement.record import Provider, Run
+from placement.runtime.providers import KERNEL_BASED
 from placement.runtime.registry_types import Registry
 
 
@@ -65,3 +66,8 @@ class Observations:
     @property
     def active(self) -> list[str]:
         return [provider.name for provider in self.providers if provider.status == "active"]
+
+    @property
+    def may_compile(self) -> bool:
+        """Then ORT can't save its final graph, and tracing needs the worker for second looks."""
+        return not KERNEL_BASED.issuperset(self.active)

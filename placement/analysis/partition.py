@@ -66,6 +66,15 @@ def _partition(identifier: str, kernels: list[Kernel]) -> Partition:
     )
 
 
+def _ends(kernels: Sequence[Kernel]) -> tuple[dict[str, Kernel], dict[str, list[Kernel]]]:
+    """The producer and the readers of each tensor."""
+    readers: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        for tensor in dict.fromkeys(kernel.inputs):
+            readers[tensor].append(kernel)
+    return {tensor: kernel for kernel in kernels for tensor in kernel.outputs}, readers
+
+
 def find_boundaries(
     kernels: Sequence[Kernel],
     tensors: Mapping[str, Tensor],
@@ -73,11 +82,7 @@ def find_boundaries(
     copied_bytes: Mapping[str, int],
 ) -> list[Boundary]:
     """`per_run` and `copied_bytes` are by kernel id; the latter were measured."""
-    producers = {tensor: kernel for kernel in kernels for tensor in kernel.outputs}
-    readers: dict[str, list[Kernel]] = defaultdict(list)
-    for kernel in kernels:
-        for tensor_id in dict.fromkeys(kernel.inputs):
-            readers[tensor_id].append(kernel)
+    producers, readers = _ends(kernels)
     boundaries: list[Boundary] = []
 
     def add(
@@ -126,11 +131,7 @@ def find_boundaries(
 
 def link_helpers(kernels: Sequence[Kernel]) -> None:
     """Tell each copy and inserted kernel the nodes on either side of it."""
-    producers = {tensor: kernel for kernel in kernels for tensor in kernel.outputs}
-    readers: dict[str, list[Kernel]] = defaultdict(list)
-    for kernel in kernels:
-        for tensor in kernel.inputs:
-            readers[tensor].append(kernel)
+    producers, readers = _ends(kernels)
 
     def before(kernel: Kernel) -> list[str]:
         source = producers.get(kernel.inputs[0]) if kernel.inputs else None

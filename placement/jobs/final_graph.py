@@ -1,12 +1,12 @@
 """The final graph from a session's evidence, with second looks where ORT could not save it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import onnx
 
+from placement.analysis.kernels.copies import without_tokens
 from placement.analysis.kernels.engines import Assignment, Engine, assign, engine_number
 from placement.analysis.kernels.listed import from_list, list_kernels
 from placement.analysis.kernels.placeholders import with_placeholders
@@ -33,10 +33,6 @@ from placement.runtime.providers import CPU, CUDA, KERNEL_BASED
 from placement.runtime.standins import safe_options
 
 _STEP = "tracing the nodes around the engines"
-
-
-def needs_worker(seen: Observations) -> bool:
-    return not KERNEL_BASED.issuperset(seen.active)
 
 
 def find_final_graph(
@@ -184,7 +180,7 @@ def _without_caches(request: ProviderRequest) -> dict[str, str]:
 def _outline(claims: Sequence[Claim]) -> list[tuple[str, list[tuple[str, str]]]]:
     def stem(name: str) -> str:
         # Inlining gives a prefix only to nodes that have a name.
-        name = re.sub(r"_token_\d+", "", original_name(name))
+        name = without_tokens(original_name(name))
         return "" if name.startswith("_inlfunc_") else name
 
     return [(c.provider, sorted((n.op, stem(n.name)) for n in c.nodes)) for c in claims]

@@ -11,7 +11,7 @@ from placement.errors import PlacementError
 from placement.evidence.profile import read_profile
 from placement.jobs import observe
 from placement.jobs.blame import assign_blame
-from placement.jobs.final_graph import find_final_graph, needs_worker
+from placement.jobs.final_graph import find_final_graph
 from placement.jobs.runs import Runs
 from placement.jobs.subject import Subject
 from placement.model.graph import Graph
@@ -40,7 +40,7 @@ def measure(ort: Ort, subject: Subject, meanwhile: Callable[[], None] | None = N
     profile = None
     if seen.failure is None:
         runs = Runs(ort, subject.file, feed.values)
-        runs.while_saving = None if needs_worker(seen) else final_graph
+        runs.while_saving = None if seen.may_compile else final_graph
         runs.take(seen, file)
         seen.log = ort.session_log()
         seen.first_run_us, seen.runs = runs.first_run_us, runs.runs
@@ -50,7 +50,7 @@ def measure(ort: Ort, subject: Subject, meanwhile: Callable[[], None] | None = N
     observe.save_log(ort)
     observe.save_profile(options, profile)
 
-    if not needs_worker(seen):
+    if not seen.may_compile:
         ort.worker.stop()
     elif not ort.worker.alive and seen.session_us is not None:
         ort.restart()

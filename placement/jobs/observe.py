@@ -34,7 +34,9 @@ def begin(ort: Ort, subject: Subject, model: ModelFile, profile: bool) -> None:
     """Start the session; the caller can work meanwhile, and then calls `finish`."""
     ort.overrides = subject.overrides
     requests = ort.requests
-    if not ort.installation["records_assignment"] or has_nameless_nodes(subject.model):
+    if any(request.name == TENSORRT for request in requests) and (
+        not ort.installation["records_assignment"] or has_nameless_nodes(subject.model)
+    ):
         # Only TensorRT's dumps can then tell which nodes an engine holds.
         requests = [
             replace(r, options={**r.options, "trt_dump_subgraphs": "True"})
@@ -48,7 +50,7 @@ def begin(ort: Ort, subject: Subject, model: ModelFile, profile: bool) -> None:
 
 
 def finish(ort: Ort, subject: Subject, seen: Observations) -> None:
-    compiles = not KERNEL_BASED.issuperset(seen.active)
+    compiles = seen.may_compile
     try:
         session = ort.await_session("creating the session" + " and building engines" * compiles)
     except WorkerError as error:

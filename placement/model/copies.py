@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from placement.model.protos import subgraphs
+from placement.model.protos import all_graphs, subgraphs
 
 _MARK = "<node {} of placement>"
 _MARKS = re.compile(_MARK.format(r"\d+"))
@@ -39,7 +39,7 @@ def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
     TensorRT's provider also refuses a dimension with neither size nor name, so each gets a name.
     """
     symbols = (f"inferred_{number}" for number in itertools.count())
-    for graph, source in zip(_graphs(model.graph), _graphs(inferred.graph), strict=True):
+    for graph, source in zip(all_graphs(model.graph), all_graphs(inferred.graph), strict=True):
         declared = {info.name: info for info in (*graph.value_info, *graph.output, *graph.input)}
         for info in (*source.value_info, *source.output, *source.input):
             known = info.type.tensor_type
@@ -54,17 +54,10 @@ def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
                     dim.dim_param = next(symbols)
 
 
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for body in subgraphs(node):
-            yield from _graphs(body)
-
-
 def _nameless(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     in_functions = [node for function in model.functions for node in function.node]
     roots = [model.graph, *(body for node in in_functions for body in subgraphs(node))]
-    graphs = itertools.chain.from_iterable(map(_graphs, roots))
+    graphs = itertools.chain.from_iterable(map(all_graphs, roots))
     nodes = [node for graph in graphs for node in graph.node] + in_functions
     nodes = [node for node in nodes if node.op_type != "Constant"]
     uses = Counter(node.name for node in nodes)

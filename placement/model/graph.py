@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import graphlib
 import itertools
 from collections import ChainMap
@@ -13,7 +12,7 @@ import onnx
 from onnx import AttributeProto, TensorProto
 
 from placement.errors import PlacementError
-from placement.model.protos import tensor_value
+from placement.model.protos import find_schema, tensor_value
 
 Shape = list[int | str | None]
 
@@ -105,14 +104,6 @@ def scalar_of(value: Value) -> float | None:
     )
 
 
-@functools.cache
-def schema_of(op: str, domain: str, opset: int | None) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op, opset, domain) if opset else None
-    except onnx.defs.SchemaError:
-        return None
-
-
 @dataclass(slots=True)
 class _Context:
     scope: Scope
@@ -165,7 +156,7 @@ class _Builder:
         names, op = context.names, proto.op_type
         domain = "" if proto.domain == "ai.onnx" else proto.domain
         opset = context.opsets.get(domain)
-        schema = schema_of(op, domain, opset)
+        schema = find_schema(op, domain, opset)
         node = Node(
             id=f"{self._prefix}n{len(self.graph.nodes)}",
             name=proto.name,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from onnx import (
     NodeProto,
     TensorProto,
     TypeProto,
+    defs,
     helper,
     numpy_helper,
 )
@@ -117,6 +119,21 @@ def subgraphs(node: NodeProto) -> list[GraphProto]:
         elif entry.type == AttributeProto.GRAPHS:
             found += entry.graphs
     return found
+
+
+def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for body in subgraphs(node):
+            yield from all_graphs(body)
+
+
+@lru_cache(maxsize=1024)
+def find_schema(op: str, domain: str, version: int | None) -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(op, version, domain) if version else None
+    except defs.SchemaError:
+        return None
 
 
 def call_key(node: NodeProto) -> FunctionKey:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from onnx import TensorProto
 from onnx.defs import OpSchema
 
-from placement.model.graph import schema_of
+from placement.model.protos import find_schema
 from placement.remedies.carriers import Carrier
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
 from placement.render.text import plural
@@ -22,7 +22,7 @@ def apply(draft: Draft, case: Case) -> str:
 
 def _rewrite(new: Rewrite, carrier: Carrier) -> None:
     node, opset = new.node, new.draft.opset
-    schema = schema_of(node.op_type, "", opset)
+    schema = find_schema(node.op_type, "", opset)
     if schema is None:
         raise Refusal(f"{node.op_type} is not one of ONNX's operators")
     original, dtype = (

@@ -7,8 +7,7 @@ time, so that all else in the file stays as it is.
 
 from onnx import ModelProto, NodeProto, TypeProto, defs, helper, numpy_helper, version_converter
 
-from placement.model.graph import schema_of
-from placement.model.protos import subgraphs
+from placement.model.protos import find_schema, subgraphs
 from placement.remedies.draft import STANDARD, Case, Draft, Refusal, Rewrite
 from placement.remedies.revisions import adds_only_types, check_last_window, step_down
 
@@ -21,11 +20,11 @@ def apply(draft: Draft, case: Case) -> str:
     draft.inline_functions()
     for site in draft.sites:
         node = site.node
-        if node.domain not in STANDARD or not (old := schema_of(node.op_type, "", source)):
+        if node.domain not in STANDARD or not (old := find_schema(node.op_type, "", source)):
             continue
         new = Rewrite(draft, site)
         try:
-            schema = schema_of(node.op_type, "", target)
+            schema = find_schema(node.op_type, "", target)
             if schema is None:
                 raise Refusal("does not exist there")
             if schema.since_version < old.since_version:
@@ -44,7 +43,7 @@ def apply(draft: Draft, case: Case) -> str:
 def _step_up(new: Rewrite, old: defs.OpSchema, source: int, target: int) -> None:
     node, schema = new.node, old
     for version in range(source + 1, target + 1):
-        schema = schema_of(node.op_type, "", version) or schema
+        schema = find_schema(node.op_type, "", version) or schema
         if schema.since_version == version and (node.op_type, version) in _MISCONVERTED:
             raise Refusal(f"computes something else from opset {version}")
         if schema.since_version == version == 22:

@@ -10,9 +10,9 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, inliner
 
 from placement.model.inference.facts import UNKNOWN, Fact, from_type
-from placement.model.protos import Array, constant_tensor, numpy_type, subgraphs
+from placement.model.protos import Array, all_graphs, constant_tensor, numpy_type, subgraphs
 from placement.model.shapes import infer_shapes
-from placement.remedies.tidy import all_graphs, names_read, tidy
+from placement.remedies.tidy import names_read, tidy
 from placement.remedies.weights import Weights
 
 STANDARD = ("", "ai.onnx")

@@ -5,9 +5,9 @@ is written, since ORT would fold it into the graph.
 """
 
 from placement.model.copies import add_ranks
+from placement.model.protos import all_graphs
 from placement.model.shapes import infer_shapes
 from placement.remedies.draft import Case, Draft, Refusal
-from placement.remedies.tidy import all_graphs
 from placement.render.text import plural
 
 

@@ -11,8 +11,7 @@ from typing import Any
 from onnx import AttributeProto, NodeProto, TypeProto, helper
 from onnx.defs import OpSchema
 
-from placement.model.graph import schema_of
-from placement.model.protos import attribute, subgraphs, type_name
+from placement.model.protos import attribute, find_schema, subgraphs, type_name
 from placement.remedies.draft import Refusal, Rewrite
 
 _COVERED = range(12, 26)
@@ -29,7 +28,7 @@ def step_down(new: Rewrite, schema: OpSchema, target: OpSchema) -> None:
     node.CopyFrom(new.node)
     while schema.since_version > target.since_version:
         version = schema.since_version
-        earlier = schema_of(node.op_type, "", version - 1) or target
+        earlier = find_schema(node.op_type, "", version - 1) or target
         if adapt := _ADAPTERS.get((node.op_type, version)):
             adapt(new, node)
         elif not adds_only_types(earlier, schema) and not (

@@ -6,14 +6,7 @@ from collections.abc import Iterator
 
 from onnx import GraphProto, ModelProto, NodeProto
 
-from placement.model.protos import subgraphs
-
-
-def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    yield graph
-    for node in graph.node:
-        for body in subgraphs(node):
-            yield from all_graphs(body)
+from placement.model.protos import all_graphs, subgraphs
 
 
 def names_read(graph: GraphProto) -> Counter[str]:

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 from onnx import TensorProto, helper
 
-from placement.model.graph import Node, schema_of
+from placement.model.graph import Node
+from placement.model.protos import find_schema
 from placement.runtime.process import Worker
 from placement.runtime.registry_types import KernelDef, Registry, Schema
 
@@ -82,7 +83,7 @@ def _bound(node: Node, schema: Schema) -> Types:
 
 
 def _model(node: Node, schema: Schema, types: Types) -> onnx.ModelProto:
-    standard = schema_of(node.op, node.domain, schema.since)
+    standard = find_schema(node.op, node.domain, schema.since)
     given = [value is not None for value in node.inputs]
     attributes = list(node.attributes.values())
     if standard:

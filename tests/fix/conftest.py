@@ -5,8 +5,8 @@ import onnx
 import onnxruntime
 import pytest
 
+from placement.model.protos import all_graphs
 from placement.remedies.draft import Case, Draft
-from placement.remedies.tidy import all_graphs
 from placement.remedies.weights import Weights
 
 

@@ -4,18 +4,17 @@ A provider saw the graph after basic optimisation. That graph is mostly not in t
 node of it is looked for both among the file's nodes and among the kernels that came of it.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from placement.analysis.findings.situation import Situation
+from placement.analysis.kernels.copies import without_tokens
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import same_kind
 from placement.model.graph import Node
 from placement.runtime.providers import CPU
 
-_TOKEN = re.compile(r"_token_\d+")
 _INLINED = "_inlfunc_"
 
 
@@ -40,7 +39,7 @@ class Suspect:
 
 def logged_name(name: str) -> str:
     """Each inlining of a function numbers its nodes anew, so the numbers mean nothing."""
-    return _TOKEN.sub("", name) if name.startswith(_INLINED) else name
+    return without_tokens(name) if name.startswith(_INLINED) else name
 
 
 def _name_of(node: Node) -> str:

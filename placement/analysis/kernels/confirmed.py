@@ -4,12 +4,16 @@ A look whose kernels are the capture's is taken whole. Otherwise single kernels 
 the looks where operator and name agree, and the file's names settle what they can of the rest.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from placement.analysis.kernels.copies import add_logged_copies, drop_copies, token_number
+from placement.analysis.kernels.copies import (
+    add_logged_copies,
+    drop_copies,
+    token_number,
+    without_tokens,
+)
 from placement.analysis.kernels.engines import engine_number
 from placement.analysis.kernels.listed import from_list, is_engine
 from placement.analysis.kernels.run_order import fill_engines
@@ -20,7 +24,6 @@ from placement.evidence.log_types import Placed, SessionLog
 from placement.evidence.profile_types import Profile
 from placement.model.graph import Graph, Node
 
-_TOKENS = re.compile(r"_token_\d+")
 _DROPPED = ("folded", "removed")
 Pairs = dict[FinalKernel, Placed]
 
@@ -91,7 +94,7 @@ def _pair(
     def key(kernel: Placed) -> tuple[str, str]:
         if is_engine(kernel):
             return "", kernel.provider
-        return kernel.op, kernel.name if kernel.name in names else _TOKENS.sub("", kernel.name)
+        return kernel.op, kernel.name if kernel.name in names else without_tokens(kernel.name)
 
     def rank(kernel: Placed) -> int:
         if kernel.op == "ReorderOutput":

@@ -19,6 +19,10 @@ def token_number(name: str) -> int:
     return max(map(int, _TOKEN.findall(name)), default=-1)
 
 
+def without_tokens(name: str) -> str:
+    return _TOKEN.sub("", name)
+
+
 def drop_copies(final: FinalGraph) -> None:
     """Take out a second look's copies, which need not be those of the real session."""
     same: dict[Value, Value] = {}

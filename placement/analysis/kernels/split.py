@@ -5,12 +5,16 @@ the cut graph, and ORT's optimised form of that shows what became of the nodes o
 That second look counts only where it has the same kernels as the real session.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from placement.analysis.kernels.copies import add_logged_copies, drop_copies, token_number
+from placement.analysis.kernels.copies import (
+    add_logged_copies,
+    drop_copies,
+    token_number,
+    without_tokens,
+)
 from placement.analysis.kernels.engines import Assignment, Engine, engine_number
 from placement.analysis.kernels.placeholders import PREFIX, engine_index
 from placement.analysis.kernels.providers import providers_of
@@ -21,8 +25,6 @@ from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log_types import Placed, SessionLog
 from placement.model.copies import original_name
 from placement.model.graph import Graph, Node, Value
-
-_TOKENS = re.compile(r"_token_\d+")
 
 
 @dataclass(slots=True)
@@ -110,7 +112,7 @@ def _confirm(
     def key(op: str, name: str) -> tuple[str, str]:
         # Tokens come from one counter for the whole session, so the two looks differ in them.
         name = original_name(name)
-        return op, name if name in old_names and _TOKENS.search(name) else _TOKENS.sub("", name)
+        return op, name if name in old_names else without_tokens(name)
 
     real: dict[tuple[str, str], list[Placed]] = defaultdict(list)
     for placed in listed:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from placement.model.graph import Node, scalar_of, schema_of
+from placement.model.graph import Node, scalar_of
+from placement.model.protos import find_schema
 
 COPIES = frozenset({"MemcpyFromHost", "MemcpyToHost"})
 # What ORT adds around a kernel to change a tensor's memory, layout or type.
@@ -98,7 +99,7 @@ def can_hold(kernel: Node, nodes: Collection[Node]) -> bool:
 
 def is_function(node: Node) -> bool:
     """Does ONNX define the operator by a body, which ORT runs when it has no kernel?"""
-    schema = schema_of(node.op, node.domain, node.version)
+    schema = find_schema(node.op, node.domain, node.version)
     return any(
         getattr(schema, kind, False) for kind in ("has_function", "has_context_dependent_function")
     )

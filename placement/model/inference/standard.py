@@ -29,14 +29,6 @@ _POOLS = {"MaxPool", "AveragePool", "LpPool"}
 _MAX_RANK = 64
 
 
-@lru_cache(maxsize=1024)
-def find_schema(op: str, domain: str, version: int) -> OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op, version, domain)
-    except onnx.defs.SchemaError:
-        return None
-
-
 def infer_standard(
     schema: OpSchema, node: NodeProto, inputs: Sequence[Fact], opsets: Mapping[str, int]
 ) -> list[Fact]:

@@ -27,9 +27,9 @@ from placement.model.inference.facts import (
     to_type,
     without_shape,
 )
-from placement.model.inference.standard import find_schema, infer_standard
+from placement.model.inference.standard import infer_standard
 from placement.model.inference.values import with_values, without_idle_values
-from placement.model.protos import FunctionKey, attribute, call_key, constant_tensor
+from placement.model.protos import FunctionKey, attribute, call_key, constant_tensor, find_schema
 
 Facts = MutableMapping[str, Fact]
 # A loop's body is walked until its shapes settle, so loops this deep start with none.
