@@ -17,9 +17,9 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper
 
+from placement.common.options import InputOptions
 from placement.model.inputs import make_feed
 from placement.model.load import load_model
-from placement.options import InputOptions
 from placement.runtime import standins
 
 REPEATS = 7

@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from placement.checkup import Checkup
-from placement.comparison import Comparison
-from placement.difference import Difference
 from placement.record import Record
+from placement.record.compare import Comparison
+from placement.record.diff import Difference
+from placement.record.doctor import Checkup
 
 DOCUMENTS = {"record": Record, "doctor": Checkup, "compare": Comparison, "diff": Difference}
 

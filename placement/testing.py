@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from placement.api import Model, Providers
-from placement.api_compare import check
+from placement.api import Model, check
+from placement.common.options import Providers
 from placement.record import Record
 
 

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from placement import record
 from placement.analysis import partition
 from placement.analysis.describe import describe_node, describe_value, size_in_bytes
-from placement.analysis.findings import Situation, add_findings
+from placement.analysis.findings import Context, add_findings
 from placement.analysis.iterations import calls_per_run
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.observations import Observations
 from placement.analysis.timing import SteadyRuns, join_profile, operator_times, summarise_timing
 from placement.analysis.verdict import verdict
-from placement.evidence.profile_types import Profile, ProfiledKernel
+from placement.common.text import plural
+from placement.evidence.profile.types import Profile, ProfiledKernel
 from placement.model.graph import Graph, Value
-from placement.render.text import plural
 
 Events = Mapping[FinalKernel, ProfiledKernel | None]
 
@@ -51,7 +51,7 @@ def assemble(
     result.boundaries = partition.find_boundaries(result.kernels, tensors, per_run, copied_bytes)
 
     result.notes = [*seen.notes, *final.notes, *_gaps(result, seen)]
-    add_findings(Situation(result, file, final, seen))
+    add_findings(Context(result, file, final, seen))
     result.verdict = verdict(result)
     return result
 

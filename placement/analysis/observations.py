@@ -2,27 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from placement.evidence.log_types import ParserRefusal, SessionLog
-from placement.evidence.profile_types import Profile
+from placement.evidence.assignment import Claim
+from placement.evidence.log.types import ParserRefusal, SessionLog
+from placement.evidence.profile.types import Profile
+from placement.evidence.registry import Registry
+from placement.providers import KERNEL_BASED
 from placement.record import Provider, Run
-from placement.runtime.providers import KERNEL_BASED
-from placement.runtime.registry_types import Registry
-
-
-class ClaimedNode(NamedTuple):
-    op: str
-    name: str
-    output: str | None = None  # its first output, known only from TensorRT's dumps
-
-
-class Claim(NamedTuple):
-    """An entry of ORT's assignment record: one node, or the members of an engine."""
-
-    provider: str
-    nodes: Sequence[ClaimedNode]
-    engine: str | None = None  # the fused kernel's name, known only from TensorRT's dumps
 
 
 @dataclass(slots=True)

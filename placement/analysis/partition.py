@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from placement.providers import CPU
 from placement.record import Boundary, Kernel, Node, Partition, Provider, Tensor
-from placement.runtime.providers import CPU
 
 
 def placed_nodes(nodes: Sequence[Node]) -> list[Node]:

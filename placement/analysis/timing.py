@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import Observations
-from placement.evidence.profile_types import Profile, ProfiledKernel
+from placement.evidence.profile.types import Profile, ProfiledKernel
+from placement.providers import ASYNCHRONOUS, CUDA
 from placement.record import Kernel, Latency, OperatorTime, Run, Span, TimeShare, Timing
-from placement.runtime.providers import ASYNCHRONOUS, CUDA
 
 _RUNS_FOR_P95 = 20
 Key = tuple[str, str, str]

@@ -1,9 +1,9 @@
 """The record in one sentence."""
 
 from placement.analysis.partition import placed_nodes
+from placement.common.text import join_words, plural
+from placement.providers import display_name
 from placement.record import Record
-from placement.render.text import join_words, plural
-from placement.runtime.providers import display_name
 
 
 def verdict(record: Record) -> str:

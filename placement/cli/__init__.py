@@ -10,8 +10,8 @@ from typing import NoReturn
 
 import click
 
-from placement import progress
-from placement.errors import PlacementError
+from placement.common import progress
+from placement.common.errors import PlacementError
 
 CHECK_FAILED, ERROR, INTERRUPTED = 1, 2, 130
 # Command to module; the function in it has the module's name.
@@ -47,7 +47,7 @@ def placement() -> None:
 
 
 def fail(message: str, status: int = ERROR) -> NoReturn:
-    from placement.render.text import printable
+    from placement.common.text import printable
 
     click.echo(f"error: {printable(message)}", err=True)
     sys.exit(status)

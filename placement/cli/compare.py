@@ -9,7 +9,7 @@ import click
 from placement.cli import fail
 from placement.cli.documents import Documents, document_flags
 from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 
 _NUMBERS = r"\d+(?:,\d+)*"
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -33,8 +33,8 @@ def compare(models: tuple[Path, ...], **flags: Any) -> None:
 
     Give --providers once for each list.
     """
-    from placement.comparison import Trial
     from placement.jobs.compare import compare_models
+    from placement.record.compare import Trial
     from placement.render.compare.html import render_html
     from placement.render.compare.markdown import render_markdown
     from placement.render.compare.terminal import print_comparison

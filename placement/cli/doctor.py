@@ -34,11 +34,11 @@ def doctor(
     json_file: str | None,
 ) -> None:
     """Which providers load here, and what stops the others."""
-    from placement.files import check_outputs, write_atomically
+    from placement.common.files import check_outputs, write_atomically
     from placement.jobs.doctor import examine
+    from placement.providers import parse_providers
     from placement.render.doctor import render_checkup
     from placement.runtime.process import find_interpreter
-    from placement.runtime.providers import parse_providers
 
     if len(providers) > 1:
         raise click.UsageError("give --providers once, as a list: --providers trt,cuda")

@@ -9,8 +9,8 @@ import click
 
 from placement.cli.options import Flags, together
 from placement.cli.outputs import open_in_browser, write_output
-from placement.errors import PlacementError
-from placement.files import check_outputs
+from placement.common.errors import PlacementError
+from placement.common.files import check_outputs
 
 _STDOUT = "-"
 

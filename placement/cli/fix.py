@@ -7,7 +7,7 @@ import click
 
 from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.record import is_record
 from placement.remedies import ALLOW_LOSSY, FREEZE_DIMS
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from placement.errors import PlacementError
-from placement.options import OPT_LEVELS, InputOptions, Options
-from placement.runtime.providers import full_name, parse_providers
+from placement.common.errors import PlacementError
+from placement.common.options import OPT_LEVELS, InputOptions, Options
+from placement.providers import full_name, parse_providers
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Flags = Mapping[str, Any]

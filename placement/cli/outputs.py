@@ -11,9 +11,9 @@ import click
 
 from placement.cli import fail
 from placement.cli.options import Flags, together
-from placement.errors import PlacementError
-from placement.files import check_outputs, write_atomically
-from placement.options import Options
+from placement.common.errors import PlacementError
+from placement.common.files import check_outputs, write_atomically
+from placement.common.options import Options
 from placement.record import Record
 
 Summariser = Callable[[IO[str], str | None], None]  # takes the stream and the page's name

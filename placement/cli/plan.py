@@ -7,7 +7,7 @@ import click
 
 from placement.cli.options import PATH, evidence_flag, model_flags, read_options
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.record import is_record
 
 

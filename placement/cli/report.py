@@ -15,8 +15,8 @@ from placement.cli.options import (
     run_flags,
 )
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
+from placement.providers import display_name
 from placement.record import is_record, load
-from placement.runtime.providers import display_name
 
 
 @click.command()

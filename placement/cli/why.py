@@ -8,7 +8,7 @@ import click
 
 from placement.cli.options import PATH, model_flags, read_options, refuse_model_flags, run_flags
 from placement.cli.outputs import exit_if_failed
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.record import Record, is_record, load
 
 
@@ -24,7 +24,7 @@ def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
 
     NODE is a name from the model or from ONNX Runtime's profile, a glob, or an operator type.
     """
-    from placement.analysis.story import Stories
+    from placement.analysis.why import Stories
     from placement.jobs.report import plan_model, report_model
     from placement.render.why import print_stories
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.evidence import limits, utf16
 
 BLOCK_BYTES = 1 << 16

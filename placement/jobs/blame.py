@@ -1,16 +1,16 @@
 """After a failure: is it a provider's fault, or the inputs'?"""
 
 from placement.analysis.observations import Failure
+from placement.common.options import ProviderRequest
+from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.observe import without
-from placement.jobs.subject import Subject
 from placement.model.inputs import Feed, suggest_flag
-from placement.options import ProviderRequest
+from placement.providers import CPU
 from placement.runtime.ort import Ort
 from placement.runtime.process import WorkerError
-from placement.runtime.providers import CPU
 
 
-def assign_blame(failure: Failure, ort: Ort, subject: Subject, feed: Feed | None) -> None:
+def assign_blame(failure: Failure, ort: Ort, subject: LoadedModel, feed: Feed | None) -> None:
     """Drop providers from the front. The one whose going makes the difference is at fault."""
     if failure.timed_out:
         return
@@ -28,7 +28,9 @@ def assign_blame(failure: Failure, ort: Ort, subject: Subject, feed: Feed | None
         failure.inputs, failure.flag = suggest_flag(subject.model, feed, failure.node)
 
 
-def _works(ort: Ort, subject: Subject, requests: list[ProviderRequest], feed: Feed | None) -> bool:
+def _works(
+    ort: Ort, subject: LoadedModel, requests: list[ProviderRequest], feed: Feed | None
+) -> bool:
     step = "trying again without a provider"
     try:
         # A failed accelerator can leave the process unfit for any session.

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from placement.analysis.check import Check, Rules, accelerators, judge
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
+from placement.common.options import Options
 from placement.jobs.records import read_record
 from placement.jobs.report import Guard, plan_model, report_model
-from placement.options import Options
 from placement.record import Record
 
 

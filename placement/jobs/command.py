@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from placement.options import Options
-from placement.runtime.providers import short_name
+from placement.common.options import Options
+from placement.providers import short_name
 
 _ONLY_FOR_RUNS = ("warmup", "iterations", "seed", "sync", "threads")
 

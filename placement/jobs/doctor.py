@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 
-from placement.checkup import Checkup, Planning, ProviderCheck
-from placement.errors import PlacementError
-from placement.options import ProviderRequest
-from placement.render.text import join_words
+from placement.common.errors import PlacementError
+from placement.common.options import ProviderRequest
+from placement.common.text import join_words
+from placement.evidence.ort_errors import own_words
+from placement.providers import CPU, CUDA, TENSORRT, display_name, match_offered
+from placement.record.doctor import Checkup, Planning, ProviderCheck
 from placement.runtime import standins
 from placement.runtime.diagnosis import (
     NO_DEVICE,
@@ -21,7 +23,6 @@ from placement.runtime.diagnosis import (
 )
 from placement.runtime.gpus import list_gpus
 from placement.runtime.libraries import Installation, Survey, mending_command, pip_command, survey
-from placement.runtime.ort_errors import own_words
 from placement.runtime.process import (
     CallFailed,
     Worker,
@@ -29,7 +30,6 @@ from placement.runtime.process import (
     WorkerTimedOut,
     find_interpreter,
 )
-from placement.runtime.providers import CPU, CUDA, TENSORRT, display_name, match_offered
 
 _TIMEOUT = 120  # for each provider: enough to build a tiny engine, and a hung driver ends
 # A convolution, because from ORT 1.28 nothing else shows that cuDNN is missing.

@@ -16,27 +16,28 @@ from placement.analysis.kernels.split import SecondLook, from_split_graph
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES
-from placement.analysis.observations import Claim, Observations
-from placement.errors import PlacementError
-from placement.evidence.log_types import Placed
+from placement.analysis.observations import Observations
+from placement.common.errors import PlacementError
+from placement.common.options import ProviderRequest
+from placement.evidence.assignment import Claim
+from placement.evidence.log.types import Placed
+from placement.evidence.ort_errors import own_words
+from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.observe import FINAL_GRAPH, without
-from placement.jobs.subject import Subject
 from placement.model.copies import load_editable, name_every_node, original_name
 from placement.model.graph import Graph, build_graph
 from placement.model.load import read_model
 from placement.model.shapes import infer_shapes
-from placement.options import ProviderRequest
+from placement.providers import CPU, CUDA, KERNEL_BASED
 from placement.runtime.ort import ModelFile, Ort
-from placement.runtime.ort_errors import own_words
 from placement.runtime.process import CallFailed
-from placement.runtime.providers import CPU, CUDA, KERNEL_BASED
 from placement.runtime.standins import safe_options
 
 _STEP = "tracing the nodes around the engines"
 
 
 def find_final_graph(
-    ort: Ort, subject: Subject, model: ModelFile, file: Graph, seen: Observations
+    ort: Ort, subject: LoadedModel, model: ModelFile, file: Graph, seen: Observations
 ) -> FinalGraph:
     listed = list_kernels(seen.log, seen.profile)
     if seen.session_us is None:
@@ -56,7 +57,7 @@ class _SplitGraph:
     def __init__(
         self,
         ort: Ort,
-        subject: Subject,
+        subject: LoadedModel,
         file: Graph,
         seen: Observations,
         listed: list[Placed] | None,

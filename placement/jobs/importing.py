@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from placement.analysis.assemble import assemble
-from placement.analysis.capture.gather import gather, what_is_missing
-from placement.analysis.capture.sessions import choose_session
+from placement.analysis.importing.gather import gather, what_is_missing
+from placement.analysis.importing.sessions import choose_session
 from placement.analysis.kernels.listed import from_list, list_kernels
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
+from placement.common.text import plural
 from placement.evidence.log import read_log
-from placement.evidence.log_types import SessionLog
+from placement.evidence.log.types import SessionLog
 from placement.evidence.profile import read_profile
-from placement.evidence.profile_types import Profile
+from placement.evidence.profile.types import Profile
+from placement.providers import display_name
 from placement.record import Environment, Record
-from placement.render.text import plural
-from placement.runtime.providers import display_name
 from placement.runtime.registry import local_registry
 
 if TYPE_CHECKING:

@@ -6,25 +6,25 @@ from pathlib import Path
 
 from placement.analysis.assemble import assemble
 from placement.analysis.observations import Observations
-from placement.analysis.profile_names import settle_names
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
+from placement.common.options import Options
 from placement.evidence.profile import read_profile
+from placement.evidence.profile.names import settle_names
 from placement.jobs import observe
 from placement.jobs.blame import assign_blame
 from placement.jobs.final_graph import find_final_graph
+from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.runs import Runs
-from placement.jobs.subject import Subject
 from placement.model.graph import Graph
 from placement.model.inputs import Feed, make_feed
-from placement.options import Options
+from placement.providers import CUDA
 from placement.record import Record
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import WorkerError
-from placement.runtime.providers import CUDA
 from placement.runtime.registry import own_registry
 
 
-def measure(ort: Ort, subject: Subject, meanwhile: Callable[[], None] | None = None) -> Record:
+def measure(ort: Ort, subject: LoadedModel, meanwhile: Callable[[], None] | None = None) -> Record:
     options = ort.options
     feed = make_feed(subject.model, options.inputs)
     seen = Observations("measured", ort.load_providers())
@@ -73,7 +73,7 @@ def _read_profile(runs: Runs, file: Graph, seen: Observations) -> Path | None:
 
 
 def _profile_in_step(
-    options: Options, subject: Subject, feed: Feed, file: Graph, seen: Observations
+    options: Options, subject: LoadedModel, feed: Feed, file: Graph, seen: Observations
 ) -> None:
     """Profile again with each CUDA launch waited for. Latency stays that of the first process."""
     if CUDA not in seen.active:

@@ -4,17 +4,18 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from placement.analysis.observations import Claim, ClaimedNode, Failure, Observations
-from placement.errors import PlacementError
-from placement.files import write_atomically
-from placement.jobs.subject import Subject
+from placement.analysis.observations import Failure, Observations
+from placement.common.errors import PlacementError
+from placement.common.files import write_atomically
+from placement.common.options import Options, ProviderRequest
+from placement.evidence.assignment import Claim, ClaimedNode
+from placement.evidence.ort_errors import own_words
+from placement.jobs.loaded_model import LoadedModel
 from placement.model.copies import has_nameless_nodes
 from placement.model.load import read_model
-from placement.options import Options, ProviderRequest
+from placement.providers import KERNEL_BASED, TENSORRT
 from placement.runtime.ort import ModelFile, Ort
-from placement.runtime.ort_errors import own_words
 from placement.runtime.process import CallFailed, WorkerError, WorkerTimedOut
-from placement.runtime.providers import KERNEL_BASED, TENSORRT
 
 FINAL_GRAPH = "final.onnx"
 _NOT_LOADED = re.compile(r"Load model from .*? failed:\s*", re.DOTALL)
@@ -30,7 +31,7 @@ _FAILED_NODE = re.compile(
 )
 
 
-def begin(ort: Ort, subject: Subject, model: ModelFile, profile: bool) -> None:
+def begin(ort: Ort, subject: LoadedModel, model: ModelFile, profile: bool) -> None:
     """Start the session; the caller can work meanwhile, and then calls `finish`."""
     ort.overrides = subject.overrides
     requests = ort.requests
@@ -49,7 +50,7 @@ def begin(ort: Ort, subject: Subject, model: ModelFile, profile: bool) -> None:
     ort.begin_session(model, requests, observe=True, profile=profile, graph=graph)
 
 
-def finish(ort: Ort, subject: Subject, seen: Observations) -> None:
+def finish(ort: Ort, subject: LoadedModel, seen: Observations) -> None:
     compiles = seen.may_compile
     try:
         session = ort.await_session("creating the session" + " and building engines" * compiles)
@@ -73,7 +74,7 @@ def finish(ort: Ort, subject: Subject, seen: Observations) -> None:
         )
 
 
-def _refuse_bad_input(error: WorkerError, ort: Ort, subject: Subject) -> None:
+def _refuse_bad_input(error: WorkerError, ort: Ort, subject: LoadedModel) -> None:
     """A file or an option that ORT can't take at all leaves nothing to report on."""
     text, release = str(error), f"ONNX Runtime {ort.installation['ort_version']}"
     if not isinstance(error, CallFailed):

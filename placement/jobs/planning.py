@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 from placement.analysis.assemble import assemble
 from placement.analysis.observations import MissingShape, Observations
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.jobs import observe
 from placement.jobs.blame import assign_blame
 from placement.jobs.final_graph import find_final_graph
-from placement.jobs.subject import Subject, input_shapes
+from placement.jobs.loaded_model import LoadedModel, input_shapes
 from placement.model.copies import add_ranks, load_editable
 from placement.model.inputs import plan_inputs
 from placement.model.shapes import infer_shapes
+from placement.providers import CUDA, TENSORRT, display_name
 from placement.record import Input, Provider, Record
 from placement.runtime.ort import ModelFile, Ort
-from placement.runtime.providers import CUDA, TENSORRT, display_name
 from placement.runtime.registry import own_registry
 from placement.runtime.standins import read_refusals
 
@@ -23,7 +23,7 @@ Shapes = Mapping[str, tuple[str, Sequence[int]]]
 
 def make_plan(
     ort: Ort,
-    subject: Subject,
+    subject: LoadedModel,
     measured: Shapes | None = None,
     meanwhile: Callable[[], None] | None = None,
 ) -> Record:
@@ -57,18 +57,18 @@ def make_plan(
     return assemble(result, file, final, seen)
 
 
-def _finish(ort: Ort, subject: Subject, seen: Observations) -> None:
+def _finish(ort: Ort, subject: LoadedModel, seen: Observations) -> None:
     observe.finish(ort, subject, seen)
     seen.log = ort.session_log()
 
 
-def _try_again(ort: Ort, subject: Subject, model: ModelFile, seen: Observations) -> None:
+def _try_again(ort: Ort, subject: LoadedModel, model: ModelFile, seen: Observations) -> None:
     seen.failure = None
     observe.begin(ort, subject, model, profile=False)
     _finish(ort, subject, seen)
 
 
-def _leave_tensorrt_out(ort: Ort, subject: Subject, seen: Observations) -> None:
+def _leave_tensorrt_out(ort: Ort, subject: LoadedModel, seen: Observations) -> None:
     """If the session then starts, TensorRT was what stopped it."""
     failure = seen.failure
     if failure is None or failure.timed_out:
@@ -119,7 +119,9 @@ def _tensor_without_shape(seen: Observations) -> str | None:
     return next((r.subject for r in seen.log.remarks if r.kind == "trt_missing_shape"), None)
 
 
-def _with_ranks(ort: Ort, subject: Subject, inputs: Sequence[Input], measured: Shapes) -> ModelFile:
+def _with_ranks(
+    ort: Ort, subject: LoadedModel, inputs: Sequence[Input], measured: Shapes
+) -> ModelFile:
     proto = load_editable(subject.path)
     add_ranks(proto, infer_shapes(subject.model, input_shapes(inputs), measured))
     copy = subject.copy_at(ort.worker.folder / "inferred.onnx")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.record import Record, is_record, load
 
 

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from placement.errors import PlacementError
-from placement.options import Options
+from placement.common.errors import PlacementError
+from placement.common.options import Options
+from placement.providers import CUDA, TENSORRT
 from placement.record import Record
 from placement.runtime import standins
 from placement.runtime.ort import start_ort
-from placement.runtime.providers import CUDA, TENSORRT
 
 if TYPE_CHECKING:
+    from placement.jobs.loaded_model import LoadedModel
     from placement.jobs.planning import Shapes
-    from placement.jobs.subject import Subject
 
 
 # Called with the files of external weights once they are known, before any work is done.
@@ -52,7 +52,7 @@ def plan_model(
 
 def _plan(
     options: Options,
-    subject: Callable[[], "Subject"],
+    subject: Callable[[], "LoadedModel"],
     measured: "Shapes | None",
     meanwhile: Meanwhile = None,
 ) -> Record:
@@ -64,10 +64,10 @@ def _plan(
         return make_plan(ort, subject(), measured, meanwhile)
 
 
-def _load(path: Path, options: Options, guard: Guard | None) -> "Subject":
-    from placement.jobs.subject import Subject
+def _load(path: Path, options: Options, guard: Guard | None) -> "LoadedModel":
+    from placement.jobs.loaded_model import LoadedModel
 
-    subject = Subject(path, options.initializers)
+    subject = LoadedModel(path, options.initializers)
     if guard:
         guard(subject.external_files)
     return subject

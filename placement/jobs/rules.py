@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import msgspec
 
 from placement.analysis.check import Rules
-from placement.errors import PlacementError
-from placement.runtime.providers import parse_providers
+from placement.common.errors import PlacementError
+from placement.providers import parse_providers
 
 _Limit = Annotated[int, msgspec.Meta(ge=0)]
 _KEYS: dict[str, tuple[Any, str]] = {

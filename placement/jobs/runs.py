@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from placement.analysis.observations import Observations
+from placement.common.text import plural
 from placement.jobs.observe import describe_failure
 from placement.model.graph import Graph
+from placement.providers import TENSORRT
 from placement.record import Run
-from placement.render.text import plural
 from placement.runtime.ort import ModelFile, Ort
 from placement.runtime.process import CallFailed, WorkerError
-from placement.runtime.providers import TENSORRT
 
 # ORT drops events beyond a million, by when they take 2 GB.
 EVENT_BUDGET = 250_000

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from placement.analysis.assemble import assemble
-from placement.analysis.capture.fit import foreign_interface, foreign_kernels, foreign_shapes
+from placement.analysis.importing.fit import foreign_interface, foreign_kernels, foreign_shapes
 from placement.analysis.kernels.confirmed import Captured, adopt, piece_together, unexplained
 from placement.analysis.kernels.listed import from_list, is_engine, list_kernels
 from placement.analysis.kernels.saved import from_saved_graph
@@ -14,23 +14,23 @@ from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import Observations
 from placement.analysis.timing import join_profile
-from placement.errors import PlacementError
-from placement.evidence.log_types import Placed
-from placement.evidence.profile_types import Profile
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest
+from placement.common.text import plural
+from placement.evidence.log.types import Placed
+from placement.evidence.ort_errors import own_words
+from placement.evidence.profile.types import Profile
 from placement.jobs import observe
 from placement.jobs.final_graph import find_final_graph
+from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard
-from placement.jobs.subject import Subject
 from placement.model.graph import build_graph
 from placement.model.load import check_external_files, read_model
-from placement.options import Options, ProviderRequest
+from placement.providers import CPU, CUDA, KERNEL_BASED, TENSORRT, is_known
 from placement.record import Finding, Record, is_record
-from placement.render.text import plural
 from placement.runtime import standins
 from placement.runtime.ort import Ort, start_ort
-from placement.runtime.ort_errors import own_words
 from placement.runtime.process import WorkerError, find_interpreter
-from placement.runtime.providers import CPU, CUDA, KERNEL_BASED, TENSORRT, is_known
 
 if TYPE_CHECKING:
     from placement.jobs.importing import Capture
@@ -45,7 +45,7 @@ class TracedModel:
             raise PlacementError(f"{path} is JSON and not a model; a profile goes after --profile")
         if capture.python:
             find_interpreter(capture.python)
-        self._subject = Subject(path, needs_weights=False)
+        self._subject = LoadedModel(path, needs_weights=False)
         if guard:
             guard(self._subject.external_files)
         self.file = self._subject.graph()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import onnx
 from onnx import AttributeProto, TensorProto
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model.protos import find_schema, tensor_value
 
 Shape = list[int | str | None]

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model.feeding.slots import no_such
 from placement.model.protos import (
     external_fields,

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
+from placement.common.options import InputOptions
 from placement.model import limits
 from placement.model.feeding.blame import blame
 from placement.model.feeding.context import Context
@@ -21,7 +22,6 @@ from placement.model.feeding.fills import choose_fill, generate, spread
 from placement.model.feeding.flow import Flow
 from placement.model.feeding.slots import Slot, model_slots, no_such
 from placement.model.protos import Array, format_shape, numpy_type
-from placement.options import InputOptions
 from placement.record import Input
 
 _SEQUENCE_LENGTH = 3

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, NodeProto
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model import limits, wire
 from placement.model.formats import HEAD_BYTES, describe_other_format
 from placement.model.protos import (

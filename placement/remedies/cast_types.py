@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from onnx import TensorProto
 from onnx.defs import OpSchema
 
+from placement.common.text import plural
 from placement.model.protos import find_schema
 from placement.remedies.carriers import Carrier
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
-from placement.render.text import plural
 
 
 def apply(draft: Draft, case: Case) -> str:

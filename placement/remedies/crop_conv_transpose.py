@@ -4,9 +4,9 @@ Its padding only crops the output, so what both sides share stays and the Slice 
 SAME_UPPER and SAME_LOWER come to a padding that does not depend on the input's size.
 """
 
+from placement.common.text import plural
 from placement.model.protos import attribute
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
-from placement.render.text import plural
 
 _TO_THE_END = 2**63 - 1
 

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from placement.common.text import plural
 from placement.model.protos import attribute
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite, Scope, Site
-from placement.render.text import plural
 
 _INTEGER = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 _FUSED = ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "DynamicQuantizeLSTM")

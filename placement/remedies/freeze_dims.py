@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import ModelProto, TensorProto
 
+from placement.common.text import plural
 from placement.model.inference.declared import Declarations
 from placement.model.inference.facts import Fact, from_tensor, from_type
 from placement.model.inference.walk import Walk
 from placement.model.protos import format_shape, numpy_type
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
-from placement.render.text import plural
 
 # ORT folds floats itself, with its own rounding.
 _FOLDED = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)

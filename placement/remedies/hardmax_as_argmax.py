@@ -6,9 +6,9 @@ with NaN there is no result to match: ORT's own changes with the row's address i
 
 import numpy as np
 
+from placement.common.text import plural
 from placement.model.protos import attribute
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
-from placement.render.text import plural
 
 
 def apply(draft: Draft, case: Case) -> str:

@@ -4,11 +4,11 @@ Ranks are inferred from the inputs as the file declares them, so they hold at ev
 is written, since ORT would fold it into the graph.
 """
 
+from placement.common.text import plural
 from placement.model.copies import add_ranks
 from placement.model.protos import all_graphs
 from placement.model.shapes import infer_shapes
 from placement.remedies.draft import Case, Draft, Refusal
-from placement.render.text import plural
 
 
 def apply(draft: Draft, case: Case) -> str:

@@ -1,7 +1,7 @@
 """Put each local function's body in place of its calls, which TensorRT can't look into."""
 
+from placement.common.text import plural
 from placement.remedies.draft import Case, Draft, Refusal
-from placement.render.text import plural
 
 
 def apply(draft: Draft, case: Case) -> str:

@@ -7,9 +7,9 @@ ends with NaN.
 
 import numpy as np
 
+from placement.common.text import plural
 from placement.model.protos import attribute
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
-from placement.render.text import plural
 
 _WHOLE_FLOATS = 2**24
 

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
+from placement.common.text import plural
 from placement.remedies.draft import Case, Draft, Rewrite
-from placement.render.text import plural
 
 
 def apply(draft: Draft, case: Case) -> str:

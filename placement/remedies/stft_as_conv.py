@@ -6,9 +6,9 @@ differently: ORT's own float STFT of 400 points is further than 1e-5 from the tr
 
 import numpy as np
 
+from placement.common.text import plural
 from placement.model.protos import Array, attribute
 from placement.remedies.draft import Case, Draft, Refusal, Rewrite
-from placement.render.text import plural
 
 # The filters grow with the square of this: 4,096 points take 67 MB.
 _MOST_POINTS = 4096

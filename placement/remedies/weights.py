@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model.protos import Array, all_tensors, external_fields, stored_bytes
 
 # By where the tensor belongs in the end: in the model's own file, or beside it.

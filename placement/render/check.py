@@ -8,13 +8,13 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from placement.analysis.check import Check, Offender, Violation
+from placement.common.text import plural, printable
 from placement.render import html
 from placement.render.changes import Changes
 from placement.render.grids import labelled, page_line
 from placement.render.markup import code, escape, folded
 from placement.render.overview import title_of
 from placement.render.terminal import make_console, print_lines
-from placement.render.text import plural, printable
 
 _MOST_SHOWN, _MOST_FOLDED = 10, 100
 _STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}

@@ -8,23 +8,17 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from placement.difference import Difference, NodeChange
+from placement.common.text import format_bytes, format_share, format_us, plural, printable
+from placement.providers import display_name
 from placement.record import Finding, Record
+from placement.record.diff import Difference, NodeChange
 from placement.render import html
 from placement.render.changes import Changes
 from placement.render.grids import labelled, page_line
+from placement.render.labels import cost_line
 from placement.render.markup import code, escape, table
 from placement.render.overview import is_problem
 from placement.render.terminal import make_console, print_lines
-from placement.render.text import (
-    cost_line,
-    format_bytes,
-    format_share,
-    format_us,
-    plural,
-    printable,
-)
-from placement.runtime.providers import display_name
 
 _MOST_NAMES, _MOST_OPS, _MOST_FINDINGS = 5, 4, 10
 _STYLES = {"came": "bold yellow", "went": "bold green", "changed": "bold"}

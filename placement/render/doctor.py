@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import click
 
-from placement.checkup import Checkup, Gpu, ProviderCheck
-from placement.render.text import format_bytes, format_share, printable
-from placement.runtime.providers import display_name
+from placement.common.text import format_bytes, format_share, printable
+from placement.providers import display_name
+from placement.record.doctor import Checkup, Gpu, ProviderCheck
 
 _MARKS = {True: "yes", False: "no", None: "-"}
 _COLOURS = {"yes": "green", "no": "red"}

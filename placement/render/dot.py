@@ -6,6 +6,7 @@ Loop, Scan and function calls are clusters.
 
 from collections.abc import Iterator
 
+from placement.common.text import format_bytes, format_us, printable
 from placement.record import Boundary, Record
 from placement.render.flow import Flow, Item, Scope, file_flow, run_flow
 from placement.render.labels import label_provider
@@ -17,7 +18,6 @@ from placement.render.palette import (
     assign_colours,
     providers_in,
 )
-from placement.render.text import format_bytes, format_us, printable
 from placement.render.times import measured_times
 
 _LONGEST_LINE = 200  # Graphviz refuses very long strings and very wide boxes

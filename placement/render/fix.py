@@ -8,13 +8,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from placement.analysis.fix_result import FixResult, Kept
-from placement.analysis.standing import Standing, standing_of
-from placement.render.compare.words import describe_difference, describe_speed
+from placement.analysis.compare.wording import describe_difference, describe_speed
+from placement.analysis.fix.score import Score, score_of
+from placement.common.text import format_bytes, format_us, join_words, plural, printable
+from placement.providers import display_name
+from placement.record.fix import FixResult, Kept
 from placement.render.pasting import as_flags, as_python
 from placement.render.terminal import make_console, print_lines
-from placement.render.text import format_bytes, format_us, join_words, plural, printable
-from placement.runtime.providers import display_name
 
 _MOST_OUTPUTS, _MOST_UNFIXED = 4, 8
 
@@ -93,7 +93,7 @@ def _verdict(result: FixResult) -> str:
 
 
 def _step(kept: Kept) -> str:
-    remark = describe_speed(kept.race.ratio) if kept.race else kept.caveat
+    remark = describe_speed(kept.speed_test.ratio) if kept.speed_test else kept.caveat
     return f"{kept.text} ({remark})" if remark else kept.text
 
 
@@ -115,7 +115,7 @@ def _outputs(result: FixResult) -> list[str]:
 def _figures(result: FixResult) -> Table:
     changed = bool(result.remedies or result.settings)
     records = [result.before, result.after][: 1 + changed]
-    standings = list(map(standing_of, records))
+    standings = list(map(score_of, records))
     # A plan that had to infer shapes shows a partition that the file itself does not get.
     known = [each if each.works else None for each in standings]
     rows = {}
@@ -130,9 +130,11 @@ def _figures(result: FixResult) -> Table:
             map(format_bytes, (result.before.model.bytes, result.model_bytes))
         )
     latencies = [record.timing and record.timing.latency for record in records]
-    if race := result.race:
-        rows["Latency"] = [format_us(race.old_us), format_us(race.new_us)]
-        rows["Latency"].append(f"{describe_speed(race.ratio)}, over {race.ratio.rounds} rounds")
+    if speed_test := result.speed_test:
+        rows["Latency"] = [format_us(speed_test.old_us), format_us(speed_test.new_us)]
+        rows["Latency"].append(
+            f"{describe_speed(speed_test.ratio)}, over {speed_test.ratio.rounds} rounds"
+        )
     elif any(latencies):
         rows["Latency"] = [format_us(each.median_us if each else None) for each in latencies]
 
@@ -146,9 +148,9 @@ def _figures(result: FixResult) -> Table:
     return table
 
 
-def _copied(standing: Standing) -> str:
-    partly = standing.unsized_copies and standing.bytes is not None
-    return f"{'at least ' if partly else ''}{format_bytes(standing.bytes)}"
+def _copied(score: Score) -> str:
+    partly = score.unsized_copies and score.bytes is not None
+    return f"{'at least ' if partly else ''}{format_bytes(score.bytes)}"
 
 
 def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[RenderableType]:

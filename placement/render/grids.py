@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from placement.render.text import printable
+from placement.common.text import printable
 
 
 def labelled(rows: Iterable[tuple[str | Text, RenderableType]]) -> Table:

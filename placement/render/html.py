@@ -2,13 +2,13 @@
 
 import html
 
+from placement.providers import display_name
 from placement.record import Record
 from placement.render.changes import Changes
 from placement.render.overview import LAUNCH_NOTE, title_of
 from placement.render.page.views import build_views
 from placement.render.palette import assign_colours, providers_in
 from placement.render.templates import render_page
-from placement.runtime.providers import display_name
 
 REPORT_SCRIPT = "report/main.js"
 

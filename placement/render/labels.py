@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from placement.record import Partition, Record
-from placement.runtime.providers import display_name
+from placement.common.text import format_bytes, format_share, format_us, plural
+from placement.providers import display_name
+from placement.record import Cost, Partition, Record
 
 
 def label_provider(record: Record, name: str) -> str:
@@ -35,3 +36,25 @@ def label_engines(record: Record) -> dict[str, str]:
         for id in filter(labels.__contains__, partition.kernels):
             labels[id] = f"Engine {partitions[partition.id].rpartition(' ')[2]}"
     return labels
+
+
+def cost_line(cost: Cost | None) -> str:
+    """Such as "3 kernels on CPU, 6 copies, 4.9 MB and 1.80 ms a run (31%)"."""
+    if cost is None:
+        return ""
+    counts = []
+    if cost.kernels:
+        counts.append(f"{plural(cost.kernels, 'kernel')} on CPU")
+    if cost.copies:
+        repeated = cost.copies_per_run is not None and round(cost.copies_per_run) != cost.copies
+        crossings = f" ({cost.copies_per_run:,.0f} a run)" if repeated else ""
+        counts.append(plural(cost.copies, "copy", "copies") + crossings)
+    per_run = []
+    if cost.bytes:
+        per_run.append(("at least " if cost.unsized_copies else "") + format_bytes(cost.bytes))
+    if cost.cpu_us or cost.copy_us:
+        per_run.append(format_us((cost.cpu_us or 0) + (cost.copy_us or 0)))
+    if per_run:
+        share = "" if cost.share is None else f" ({format_share(cost.share)})"
+        counts.append(f"{' and '.join(per_run)} a run{share}")
+    return ", ".join(counts)

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from placement.providers import display_name
 from placement.record import Record, Span
 from placement.render.overview import launch_only_providers
 from placement.render.palette import providers_in
-from placement.runtime.providers import display_name
 
 COPIES = "Copies"
 OUTSIDE = "Outside nodes"

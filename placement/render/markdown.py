@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from placement.common.text import format_share, format_us, plural
+from placement.providers import display_name
 from placement.record import Finding, Record, TimeShare
+from placement.render.labels import cost_line
 from placement.render.markup import code, code_block, escape, folded, table
 from placement.render.overview import (
     LAUNCH_NOTE,
@@ -14,8 +17,6 @@ from placement.render.overview import (
     title_of,
     unavailable_providers,
 )
-from placement.render.text import cost_line, format_share, format_us, plural
-from placement.runtime.providers import display_name
 
 _PLAN_NOTE = "> **A plan, not a measurement.** Nothing was timed on a GPU."
 _MOST_FINDINGS = 10

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from placement.render.text import printable
+from placement.common.text import printable
 
 # An underscore inside a word is not emphasis, and most names here have one.
 _SPECIAL = re.compile(r"[\\`*\[\]<>~&$]|(?<![^\W_])_|_(?![^\W_])")

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from placement.common.text import format_bytes, format_us, plural
+from placement.providers import CPU, display_name
 from placement.record import Finding, Node, Provider, Record, TimeShare
 from placement.render.palette import providers_in
-from placement.render.text import format_bytes, format_us, plural
-from placement.runtime.providers import CPU, display_name
 
 LAUNCH_NOTE = (
     "Host launch time, not time on the device. A copy to the host includes the wait for the device."

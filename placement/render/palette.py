@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterable
 
+from placement.providers import CPU, CUDA, TENSORRT
 from placement.record import Record
-from placement.runtime.providers import CPU, CUDA, TENSORRT
 
 # templates/shared/theme.css has a variable and a class "c-NAME" for each.
 COLOURS = {

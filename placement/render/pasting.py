@@ -4,10 +4,10 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from placement.analysis.fix_result import UNSAVED, FixResult
-from placement.options import Options
-from placement.render.text import printable
-from placement.runtime.providers import WEBGPU, short_name
+from placement.common.options import Options
+from placement.common.text import printable
+from placement.providers import WEBGPU, short_name
+from placement.record.fix import UNSAVED, FixResult
 
 _LEVELS = {
     "disable": "ORT_DISABLE_ALL",

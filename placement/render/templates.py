@@ -22,8 +22,10 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from placement.render import text
-from placement.runtime.providers import display_name
+from placement.analysis.compare.wording import describe_speed
+from placement.common import text
+from placement.providers import display_name
+from placement.render.labels import cost_line
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the templates inside the package, a checkout beside it.
@@ -125,7 +127,8 @@ def _environment() -> jinja2.Environment:
         bytes=text.format_bytes,
         share=text.format_share,
         plural=text.plural,
-        cost=text.cost_line,
+        cost=cost_line,
+        speed=describe_speed,
         printable=text.printable,
         provider=display_name,
         count="{:,}".format,

@@ -7,17 +7,11 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from placement.common.text import format_bytes, format_share, format_us, plural, printable
+from placement.providers import display_name
 from placement.record import Finding, Record, Timing
+from placement.render.labels import cost_line
 from placement.render.overview import is_healthy
-from placement.render.text import (
-    cost_line,
-    format_bytes,
-    format_share,
-    format_us,
-    plural,
-    printable,
-)
-from placement.runtime.providers import display_name
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "cyan"}
 _SCREEN_LINES, _WIDEST = 40, 110

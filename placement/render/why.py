@@ -10,18 +10,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from placement.analysis.story import Selection, Stories, Story
+from placement.analysis.why import Selection, Stories, Story
+from placement.common.text import format_bytes, format_share, format_us, plural, printable, some_of
+from placement.providers import CUDA, TENSORRT, display_name
 from placement.record import Boundary, Finding, Kernel, Node
-from placement.render.listing import some_of
 from placement.render.terminal import findings_table, make_console, print_lines
-from placement.render.text import (
-    format_bytes,
-    format_share,
-    format_us,
-    plural,
-    printable,
-)
-from placement.runtime.providers import CUDA, TENSORRT, display_name
 
 _MOST_IN_FULL, _MOST_KINDS, _MOST_ROWS = 3, 8, 6
 _HEADER = re.compile(r"^.*?\[[VIWEF]:onnxruntime:[^\]]*\] ", re.MULTILINE)

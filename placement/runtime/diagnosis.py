@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from placement.checkup import Library
-from placement.errors import PlacementError
-from placement.render.text import join_words
+from placement.common.errors import PlacementError
+from placement.common.text import join_words
+from placement.evidence.ort_errors import own_words
+from placement.providers import CUDA, TENSORRT, display_name
+from placement.record.doctor import Library
 from placement.runtime import wheel
 from placement.runtime.libraries import (
     Installation,
@@ -16,9 +18,7 @@ from placement.runtime.libraries import (
     pip_command,
     survey,
 )
-from placement.runtime.ort_errors import own_words
 from placement.runtime.process import Worker
-from placement.runtime.providers import CUDA, TENSORRT, display_name
 
 Explanation = tuple[str, str]  # what is wrong, and what to do
 

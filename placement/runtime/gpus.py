@@ -2,7 +2,7 @@
 
 import subprocess
 
-from placement.checkup import Gpu
+from placement.record.doctor import Gpu
 
 _QUERY = "--query-gpu=driver_version,memory.total,memory.used,utilization.gpu,name"
 _MEBIBYTE = 1 << 20

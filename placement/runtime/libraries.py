@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from placement.checkup import Component, Library
+from placement.providers import CUDA, TENSORRT
+from placement.record.doctor import Component, Library
 from placement.runtime import wheel
 from placement.runtime.process import Worker
-from placement.runtime.providers import CUDA, TENSORRT
 
 Installation = Mapping[str, Any]  # what the worker's installation.describe gives
 

@@ -11,23 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from placement.analysis.observations import Claim, ClaimedNode
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest
+from placement.evidence.assignment import Claim, ClaimedNode
 from placement.evidence.log import read_log
-from placement.evidence.log_types import SessionLog
-from placement.options import Options, ProviderRequest
+from placement.evidence.log.types import SessionLog
+from placement.evidence.ort_errors import own_words
+from placement.providers import CPU, CUDA, DEFAULT_ORDER, TENSORRT, display_name, match_offered
 from placement.record import Provider
 from placement.runtime.diagnosis import explain_no_device, explain_unavailable
-from placement.runtime.ort_errors import own_words
 from placement.runtime.process import CallFailed, Worker, WorkerDied, WorkerTimedOut
-from placement.runtime.providers import (
-    CPU,
-    CUDA,
-    DEFAULT_ORDER,
-    TENSORRT,
-    display_name,
-    match_offered,
-)
 
 if TYPE_CHECKING:
     from placement.runtime.standins import StandIns

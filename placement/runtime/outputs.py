@@ -1,14 +1,17 @@
 """A run's outputs, brought over from the worker."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from placement.analysis.output_difference import Array, Outputs
 from placement.runtime.ort import Ort
+
+Array = np.ndarray[Any, Any]
+# By output name, in the model's order. A tensor is one array; a sequence or a map is several.
+Outputs = Mapping[str, Sequence[Array]]
 
 
 def run_for_outputs(ort: Ort, step: str = "running the model") -> tuple[Outputs, float]:

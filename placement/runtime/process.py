@@ -20,8 +20,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from placement.errors import PlacementError
-from placement.progress import Step
+from placement.common.errors import PlacementError
+from placement.common.progress import Step
 
 _ENTRY = Path(__file__).parent / "worker" / "__main__.py"
 

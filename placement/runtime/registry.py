@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from placement.analysis.observations import Observations
-from placement.errors import PlacementError
-from placement.files import write_atomically
-from placement.options import Options, ProviderRequest
+from placement.common.errors import PlacementError
+from placement.common.files import write_atomically
+from placement.common.options import Options, ProviderRequest
+from placement.evidence.registry import Registry
+from placement.providers import CPU, CUDA, TENSORRT
 from placement.runtime import standins
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import Worker
-from placement.runtime.providers import CPU, CUDA, TENSORRT
-from placement.runtime.registry_types import Registry
 from placement.runtime.standins.cache import cache_root
 
 if TYPE_CHECKING:

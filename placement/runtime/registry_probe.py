@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 from onnx import TensorProto, helper
 
+from placement.evidence.registry import KernelDef, Registry, Schema
 from placement.model.graph import Node
 from placement.model.protos import find_schema
 from placement.runtime.process import Worker
-from placement.runtime.registry_types import KernelDef, Registry, Schema
 
 Types = dict[str, str]  # by constraint
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from placement.errors import PlacementError
-from placement.runtime.providers import CUDA, TENSORRT
+from placement.common.errors import PlacementError
+from placement.providers import CUDA, TENSORRT
 
 DRIVER = "libcuda.so.1"
 _FILES = {

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from support import shared_file
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.evidence.log import read_log
 from placement.evidence.profile import read_profile
 

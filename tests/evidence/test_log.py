@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import lacking
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.evidence.log import read_log
 from placement.runtime import standins
 

@@ -7,7 +7,7 @@ from evidence.written_profiles import event, node, profile_text, run
 from hypothesis import given
 from hypothesis import strategies as st
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.evidence.profile import read_profile
 
 # A node is its own time and its body.

@@ -10,7 +10,7 @@ from evidence.written_logs import line, opening
 from evidence.written_profiles import node, profile_text, run
 from support import parse_model
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.evidence import limits
 from placement.evidence.log import read_log
 from placement.evidence.profile import read_profile

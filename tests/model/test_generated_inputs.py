@@ -3,9 +3,9 @@ import onnx
 import pytest
 from support import REAL_MODELS, parse_model, real_model
 
+from placement.common.options import InputOptions
 from placement.model.inputs import make_feed, plan_inputs, suggest_flag
 from placement.model.load import load_model
-from placement.options import InputOptions
 
 MS = '"com.microsoft": 1'
 TABLE = "float[5,1] table = {0,1,2,3,4}"

@@ -7,10 +7,10 @@ import pytest
 from onnx import numpy_helper
 from support import parse_model
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
+from placement.common.options import InputOptions
 from placement.model import limits
 from placement.model.inputs import make_feed, plan_inputs
-from placement.options import InputOptions
 
 MODEL = parse_model("""g (int32[batch,sequence] ids, float[batch,sequence] mask, float[3] scales)
     => (float[] y) { y = Relu(mask) }""")

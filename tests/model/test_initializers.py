@@ -7,7 +7,7 @@ import pytest
 from onnx import numpy_helper
 from support import parse_model
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model.initializers import describe_overrides
 from placement.model.load import load_model
 

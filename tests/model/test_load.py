@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from support import parse_model, save_model
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model import limits
 from placement.model.load import external_files, load_model, read_model
 from placement.model.protos import all_tensors

@@ -6,8 +6,8 @@ import onnx
 import pytest
 from support import ROOT
 
+from placement.common.options import InputOptions
 from placement.model.inputs import make_feed
-from placement.options import InputOptions
 
 SAMPLES = ROOT / "samples"
 

@@ -3,11 +3,11 @@ import pytest
 from onnx import helper
 from support import REAL_MODELS, parse_model, real_model
 
+from placement.common.options import InputOptions
 from placement.model.inputs import make_feed
 from placement.model.load import load_model
 from placement.model.protos import declared_shape, type_name
 from placement.model.shapes import infer_shapes
-from placement.options import InputOptions
 
 IMPORTS = '"com.microsoft": 1, "local": 1'
 

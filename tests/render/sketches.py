@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from placement.providers import CPU, CUDA, TENSORRT
 from placement.record import (
     Answer,
     Boundary,
@@ -21,7 +22,6 @@ from placement.record import (
     TimeShare,
     Timing,
 )
-from placement.runtime.providers import CPU, CUDA, TENSORRT
 
 ODD_NAMES = [
     'a "quoted" \\N name | *with* `marks` &lt;',

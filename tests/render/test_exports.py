@@ -14,11 +14,11 @@ from markdown_it import MarkdownIt
 from render.sketches import ODD_NAMES, chain, gpu_run, record_of, unusual_records, warning
 from support import lacking
 
+from placement.common.text import printable
 from placement.render.csv import render_csv
 from placement.render.dot import render_dot
 from placement.render.markdown import render_markdown
 from placement.render.markup import code, code_block, escape, table
-from placement.render.text import printable
 from placement.render.trace import render_trace
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])

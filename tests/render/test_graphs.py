@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from render.sketches import chain, gpu_run, node, record_of, warning
 
+from placement.providers import CPU, CUDA, TENSORRT
 from placement.record import Kernel, Partition, Tensor
 from placement.render.page.graphs import build_graphs
 from placement.render.page.sections import MOST_MEMBERS
 from placement.render.times import measured_times
-from placement.runtime.providers import CPU, CUDA, TENSORRT
 
 
 def graph_of(record, which="file", marked=()):

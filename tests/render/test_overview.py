@@ -3,13 +3,13 @@ import re
 import pytest
 from render.sketches import gpu_run, node, record_of, unusual_records, warning
 
+from placement.providers import CPU, CUDA, OPENVINO, TENSORRT, WEBGPU
 from placement.record import Provider, Span
 from placement.render.lanes import build_lanes
 from placement.render.overview import is_healthy, list_findings, summarise
 from placement.render.page.turns import list_turns
 from placement.render.palette import COLOURS, assign_colours
 from placement.render.templates import join_style
-from placement.runtime.providers import CPU, CUDA, OPENVINO, TENSORRT, WEBGPU
 
 
 def figure(record, label):

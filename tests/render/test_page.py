@@ -8,9 +8,9 @@ from render.sketches import ODD_NAMES, gpu_run, unusual_records
 from support import shared_file
 
 import placement
+from placement.common.text import format_bytes, format_share, format_us
 from placement.render.html import REPORT_SCRIPT, render_frame, render_html
 from placement.render.templates import join_script, render_page
-from placement.render.text import format_bytes, format_share, format_us
 
 PHONE = (375, 720)
 

@@ -1,7 +1,7 @@
 from render.sketches import gpu_run, node, record_of
 
+from placement.providers import CPU, CUDA
 from placement.render.times import Time, borrowed_times, measured_times
-from placement.runtime.providers import CPU, CUDA
 
 
 def test_a_node_alone_in_its_kernel_has_its_own_time():

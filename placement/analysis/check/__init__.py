@@ -10,11 +10,11 @@ from placement.analysis.check.fallbacks import (
     without_allowed,
 )
 from placement.analysis.check.gaps import find_gaps
-from placement.analysis.check.types import Check, Offender, Rules, Violation
-from placement.analysis.counterparts import match_items, node_items
+from placement.analysis.diff.matching import match_items, node_items
+from placement.common.text import plural
+from placement.providers import CPU, CUDA, TENSORRT, display_name
 from placement.record import Record
-from placement.render.text import plural
-from placement.runtime.providers import CPU, CUDA, TENSORRT, display_name
+from placement.record.check import Check, Offender, Rules, Violation
 
 __all__ = ["Check", "Offender", "Rules", "Violation", "accelerators", "judge"]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from placement.analysis.check.types import Offender
 from placement.analysis.partition import placed_nodes
+from placement.providers import CPU
 from placement.record import Finding, Record
-from placement.runtime.providers import CPU
+from placement.record.check import Offender
 
 # These name nodes that are on the accelerator, or say nothing of where a node is.
 _NOT_CAUSES = ("host_input", "saved_copies", "shape_copies")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.counterparts import node_items
+from placement.analysis.diff.matching import node_items
 from placement.analysis.partition import placed_nodes
+from placement.common.text import plural
+from placement.providers import CPU
 from placement.record import Record
-from placement.render.text import plural
-from placement.runtime.providers import CPU
 
 _MOST_NAMES = 3
 _VERBOSE_LOG = "import it again with a verbose --log"

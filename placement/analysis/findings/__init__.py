@@ -15,11 +15,11 @@ from placement.analysis.findings import (
     unavailable,
     unexplained,
 )
-from placement.analysis.findings.fix_hint import add_fix_hint
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
 from placement.record import Cost, Finding
+from placement.remedies.hints import add_fix_hint
 
-__all__ = ["Situation", "add_findings"]
+__all__ = ["Context", "add_findings"]
 
 _WHOLE_RUN = (
     unavailable,
@@ -40,16 +40,16 @@ _SEVERITIES = ("error", "warning", "info")
 _BYTES_PER_COPY = 100_000
 
 
-def add_findings(situation: Situation) -> None:
-    found = grouped.find(situation)
-    findings = [finding for cause in _WHOLE_RUN for finding in cause.find(situation)]
+def add_findings(context: Context) -> None:
+    found = grouped.find(context)
+    findings = [finding for cause in _WHOLE_RUN for finding in cause.find(context)]
     findings += [finding for finding, _ in found]
     findings.sort(key=_rank)
     for number, finding in enumerate(findings):
         finding.id = f"f{number}"
-        add_fix_hint(finding, situation.record)
-    grouped.add_answers(found, situation)
-    situation.record.findings = findings
+        add_fix_hint(finding, context.record)
+    grouped.add_answers(found, context)
+    context.record.findings = findings
 
 
 def _rank(finding: Finding) -> tuple[float, ...]:

@@ -6,10 +6,10 @@ ORT logs "kernel not supported" and no more. These are the checks that its CUDA 
 from collections.abc import Iterator
 
 from placement.analysis.describe import describe_node
+from placement.analysis.findings.passed_over import OfferedNode
 from placement.analysis.findings.reasons import Reason
-from placement.analysis.findings.suspects import Guise
 from placement.model.graph import Node
-from placement.runtime.providers import display_name
+from placement.providers import display_name
 
 _ACTIVATIONS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 _PEEPHOLES = 7
@@ -34,7 +34,7 @@ def culprit(node: Node | None) -> tuple[str, str] | None:
     return name, inputs.get(name) or describe_node(node).attributes.get(name, "0")
 
 
-def explain(provider: str, guise: Guise, evidence: str, basis: str) -> Reason:
+def explain(provider: str, guise: OfferedNode, evidence: str, basis: str) -> Reason:
     op, label, found = guise.op, display_name(provider), culprit(guise.node)
     if found is None:
         text = f"{label} has a kernel for {op}, but not for this node's attributes"

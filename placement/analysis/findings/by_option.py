@@ -1,7 +1,7 @@
 """A provider that runs kernels was told to leave the node."""
 
 from placement.analysis.findings.reasons import Reason
-from placement.runtime.providers import display_name
+from placement.providers import display_name
 
 # The log's reason, to the option behind it.
 OPTIONS = {

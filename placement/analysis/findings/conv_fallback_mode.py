@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import plural
+from placement.providers import CUDA
 from placement.record import Finding
-from placement.render.text import plural
-from placement.runtime.providers import CUDA
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    remarks = situation.remarks("conv_fallback_mode")
+def find(context: Context) -> Iterator[Finding]:
+    remarks = context.remarks("conv_fallback_mode")
     if not remarks:
         return
     names = dict.fromkeys(remark.subject or "" for remark in remarks)
-    record = situation.record
+    record = context.record
     kernels = [k for k in record.kernels if k.name and k.name in names and k.provider == CUDA]
     nodes = [node for kernel in kernels for node in kernel.nodes]
     nodes = nodes or [node.id for node in record.nodes if node.name and node.name in names]

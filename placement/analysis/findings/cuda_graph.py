@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import join_words, plural, some_of
+from placement.providers import CUDA
 from placement.record import Finding
-from placement.render.listing import some_of
-from placement.render.text import join_words, plural
-from placement.runtime.providers import CUDA
 
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
-def is_possible(situation: Situation) -> bool:
-    applies = situation.accelerators() == [CUDA] and bool(situation.record.kernels)
-    return applies and not any(find(situation))
+def is_possible(context: Context) -> bool:
+    applies = context.accelerators() == [CUDA] and bool(context.record.kernels)
+    return applies and not any(find(context))
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    if situation.accelerators() != [CUDA]:
+def find(context: Context) -> Iterator[Finding]:
+    if context.accelerators() != [CUDA]:
         return
-    record = situation.record
-    copies = sum(k.role == "copy" for k in record.kernels) or len(situation.seen.log.copies)
+    record = context.record
+    copies = sum(k.role == "copy" for k in record.kernels) or len(context.seen.log.copies)
     kernels = [kernel for kernel in record.kernels if kernel.op in _CONTROL_FLOW]
     ops, nodes = [k.op for k in kernels], [node for kernel in kernels for node in kernel.nodes]
     options = next(p.options for p in record.providers if p.name == CUDA)

@@ -4,31 +4,31 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
 from placement.analysis.findings.wording import commonest, compare_without
+from placement.common.text import plural
+from placement.providers import display_name
 from placement.record import Finding, Kernel
-from placement.render.text import plural
-from placement.runtime.providers import display_name
 
 _SMALL = 5  # nodes
 _MANY = 4  # small engines
 
 
-def find(situation: Situation) -> Iterator[Finding]:
+def find(context: Context) -> Iterator[Finding]:
     by_provider: dict[str, list[Kernel]] = defaultdict(list)
-    for kernel in situation.record.kernels:
+    for kernel in context.record.kernels:
         if kernel.engine:
             by_provider[kernel.provider].append(kernel)
     for provider, engines in by_provider.items():
         if len(engines) > 1:
-            yield _finding(situation, provider, engines)
+            yield _finding(context, provider, engines)
 
 
-def _finding(situation: Situation, provider: str, engines: list[Kernel]) -> Finding:
+def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
     sizes = [len(engine.nodes) or None for engine in engines]
     known = sorted(size for size in sizes if size)
     small = sum(size < _SMALL for size in known)
-    cutters = _cutters(situation, provider, engines)
+    cutters = _cutters(context, provider, engines)
     message = f"{display_name(provider)} has {plural(len(engines), 'engine')}"
     if len(known) == len(sizes):
         span = f"{known[0]:,} to " * (known[0] < known[-1]) + plural(known[-1], "node")
@@ -41,10 +41,10 @@ def _finding(situation: Situation, provider: str, engines: list[Kernel]) -> Find
     return Finding(
         kind="engines",
         severity="warning" if small >= _MANY else "info",
-        evidence=situation.evidence(provider, "observed"),
+        evidence=context.evidence(provider, "observed"),
         provider=provider,
         message=message,
-        advice=compare_without(provider, situation),
+        advice=compare_without(provider, context),
         basis="The compiled kernels of ORT's final graph.",
         facts={
             "engines": [engine.id for engine in engines],
@@ -55,9 +55,9 @@ def _finding(situation: Situation, provider: str, engines: list[Kernel]) -> Find
     )
 
 
-def _cutters(situation: Situation, provider: str, engines: list[Kernel]) -> list[Kernel]:
+def _cutters(context: Context, provider: str, engines: list[Kernel]) -> list[Kernel]:
     """Other providers' kernels that come after one engine and before another."""
-    kernels = situation.record.kernels
+    kernels = context.record.kernels
     after = {tensor for engine in engines for tensor in engine.outputs}
     before = {tensor for engine in engines for tensor in engine.inputs}
     for kernel in kernels:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
 from placement.analysis.observations import Failure
+from placement.common.text import join_words
+from placement.providers import display_name, short_name
 from placement.record import Finding, Kernel
-from placement.render.text import join_words
-from placement.runtime.providers import display_name, short_name
 
 # Words of ORT's error, to the option under which it refuses a partition that it would else run.
 _STRICT_OPTIONS = {
@@ -15,8 +15,8 @@ _STRICT_OPTIONS = {
 }
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    failure, record = situation.seen.failure, situation.record
+def find(context: Context) -> Iterator[Finding]:
+    failure, record = context.seen.failure, context.record
     if failure is None:
         return
     kernels = [k for k in record.kernels if k.name == failure.node and k.op == failure.op]
@@ -29,7 +29,7 @@ def find(situation: Situation) -> Iterator[Finding]:
         nodes=[node for kernel in kernels for node in kernel.nodes],
         kernels=[kernel.id for kernel in kernels],
         message=_message(failure, kernels),
-        advice=_advice(failure, situation.seen.active),
+        advice=_advice(failure, context.seen.active),
         basis="The same works without this provider." if failure.provider else "ORT's own error.",
         facts={"inputs": list(failure.inputs)},
     )

@@ -3,29 +3,29 @@
 from dataclasses import replace
 
 from placement.analysis.findings import shape_math, unexplained
-from placement.analysis.findings.logged import KernelProvider
+from placement.analysis.findings.context import Context
+from placement.analysis.findings.log_reasons import KernelProvider
+from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, find_passed_over
 from placement.analysis.findings.reasons import Group, Groups, Reason
 from placement.analysis.findings.refused import TensorRT
-from placement.analysis.findings.situation import Situation
-from placement.analysis.findings.suspects import Guise, Suspect, find_suspects
 from placement.analysis.kernels.types import FinalKernel
 from placement.model.graph import Node
+from placement.providers import CPU, TENSORRT
 from placement.record import Provider
-from placement.runtime.providers import CPU, TENSORRT
 
 _UNCONFIRMED = "The log has no list of placements to confirm where the nodes went."
 _RENAMED = "The kernels have other names than the lines, and were matched by operator and count."
 
 
-def explain_fallbacks(situation: Situation, groups: Groups) -> dict[FinalKernel, Group]:
+def explain_fallbacks(context: Context, groups: Groups) -> dict[FinalKernel, Group]:
     """Returns each kernel's group under the last provider that passed it over."""
-    suspects = find_suspects(situation)
+    suspects = find_passed_over(context)
     owners: dict[FinalKernel, Group] = {}
-    for provider in situation.contenders():
+    for provider in context.active_providers():
         suspects = [suspect for suspect in suspects if suspect.provider != provider.name]
         if provider.name == CPU:
             break
-        own, leads = _reasons(situation, provider, suspects)
+        own, leads = _reasons(context, provider, suspects)
         answered: set[Node] = set()
         for suspect, lead in leads.items():
             group = groups.of(provider.name, lead)
@@ -49,13 +49,13 @@ def explain_fallbacks(situation: Situation, groups: Groups) -> dict[FinalKernel,
 
 
 def _reasons(
-    situation: Situation, provider: Provider, suspects: list[Suspect]
-) -> tuple[dict[Guise, Reason], dict[Suspect, Reason]]:
+    context: Context, provider: Provider, suspects: list[PassedOverNode]
+) -> tuple[dict[OfferedNode, Reason], dict[PassedOverNode, Reason]]:
     """The reasons that were given for single nodes, and the one that leads for each suspect."""
     name = provider.name
-    reader = TensorRT(situation, provider) if name == TENSORRT else KernelProvider(situation, name)
-    own: dict[Guise, Reason] = {}
-    leads: dict[Suspect, Reason] = {}
+    reader = TensorRT(context, provider) if name == TENSORRT else KernelProvider(context, name)
+    own: dict[OfferedNode, Reason] = {}
+    leads: dict[PassedOverNode, Reason] = {}
     for suspect in suspects:
         stated = {guise: reason for guise in suspect.guises if (reason := reader.stated(guise))}
         if suspect.provider is None or suspect.renamed:

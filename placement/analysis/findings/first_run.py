@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import format_us
+from placement.providers import TENSORRT
 from placement.record import Finding
-from placement.render.text import format_us
-from placement.runtime.providers import TENSORRT
 
 _RATIO, _LEAST_US = 5, 10_000
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    timing, accelerators = situation.record.timing, situation.accelerators()
+def find(context: Context) -> Iterator[Finding]:
+    timing, accelerators = context.record.timing, context.accelerators()
     if not (accelerators and timing and timing.first_run_us and timing.latency):
         return
     first, steady = timing.first_run_us, timing.latency.median_us

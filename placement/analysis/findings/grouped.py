@@ -14,12 +14,12 @@ from placement.analysis.findings import (
     type_gap,
     unexplained,
 )
-from placement.analysis.findings.charges import Prices, charge
+from placement.analysis.findings.context import Context
+from placement.analysis.findings.costs import Prices, charge
 from placement.analysis.findings.fallback import explain_fallbacks
 from placement.analysis.findings.reasons import SURENESS, Group, Groups
-from placement.analysis.findings.situation import Situation
+from placement.common.text import plural
 from placement.record import Answer, Finding
-from placement.render.text import plural
 
 _MOST_LINES = 5
 _SUMMARIES = {
@@ -36,20 +36,20 @@ _IN_A_LOOP = "The copies repeat in a loop, whose whole body may be faster on CPU
 _NOT_ANSWERS = ("host_input", "saved_copies")
 
 
-def find(situation: Situation) -> list[tuple[Finding, Group]]:
-    groups, prices = Groups(), Prices(situation)
-    saved_copies.collect(situation, groups)
-    charge(situation, groups, explain_fallbacks(situation, groups))
+def find(context: Context) -> list[tuple[Finding, Group]]:
+    groups, prices = Groups(), Prices(context)
+    saved_copies.collect(context, groups)
+    charge(context, groups, explain_fallbacks(context, groups))
     shape_copies.split_off(groups, prices)
 
-    found = [(_finding(group, situation, prices), group) for group in groups.all()]
+    found = [(_finding(group, context, prices), group) for group in groups.all()]
     alike: dict[tuple[str, str | None], list[tuple[Finding, Group]]] = defaultdict(list)
     for finding, group in found:
         alike[finding.kind, finding.provider].append((finding, group))
     for (kind, _), findings in alike.items():
         if kind in _SUMMARIES:
-            _SUMMARIES[kind](findings, situation)
-    position = {node.id: number for number, node in enumerate(situation.record.nodes)}
+            _SUMMARIES[kind](findings, context)
+    position = {node.id: number for number, node in enumerate(context.record.nodes)}
     for finding, group in found:
         finding.nodes.sort(key=position.__getitem__)
         if group.followers:
@@ -64,13 +64,13 @@ def find(situation: Situation) -> list[tuple[Finding, Group]]:
     return found
 
 
-def _finding(group: Group, situation: Situation, prices: Prices) -> Finding:
+def _finding(group: Group, context: Context, prices: Prices) -> Finding:
     reason = group.reason
     evidence = max(group.evidence, key=SURENESS.index, default=reason.evidence)
     return Finding(
         kind=reason.kind,
         severity="warning",
-        evidence=situation.evidence(group.provider, evidence),
+        evidence=context.evidence(group.provider, evidence),
         provider=group.provider,
         nodes=[node.id for node in group.nodes],
         kernels=[prices.entries[k].id for k in dict.fromkeys([*group.kernels, *group.charged])],
@@ -84,13 +84,13 @@ def _finding(group: Group, situation: Situation, prices: Prices) -> Finding:
     )
 
 
-def add_answers(found: list[tuple[Finding, Group]], situation: Situation) -> None:
+def add_answers(found: list[tuple[Finding, Group]], context: Context) -> None:
     """For findings that have their ids. Groups were made in the order of their providers."""
-    entries = {entry.id: entry for entry in situation.record.nodes}
+    entries = {entry.id: entry for entry in context.record.nodes}
     for finding, group in found:
         if finding.kind in _NOT_ANSWERS or group.provider is None:
             continue
-        evidence = {name: situation.evidence(group.provider, name) for name in SURENESS}
+        evidence = {name: context.evidence(group.provider, name) for name in SURENESS}
         for node, reason in group.nodes.items():
             answer = Answer(
                 provider=group.provider,

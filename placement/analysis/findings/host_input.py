@@ -1,10 +1,10 @@
 """A kernel on the accelerator wants one of its inputs in CPU memory."""
 
+from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
 from placement.analysis.findings.wording import commonest
+from placement.providers import display_name
 from placement.record import Finding
-from placement.runtime.providers import display_name
 
 REAL_SHARE = 0.1
 _MANY_BYTES = 1_000_000
@@ -15,7 +15,7 @@ def explain(op: str) -> Reason:
     return Reason("host_input", None, "", "observed", basis, op=op)
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     ((finding, group),) = findings
     cost = finding.cost
     assert cost

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.providers import TENSORRT
 from placement.record import Finding
-from placement.runtime.providers import TENSORRT
 
 _INFER = "Infer shapes with onnxruntime.tools.symbolic_shape_infer"
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    planned = situation.seen.missing_shape
-    logged = [r for r in situation.seen.log.remarks if r.kind == "trt_missing_shape" and r.subject]
+def find(context: Context) -> Iterator[Finding]:
+    planned = context.seen.missing_shape
+    logged = [r for r in context.seen.log.remarks if r.kind == "trt_missing_shape" and r.subject]
     tensor = planned.tensor if planned else logged[0].subject if logged else None
     if tensor is None:
         return
-    values = situation.file.values if situation.file else []
+    values = context.file.values if context.file else []
     producer = next((v.producer for v in values if v.name == tensor and v.producer), None)
     origin = f", made by {producer.op} {producer.name!r}," if producer else ""
     message = f"TensorRT {'would' if planned else 'did'} not start: {tensor!r}{origin} has no shape"

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import format_us
+from placement.providers import CUDA, TENSORRT
 from placement.record import Finding
-from placement.render.text import format_us
-from placement.runtime.providers import CUDA, TENSORRT
 
 _RATIO, _LEAST_SHAPES = 2, 2
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    profile, accelerators = situation.seen.profile, situation.accelerators()
+def find(context: Context) -> Iterator[Finding]:
+    profile, accelerators = context.seen.profile, context.accelerators()
     if profile is None or not accelerators:
         return
     times: dict[int | None, list[int]] = defaultdict(list)

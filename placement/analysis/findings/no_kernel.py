@@ -1,8 +1,8 @@
 """The provider has no kernel for the operator, at any version or type."""
 
-from placement.analysis.findings.matching import Kernels
 from placement.analysis.findings.reasons import Reason
-from placement.runtime.providers import display_name
+from placement.analysis.kernel_lookup import Kernels
+from placement.providers import display_name
 
 # ORT moves nodes into this domain by itself, and only those that have a kernel to start with.
 _INTERNAL = "com.ms.internal.nhwc"

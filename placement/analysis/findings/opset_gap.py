@@ -2,13 +2,13 @@
 
 import itertools
 
-from placement.analysis.findings.matching import Kernels, Signature, signature_of
+from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
 from placement.analysis.findings.wording import number_ranges, ranges_text
+from placement.analysis.kernel_lookup import Kernels, Signature, signature_of
+from placement.common.text import some_of
+from placement.providers import display_name
 from placement.record import Finding
-from placement.render.listing import some_of
-from placement.runtime.providers import display_name
 
 _OLDEST_OPSET = 7  # that ORT supports
 
@@ -28,17 +28,17 @@ def explain(kernels: Kernels, signature: Signature, opset: int | None) -> Reason
     return Reason("opset_gap", (op, domain, version), text, "observed", facts=facts)
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     """One opset has to serve the whole model, so all of a provider's gaps get the same advice."""
     registry, model, provider = (
-        situation.seen.registry,
-        situation.record.model,
+        context.seen.registry,
+        context.record.model,
         findings[0][1].provider,
     )
     assert registry and provider
     kernels = Kernels(registry, provider)
     current = model.opsets.get("") or model.opsets.get("ai.onnx") if model else None
-    signatures = _signatures(kernels, situation)
+    signatures = _signatures(kernels, context)
     opset = _covering_opset(kernels, signatures, current) if current else None
     newer = sorted({s.op for s in signatures if opset and not kernels.schema(s.op, "", opset)})
     for finding, _ in findings:
@@ -50,10 +50,10 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
             finding.advice = f"Export at opset {opset}{without}"
 
 
-def _signatures(kernels: Kernels, situation: Situation) -> set[Signature]:
+def _signatures(kernels: Kernels, context: Context) -> set[Signature]:
     """Those that an opset can win or lose for the provider."""
-    entries = situation.record.nodes
-    nodes = situation.file.nodes if situation.file else []
+    entries = context.record.nodes
+    nodes = context.file.nodes if context.file else []
     present = {
         signature_of(node)
         for node, entry in zip(nodes, entries, strict=True)

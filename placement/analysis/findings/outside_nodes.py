@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import format_share, format_us
+from placement.providers import CUDA
 from placement.record import Finding
-from placement.render.text import format_share, format_us
-from placement.runtime.providers import CUDA
 
 _LEAST_SHARE, _LEAST_US = 0.3, 500
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    shares = situation.record.timing.shares if situation.record.timing else []
+def find(context: Context) -> Iterator[Finding]:
+    shares = context.record.timing.shares if context.record.timing else []
     outside = next((row for row in shares if row.category == "outside"), None)
-    if not (outside and situation.accelerators()):
+    if not (outside and context.accelerators()):
         return
     if outside.share < _LEAST_SHARE or outside.us < _LEAST_US:
         return
     launching = [row.provider for row in shares if row.launch_only and row.us]
     causes = "waiting for the device, " * bool(launching) + "moving inputs and outputs, profiling"
     advice = "Keep inputs and outputs on the device with IO binding"
-    if CUDA in launching and situation.record.mode == "measured":
+    if CUDA in launching and context.record.mode == "measured":
         advice = "Run again with --sync, which gives the device's time to the nodes"
     yield Finding(
         kind="outside_nodes",

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import join_words
+from placement.providers import CPU, display_name, short_name
 from placement.record import Finding
-from placement.render.text import join_words
-from placement.runtime.providers import CPU, display_name, short_name
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    names = [provider.name for provider in situation.contenders()]
+def find(context: Context) -> Iterator[Finding]:
+    names = [provider.name for provider in context.active_providers()]
     behind = names[names.index(CPU) + 1 :] if CPU in names else []
     if behind:
         order = ",".join(short_name(name) for name in sorted(names, key=lambda name: name == CPU))

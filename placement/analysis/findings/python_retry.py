@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import join_words
+from placement.providers import display_name
 from placement.record import Finding
-from placement.render.text import join_words
-from placement.runtime.providers import display_name
 
 _PROVIDER = re.compile(r"\w+ExecutionProvider")
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    failed = {failure.provider for failure in situation.seen.log.load_failures}
-    for remark in situation.remarks("python_retry")[:1]:
+def find(context: Context) -> Iterator[Finding]:
+    failed = {failure.provider for failure in context.seen.log.load_failures}
+    for remark in context.remarks("python_retry")[:1]:
         asked = list(dict.fromkeys(_PROVIDER.findall(remark.line.partition("when using")[2])))
         retried = _PROVIDER.findall(remark.subject or "")
         dropped = [name for name in asked if name not in retried and name not in failed]

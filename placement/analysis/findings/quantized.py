@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
+from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
 from placement.analysis.findings.wording import commonest
+from placement.providers import display_name
 from placement.record import Finding
-from placement.runtime.providers import display_name
 
 _DYNAMIC = re.compile(r"DynamicQuantize\w+|\w+Integer(16|ToFloat)?")
 _STATIC = re.compile(r"QLinear\w+|QGemm|QAttention|QEmbedLayerNormalization")
@@ -34,13 +34,13 @@ def guess(provider: str, op: str) -> Reason | None:
     return Reason("quantized", None, text, "inferred", basis, op=op)
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     ((finding, group),) = findings
     dynamic = any(_DYNAMIC.fullmatch(op) for op in group.ops)
     scheme = "dynamic" if dynamic else "static"
     provider = display_name(group.provider or "")
     # CUDA dequantises int8 but not a bias in int32, for one.
-    taken = {node.op for node in situation.record.nodes if node.provider == group.provider}
+    taken = {node.op for node in context.record.nodes if node.provider == group.provider}
     which = "all of its" if taken.issuperset(group.ops) else "its"
     finding.message = (
         f"The model is quantised for CPU ({scheme}): {provider} does not run {which} "

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from placement.analysis.findings import quantized
+from placement.analysis.findings.context import Context
+from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, logged_name
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
-from placement.analysis.findings.suspects import Guise, Suspect, logged_name
 from placement.analysis.findings.wording import commonest, compare_without
-from placement.evidence.log_types import ParserRefusal
+from placement.common.text import plural
+from placement.evidence.log.types import ParserRefusal
 from placement.model.graph import Node
+from placement.providers import TENSORRT
 from placement.record import Finding, Provider
-from placement.render.text import plural
-from placement.runtime.providers import TENSORRT
 
 _EXCLUDE, _SMALLEST = "trt_op_types_to_exclude", "trt_min_subgraph_size"
 _DEPTH = "trt_max_partition_iterations"
@@ -20,8 +20,8 @@ _LONGEST_REASON = 200
 
 
 class TensorRT:
-    def __init__(self, situation: Situation, provider: Provider) -> None:
-        seen = situation.seen
+    def __init__(self, context: Context, provider: Provider) -> None:
+        seen = context.seen
         self._predicted = provider.basis == "predicted"
         self._excluded = set(provider.options.get(_EXCLUDE, "").split(","))
         smallest = provider.options.get(_SMALLEST, "")
@@ -29,16 +29,15 @@ class TensorRT:
         blocks = seen.predicted_refusals if self._predicted else seen.log.parser_refusals
         self._by_output = {(block.op, block.output): block for block in blocks}
         self._by_name = {(block.op, logged_name(block.name or "")): block for block in blocks}
-        self._comes_first = situation.contenders()[0] is provider
+        self._comes_first = context.active_providers()[0] is provider
         took_nothing = all(
-            kernel.provider != TENSORRT or kernel.role == "copy"
-            for kernel in situation.final.kernels
+            kernel.provider != TENSORRT or kernel.role == "copy" for kernel in context.final.kernels
         )
         self._may_have_given_up = took_nothing and _DEPTH in provider.options
         # A parser that says nothing may have refused any of the nodes.
         self._parser_is_known = self._predicted or bool(blocks)
 
-    def stated(self, guise: Guise) -> Reason | None:
+    def stated(self, guise: OfferedNode) -> Reason | None:
         op = guise.op
         if op and op in self._excluded:
             return _reason(
@@ -62,7 +61,7 @@ class TensorRT:
         reason = _reason("parser", key, text, "observed", basis, op)
         return replace(reason, line=block.line, facts=reason.facts | {"reason": block.reason})
 
-    def _block(self, guise: Guise) -> ParserRefusal | None:
+    def _block(self, guise: OfferedNode) -> ParserRefusal | None:
         outputs = guise.node.writes[:1] if guise.node else []
         found = [self._by_output.get((guise.op, value.name)) for value in outputs]
         # The output of an unnamed node is its only key, unless inlining has renamed that too.
@@ -71,8 +70,8 @@ class TensorRT:
         return next(filter(None, found), None)
 
     def by_elimination(
-        self, suspects: list[Suspect], leads: Mapping[Suspect, Reason]
-    ) -> dict[Suspect, Reason]:
+        self, suspects: list[PassedOverNode], leads: Mapping[PassedOverNode, Reason]
+    ) -> dict[PassedOverNode, Reason]:
         """ORT drops a node silently for its body, for the size of its group, or for a cycle."""
         inner: dict[Node, Reason] = {}
         for suspect, lead in leads.items():
@@ -112,14 +111,14 @@ def _reason(cause: str, key: str | None, text: str, evidence: str, basis: str, o
     return Reason("refused", (cause, key), text, evidence, basis, facts=facts, op=op)
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     for finding, group in findings:
         ops, count = commonest(group.ops), plural(group.evidence.total(), "node")
         cause = finding.facts["cause"]
         finding.facts |= {"ops": dict(group.ops.most_common())}
         if cause == "excluded":
             finding.message = f"{_EXCLUDE} keeps {count} off TensorRT ({ops})"
-            finding.advice = compare_without(TENSORRT, situation)
+            finding.advice = compare_without(TENSORRT, context)
         elif cause == "small_group":
             finding.message = f"{count} ({ops}) stayed off TensorRT in groups below {_SMALLEST}"
             finding.advice = f"Lower {_SMALLEST}, and measure both"
@@ -131,7 +130,7 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
         elif cause == "cycle":
             finding.message = f"{count} ({ops}) stayed off TensorRT, or engines would form a cycle"
             finding.advice = "Remove what cuts the graph around them"
-            if any(not node.name for node in (situation.file.nodes if situation.file else ())):
+            if any(not node.name for node in (context.file.nodes if context.file else ())):
                 finding.advice = (
                     "Name every node: ORT's check for cycles takes unnamed ones for one"
                 )

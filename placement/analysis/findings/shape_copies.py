@@ -1,9 +1,9 @@
 """Shape arithmetic on CPU is harmless, until the copies of its results take much of the run."""
 
-from placement.analysis.findings.charges import Prices
+from placement.analysis.findings.costs import Prices
 from placement.analysis.findings.host_input import REAL_SHARE
 from placement.analysis.findings.reasons import Groups, Reason
-from placement.runtime.providers import display_name
+from placement.providers import display_name
 
 
 def split_off(groups: Groups, prices: Prices) -> None:

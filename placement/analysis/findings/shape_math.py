@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from placement.analysis.findings import cuda_graph
+from placement.analysis.findings.context import Context
+from placement.analysis.findings.passed_over import PassedOverNode
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
-from placement.analysis.findings.suspects import Suspect
 from placement.analysis.findings.wording import commonest
+from placement.common.text import plural
 from placement.model.graph import Value
+from placement.providers import display_name
 from placement.record import Finding
-from placement.render.text import plural
-from placement.runtime.providers import display_name
 
 HOST_RESULTS = frozenset({"Shape", "Size", "SequenceLength"})  # on any provider
 _LARGEST_CONSTANT = 100  # elements, that ORT lets a node on CPU read
@@ -32,7 +32,9 @@ def copied_result(op: str) -> Reason:
     return Reason("shape_math", None, _TEXT, "observed", basis)
 
 
-def find_dragged(suspects: list[Suspect], leads: Mapping[Suspect, Reason]) -> dict[Suspect, Reason]:
+def find_dragged(
+    suspects: list[PassedOverNode], leads: Mapping[PassedOverNode, Reason]
+) -> dict[PassedOverNode, Reason]:
     """ORT's rule spreads from any node on CPU that reads a shape, even if it reads real data too.
 
     What it spreads to from there is no shape arithmetic, and is the fault of that node.
@@ -65,7 +67,7 @@ def _is_small(value: Value) -> bool:
     return bool(value.producer and value.producer.op in HOST_RESULTS)
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     ((finding, group),) = findings
     # With a model only its own nodes count, and not a Gather that ORT put beside them.
     count = len(group.nodes) or group.evidence.total()
@@ -78,6 +80,6 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
         else f"Shapes are worked out in CPU memory and copied to {provider}"
     )
     finding.advice = "Nothing to do"
-    if cuda_graph.is_possible(situation):
+    if cuda_graph.is_possible(context):
         finding.advice += "; it does not prevent CUDA graph capture either"
     finding.facts = {"ops": dict(group.ops.most_common())}

@@ -1,11 +1,11 @@
 """The provider has the operator at this version, but not for this element type."""
 
-from placement.analysis.findings.matching import Kernels, Signature
+from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
+from placement.analysis.kernel_lookup import Kernels, Signature
+from placement.common.text import some_of
+from placement.providers import WEBGPU, display_name
 from placement.record import Finding
-from placement.render.listing import some_of
-from placement.runtime.providers import WEBGPU, display_name
 
 _NEAREST = {
     "float16": ("float",),
@@ -33,9 +33,11 @@ def explain(kernels: Kernels, signature: Signature) -> Reason | None:
     return Reason("type_gap", (op, dtype), text, "observed", advice=advice, facts=facts)
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     """WebGPU registers its int64 kernels only when asked to."""
-    off = any(p.name == WEBGPU and "enableInt64" not in p.options for p in situation.contenders())
+    off = any(
+        p.name == WEBGPU and "enableInt64" not in p.options for p in context.active_providers()
+    )
     for finding, _ in findings:
         if off and finding.provider == WEBGPU and finding.facts["type"] == "int64":
             finding.advice = "Try --provider-option webgpu.enableInt64=1"

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.providers import TENSORRT, display_name
 from placement.record import Finding
-from placement.runtime.providers import TENSORRT, display_name
 
 
-def find(situation: Situation) -> Iterator[Finding]:
-    seen = situation.seen
-    for provider in situation.record.providers:
+def find(context: Context) -> Iterator[Finding]:
+    seen = context.seen
+    for provider in context.record.providers:
         if provider.status == "active" or (provider.name == TENSORRT and seen.missing_shape):
             continue
         # In a plan it loaded, over the stand-ins, and the session then failed.

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.situation import Situation
 from placement.analysis.findings.wording import (
     CAPTURE_THE_LOG,
     commonest,
     compare_without,
     model_argument,
 )
+from placement.common.text import plural
+from placement.providers import CUDA, KERNEL_BASED, TENSORRT, display_name
 from placement.record import Finding
-from placement.render.text import plural
-from placement.runtime.providers import CUDA, KERNEL_BASED, TENSORRT, display_name
 
 COPY = Reason(
     "unexplained",
@@ -30,7 +30,7 @@ def explain(provider: str, op: str) -> Reason:
     )
 
 
-def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> None:
+def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     for finding, group in findings:
         finding.facts = {"ops": dict(group.ops.most_common())}
         if group.reason is COPY:
@@ -42,23 +42,23 @@ def summarise(findings: list[tuple[Finding, Group]], situation: Situation) -> No
         nodes = plural(group.evidence.total(), "node")
         ops = f" ({commonest(group.ops)})" if group.ops else ""
         finding.message = f"{display_name(provider)} left {nodes}{ops}; the evidence has no reason"
-        finding.advice = _advice(provider, situation)
+        finding.advice = _advice(provider, context)
 
 
-def _advice(provider: str, situation: Situation) -> str:
-    model = model_argument(situation.record)
-    if provider == TENSORRT and situation.record.mode != "planned":
+def _advice(provider: str, context: Context) -> str:
+    model = model_argument(context.record)
+    if provider == TENSORRT and context.record.mode != "planned":
         return f"For the likely reasons, run: placement plan {model} --providers trt,cuda"
-    if provider in KERNEL_BASED and not situation.seen.log.verbose:
+    if provider in KERNEL_BASED and not context.seen.log.verbose:
         return CAPTURE_THE_LOG
-    return compare_without(provider, situation)
+    return compare_without(provider, context)
 
 
-def find(situation: Situation) -> Iterator[Finding]:
+def find(context: Context) -> Iterator[Finding]:
     """A log of warnings alone says that nodes fell back, and not which."""
-    log = situation.seen.log
-    remarks = situation.remarks("memcpy_count", "not_assigned")
-    if not remarks or situation.record.kernels or log.passed_over or log.parser_refusals:
+    log = context.seen.log
+    remarks = context.remarks("memcpy_count", "not_assigned")
+    if not remarks or context.record.kernels or log.passed_over or log.parser_refusals:
         return
     copies = sum(int(remark.subject or 0) for remark in remarks if remark.kind == "memcpy_count")
     message = "Some nodes went to CPU, maybe only shape arithmetic; the log does not say which"

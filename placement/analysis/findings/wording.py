@@ -4,11 +4,10 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 
-from placement.analysis.findings.situation import Situation
+from placement.analysis.findings.context import Context
+from placement.common.text import join_words, some_of
+from placement.providers import short_name
 from placement.record import Record
-from placement.render.listing import some_of
-from placement.render.text import join_words
-from placement.runtime.providers import short_name
 
 CAPTURE_THE_LOG = (
     "Capture ONNX Runtime's log at severity 0 and import it, or run placement plan on the model"
@@ -37,12 +36,12 @@ def model_argument(record: Record) -> str:
     return shlex.quote(record.model.path or record.model.name) if record.model else "MODEL"
 
 
-def compare_without(provider: str, situation: Situation) -> str:
+def compare_without(provider: str, context: Context) -> str:
     """CPU is implied at the end of a list."""
-    names = situation.accelerators()
+    names = context.accelerators()
     everyone = ",".join(map(short_name, names))
     others = ",".join(short_name(name) for name in names if name != provider) or "cpu"
     return (
-        f"See if the split pays: placement compare {model_argument(situation.record)} "
+        f"See if the split pays: placement compare {model_argument(context.record)} "
         f"--providers {everyone} --providers {others}"
     )

@@ -20,8 +20,8 @@ from placement.analysis.kernels.run_order import fill_engines
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.timing import join_profile
-from placement.evidence.log_types import Placed, SessionLog
-from placement.evidence.profile_types import Profile
+from placement.evidence.log.types import Placed, SessionLog
+from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
 
 _DROPPED = ("folded", "removed")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.anchors import plain_name
 from placement.analysis.lineage.operators import COPIES
-from placement.evidence.log_types import AddedCopy, Placed, SessionLog
+from placement.evidence.log.types import AddedCopy, Placed, SessionLog
 from placement.model.graph import Value
-from placement.runtime.providers import CPU
+from placement.providers import CPU
 
 _TOKEN = re.compile(r"_token_(\d+)")
 

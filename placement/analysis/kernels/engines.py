@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from placement.analysis.lineage import Lineage
-from placement.analysis.observations import Claim, ClaimedNode
-from placement.evidence.log_types import Placed
+from placement.evidence.assignment import Claim, ClaimedNode
+from placement.evidence.log.types import Placed
 from placement.model.graph import Graph, Node
-from placement.runtime.providers import KERNEL_BASED, TENSORRT
+from placement.providers import KERNEL_BASED, TENSORRT
 
 Candidates = dict[ClaimedNode, list[list[Node]]]
 

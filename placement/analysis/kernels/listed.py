@@ -8,8 +8,8 @@ from placement.analysis.kernels.engines import engine_number
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.anchors import CAST_PREFIX
 from placement.analysis.lineage.operators import COPIES
-from placement.evidence.log_types import Placed, SessionLog
-from placement.evidence.profile_types import Profile
+from placement.evidence.log.types import Placed, SessionLog
+from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
 
 # Engines whose names don't follow ORT's pattern.

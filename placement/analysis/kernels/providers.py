@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 
 from placement.analysis.lineage.operators import COPIES
-from placement.evidence.log_types import SessionLog
+from placement.evidence.log.types import SessionLog
 from placement.model.graph import Graph, Node, Value
-from placement.runtime.providers import CPU
+from placement.providers import CPU
 
 # On an accelerator these still write, or read their first input, in host memory.
 _WRITES_HOST = frozenset({"Shape", "Size", "SequenceLength"})

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.operators import SHAPE_READERS
 from placement.analysis.timing import join_profile
-from placement.evidence.profile_types import Profile
+from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
 
 

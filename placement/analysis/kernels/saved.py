@@ -4,7 +4,7 @@ from placement.analysis.kernels.providers import providers_of
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES
-from placement.evidence.log_types import SessionLog
+from placement.evidence.log.types import SessionLog
 from placement.model.graph import Graph, Node, Value
 
 

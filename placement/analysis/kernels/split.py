@@ -22,7 +22,7 @@ from placement.analysis.kernels.saved import kernels_of
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES
-from placement.evidence.log_types import Placed, SessionLog
+from placement.evidence.log.types import Placed, SessionLog
 from placement.model.copies import original_name
 from placement.model.graph import Graph, Node, Value
 

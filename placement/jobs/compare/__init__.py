@@ -8,26 +8,25 @@ from pathlib import Path
 
 import msgspec
 
-from placement.analysis.conclusions import conclude
-from placement.analysis.output_difference import compare_outputs, largest_difference
-from placement.api import Providers
-from placement.comparison import Comparison, Configuration, Trial
-from placement.errors import PlacementError
-from placement.jobs.compare import feeds, lists, load, reports, sweep
-from placement.jobs.compare.entrant import Entrant, reason
+from placement.analysis.compare.conclusions import conclude
+from placement.analysis.compare.outputs import compare_outputs, largest_difference
+from placement.common.errors import PlacementError
+from placement.common.options import InputOptions, Options, Providers
+from placement.jobs.compare import feeds, load, provider_lists, reports, sweep
 from placement.jobs.compare.rounds import Entry, spread, take_rounds
+from placement.jobs.compare.timed_session import TimedSession, reason
+from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard
-from placement.jobs.subject import Subject
 from placement.model.seeding import random_nodes
-from placement.options import InputOptions, Options
+from placement.providers import CPU, display_name
 from placement.record import is_record
+from placement.record.compare import Comparison, Configuration, Trial
 from placement.runtime.process import WorkerError
-from placement.runtime.providers import CPU, display_name
 
 
 def compare_models(
     paths: Sequence[Path],
-    provider_lists: Sequence[Providers],
+    lists: Sequence[Providers],
     options: Options,
     trial: Trial,
     guard: Guard | None = None,
@@ -39,7 +38,7 @@ def compare_models(
     if trial.max_batch:
         for subject, diet in diets.items():
             load.requests_per_batch(subject, diet, trial.max_batch)
-    tried, environment = lists.try_lists(provider_lists, options)
+    tried, environment = provider_lists.try_lists(lists, options)
 
     entrants = [
         _enter(by_path[path], entry, diets[by_path[path]]) for path in paths for entry in tried
@@ -78,23 +77,25 @@ def compare_models(
     return comparison
 
 
-def _load(path: Path, options: Options, guard: Guard | None) -> Subject:
+def _load(path: Path, options: Options, guard: Guard | None) -> LoadedModel:
     if is_record(path):
         raise PlacementError(f"{path} is not a model; placement diff compares records")
-    subject = Subject(path, options.initializers)
+    subject = LoadedModel(path, options.initializers)
     if guard:
         guard(subject.external_files)
     return subject
 
 
-def _still_in(entrants: Sequence[Entrant]) -> list[Entrant]:
+def _still_in(entrants: Sequence[TimedSession]) -> list[TimedSession]:
     return [entrant for entrant in entrants if entrant.ok]
 
 
-def _enter(subject: Subject, entry: lists.ProviderList, diet: feeds.Diet) -> Entrant:
+def _enter(
+    subject: LoadedModel, entry: provider_lists.ProviderList, diet: feeds.ModelFeed
+) -> TimedSession:
     providers = [msgspec.structs.replace(provider) for provider in entry.providers]
     result = Configuration(label="", model=_text(subject.path), providers=providers)
-    entrant = Entrant(result, subject, entry.options, diet)
+    entrant = TimedSession(result, subject, entry.options, diet)
     reports.refuse_if_unavailable(entrant)
     return entrant
 
@@ -104,7 +105,7 @@ def _text(path: Path | str) -> str:
 
 
 def _retry_on_own_inputs(
-    entrants: Sequence[Entrant], subjects: Sequence[Subject], inputs: InputOptions
+    entrants: Sequence[TimedSession], subjects: Sequence[LoadedModel], inputs: InputOptions
 ) -> None:
     """Another model's values can be out of range, as token ids are for a smaller vocabulary."""
     for subject in subjects:
@@ -122,23 +123,24 @@ def _retry_on_own_inputs(
             reports.add_report(entrant)
 
 
-def _label(entrants: Sequence[Entrant]) -> None:
+def _label(entrants: Sequence[TimedSession]) -> None:
     """A provider is in the name of one that is timed only if it has work to do there."""
-    models = lists.name_models([entrant.subject.path for entrant in entrants])
+    models = provider_lists.name_models([entrant.subject.path for entrant in entrants])
     labels = []
     for entrant, model in zip(entrants, models, strict=True):
         result = entrant.result
-        label = lists.name_providers(result.providers, only_active=entrant.ok)
+        label = provider_lists.name_providers(result.providers, only_active=entrant.ok)
         first = result.providers[0].name
         if entrant.ok and result.nodes and not {first, "unknown"} & result.nodes.keys():
             working = [p for p in result.providers if p.name in result.nodes or p.name == CPU]
-            label = f"{lists.name_providers(working, True)} ({display_name(first)} took nothing)"
+            label = provider_lists.name_providers(working, True)
+            label += f" ({display_name(first)} took nothing)"
         labels.append(f"{_text(model)} on {label}" if len(set(models)) > 1 else label)
-    for entrant, label in zip(entrants, lists.number_twins(labels), strict=True):
+    for entrant, label in zip(entrants, provider_lists.number_twins(labels), strict=True):
         entrant.result.label = label
 
 
-def _time(entrants: Sequence[Entrant], workers: contextlib.ExitStack, trial: Trial) -> None:
+def _time(entrants: Sequence[TimedSession], workers: contextlib.ExitStack, trial: Trial) -> None:
     for entrant in _still_in(entrants):
         try:
             entrant.start(workers)
@@ -158,7 +160,7 @@ def _time(entrants: Sequence[Entrant], workers: contextlib.ExitStack, trial: Tri
             result.peak_memory_bytes = entrant.call("session.peak_memory")
 
 
-def _compare_outputs(timed: Sequence[Entrant]) -> list[str]:
+def _compare_outputs(timed: Sequence[TimedSession]) -> list[str]:
     """Returns the notes for the whole comparison."""
     if len(timed) < 2:
         return []

@@ -6,22 +6,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from placement.errors import PlacementError
-from placement.jobs.subject import Subject
+from placement.common.errors import PlacementError
+from placement.common.options import InputOptions
+from placement.common.text import join_words
+from placement.jobs.loaded_model import LoadedModel
 from placement.model.feeding.convert import convert_given, is_real
 from placement.model.feeding.dims import check_shape
 from placement.model.feeding.slots import Slot, model_slots
 from placement.model.feeding.symbols import BATCH, hinted, identifiers
 from placement.model.inputs import Feed, make_feed
 from placement.model.protos import numpy_type
-from placement.options import InputOptions
-from placement.render.text import join_words
 
 Setting = TypeVar("Setting")
 
 
 @dataclass
-class Diet:
+class ModelFeed:
     """What one model is fed."""
 
     feed: Feed
@@ -31,9 +31,9 @@ class Diet:
     notes: list[str] = field(default_factory=list)
 
 
-def share_inputs(subjects: Sequence[Subject], options: InputOptions) -> list[Diet]:
+def share_inputs(subjects: Sequence[LoadedModel], options: InputOptions) -> list[ModelFeed]:
     """The model with the fewest open dimensions chooses, since the others can follow it."""
-    diets: dict[Subject, Diet] = {}
+    diets: dict[LoadedModel, ModelFeed] = {}
     pool: dict[str, Any] = {}
     for subject in sorted(subjects, key=_open_dimensions):
         try:
@@ -47,22 +47,22 @@ def share_inputs(subjects: Sequence[Subject], options: InputOptions) -> list[Die
     return [diets[subject] for subject in subjects]
 
 
-def own_diet(subject: Subject, options: InputOptions) -> Diet:
-    return Diet(make_feed(subject.model, options), options)
+def own_diet(subject: LoadedModel, options: InputOptions) -> ModelFeed:
+    return ModelFeed(make_feed(subject.model, options), options)
 
 
 def options_for(
-    subject: Subject, subjects: Sequence[Subject], options: InputOptions
+    subject: LoadedModel, subjects: Sequence[LoadedModel], options: InputOptions
 ) -> InputOptions:
     """Leave out what is meant for other models. What none of them has stays, to be refused."""
 
     def kept(
-        settings: Mapping[str, Setting], names: Callable[[Subject], Iterable[str]]
+        settings: Mapping[str, Setting], names: Callable[[LoadedModel], Iterable[str]]
     ) -> dict[str, Setting]:
         foreign = {name for other in subjects for name in names(other)} - set(names(subject))
         return {name: value for name, value in settings.items() if name not in foreign}
 
-    def input_names(owner: Subject) -> Iterable[str]:
+    def input_names(owner: LoadedModel) -> Iterable[str]:
         return model_slots(owner.model)
 
     return replace(
@@ -73,12 +73,12 @@ def options_for(
     )
 
 
-def dimension_names(subject: Subject) -> set[str]:
+def dimension_names(subject: LoadedModel) -> set[str]:
     dims = (dim for slot in _required(subject) for dim in slot.shape or () if isinstance(dim, str))
     return {name for dim in dims for name in (dim, *identifiers(dim))}
 
 
-def batch_axes(subject: Subject) -> dict[str, int]:
+def batch_axes(subject: LoadedModel) -> dict[str, int]:
     """By input: the dimension that is named like a batch, or else an open first one."""
     tensors = [slot for slot in _required(subject) if slot.kind == "tensor" and slot.shape]
     named = {
@@ -95,16 +95,16 @@ def batch_axes(subject: Subject) -> dict[str, int]:
     }
 
 
-def _required(subject: Subject) -> list[Slot]:
+def _required(subject: LoadedModel) -> list[Slot]:
     return [slot for slot in model_slots(subject.model).values() if not slot.has_default]
 
 
-def _open_dimensions(subject: Subject) -> int:
+def _open_dimensions(subject: LoadedModel) -> int:
     shapes = (slot.shape or () for slot in _required(subject))
     return len({dim for shape in shapes for dim in shape if not isinstance(dim, int)})
 
 
-def _borrow(subject: Subject, options: InputOptions, pool: Mapping[str, Any]) -> Diet:
+def _borrow(subject: LoadedModel, options: InputOptions, pool: Mapping[str, Any]) -> ModelFeed:
     slots, notes = _required(subject), []
     if len(slots) == len(pool) and not any(slot.name in pool for slot in slots):
         pool = {slot.name: value for slot, value in zip(slots, pool.values(), strict=True)}

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from placement.analysis.noise import shuffled_rounds, time_ratio
-from placement.comparison import LoadPoint, Trial
-from placement.errors import PlacementError
-from placement.jobs.compare.entrant import Entrant, reason
-from placement.jobs.compare.feeds import Diet, batch_axes
+from placement.analysis.compare.noise import shuffled_rounds, time_ratio
+from placement.common.errors import PlacementError
+from placement.common.progress import Step
+from placement.jobs.compare.feeds import ModelFeed, batch_axes
 from placement.jobs.compare.rounds import spread
-from placement.jobs.subject import Subject
-from placement.progress import Step
+from placement.jobs.compare.timed_session import TimedSession, reason
+from placement.jobs.loaded_model import LoadedModel
+from placement.record.compare import LoadPoint, Trial
 from placement.runtime.process import WorkerError
 
 _SLICES = 12  # of the duration; the noise test then allows for one that goes astray
@@ -21,7 +21,7 @@ _HARNESS_BOUND = 0.5
 
 @dataclass
 class _Entry:
-    entrant: Entrant
+    entrant: TimedSession
     point: LoadPoint
     slices: list[dict[str, Any]] = field(default_factory=list)
 
@@ -42,7 +42,7 @@ class _Entry:
         return [part["seconds"] / part["requests"] for part in self.slices]
 
 
-def requests_per_batch(subject: Subject, diet: Diet, max_batch: int) -> int:
+def requests_per_batch(subject: LoadedModel, diet: ModelFeed, max_batch: int) -> int:
     """0 if the model has no batch dimension."""
     for name, axis in batch_axes(subject).items():
         items: int = diet.feed.values[name].shape[axis]
@@ -55,7 +55,7 @@ def requests_per_batch(subject: Subject, diet: Diet, max_batch: int) -> int:
     return 0
 
 
-def apply_load(entrants: Sequence[Entrant], trial: Trial) -> None:
+def apply_load(entrants: Sequence[TimedSession], trial: Trial) -> None:
     entries: list[_Entry] = []
     for entrant in entrants:
         modes, error = [False], None
@@ -85,7 +85,7 @@ def apply_load(entrants: Sequence[Entrant], trial: Trial) -> None:
             if entry.point.error is None:
                 _summarise(entry, harness_us)
 
-    alone: dict[tuple[Entrant, int], list[float]] = {}
+    alone: dict[tuple[TimedSession, int], list[float]] = {}
     for entry in entries:
         point, key = entry.point, (entry.entrant, entry.point.concurrency)
         if point.error is None and not point.batched:
@@ -94,7 +94,7 @@ def apply_load(entrants: Sequence[Entrant], trial: Trial) -> None:
             point.request_ratio = time_ratio(entry.seconds_per_request(), alone[key])
 
 
-def _prepare_batcher(entrant: Entrant, max_batch: int, trial: Trial) -> bool:
+def _prepare_batcher(entrant: TimedSession, max_batch: int, trial: Trial) -> bool:
     problem = "its inputs have no open batch dimension"
     if most := requests_per_batch(entrant.subject, entrant.diet, max_batch):
         try:

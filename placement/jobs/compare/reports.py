@@ -4,23 +4,23 @@ from collections import Counter
 from dataclasses import replace
 
 from placement.analysis.partition import placed_nodes
-from placement.errors import PlacementError
-from placement.jobs.compare.entrant import Entrant
-from placement.jobs.compare.feeds import Diet
+from placement.common.errors import PlacementError
+from placement.jobs.compare.feeds import ModelFeed
+from placement.jobs.compare.timed_session import TimedSession
 from placement.jobs.measure import measure
+from placement.providers import display_name
 from placement.record import Record
 from placement.runtime.ort import start_ort
-from placement.runtime.providers import display_name
 
 
-def refuse_if_unavailable(entrant: Entrant) -> None:
+def refuse_if_unavailable(entrant: TimedSession) -> None:
     first = entrant.result.providers[0]
     if first.status != "active":
         entrant.fail(f"{display_name(first.name)} did not load: {first.detail}", "unavailable")
         entrant.result.advice = first.advice
 
 
-def add_report(entrant: Entrant) -> None:
+def add_report(entrant: TimedSession) -> None:
     result = entrant.result
     try:
         record = report_on(entrant, entrant.diet)
@@ -51,7 +51,7 @@ def add_report(entrant: Entrant) -> None:
     ]
 
 
-def report_on(entrant: Entrant, diet: Diet) -> Record:
+def report_on(entrant: TimedSession, diet: ModelFeed) -> Record:
     with start_ort(replace(entrant.options, inputs=diet.options)) as ort:
         record = measure(ort, entrant.subject)
     if diet.borrowed:

@@ -5,11 +5,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from placement.analysis.noise import shuffled_rounds
+from placement.analysis.compare.noise import shuffled_rounds
 from placement.analysis.timing import latency
-from placement.jobs.compare.entrant import Entrant, reason
-from placement.jobs.compare.feeds import Diet
-from placement.progress import Step
+from placement.common.progress import Step
+from placement.jobs.compare.feeds import ModelFeed
+from placement.jobs.compare.timed_session import TimedSession, reason
 from placement.record import Latency, Run
 from placement.runtime.process import WorkerError
 
@@ -21,8 +21,8 @@ _LEAD_IN_BELOW_US = 250_000
 class Entry:
     """One configuration on one set of inputs."""
 
-    entrant: Entrant
-    diet: Diet
+    entrant: TimedSession
+    diet: ModelFeed
     rounds_us: list[float] = field(default_factory=list)
     runs_us: list[float] = field(default_factory=list)
     error: str | None = None
@@ -43,7 +43,7 @@ def _take_turn(entry: Entry, rounds: int) -> None:
     least = math.ceil(entrant.options.iterations / rounds)
     try:
         changed = entrant.feed(entry.diet)
-        times = entrant.call("turns.take", least=least, lead_in=quick or changed)["us"]
+        times = entrant.call("rounds.take", least=least, lead_in=quick or changed)["us"]
     except WorkerError as error:
         entry.error = reason(error)
         return

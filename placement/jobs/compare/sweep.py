@@ -3,25 +3,31 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from placement.analysis.noise import find_winner, time_ratio
-from placement.comparison import SweepPoint, Trial
-from placement.errors import PlacementError
-from placement.jobs.compare.entrant import Entrant
-from placement.jobs.compare.feeds import Diet, dimension_names, share_inputs
+from placement.analysis.compare.noise import find_winner, time_ratio
+from placement.common.errors import PlacementError
+from placement.common.options import InputOptions
+from placement.jobs.compare.feeds import ModelFeed, dimension_names, share_inputs
 from placement.jobs.compare.reports import report_on, time_share
 from placement.jobs.compare.rounds import Entry, spread, take_rounds
-from placement.jobs.subject import Subject
+from placement.jobs.compare.timed_session import TimedSession
+from placement.jobs.loaded_model import LoadedModel
 from placement.model.feeding.slots import no_such
-from placement.options import InputOptions
-from placement.runtime.providers import CPU
+from placement.providers import CPU
+from placement.record.compare import SweepPoint, Trial
 
-Diets = Mapping[Subject, Mapping[int, Diet]]  # by size, for the models that have the dimension
+FeedsBySize = Mapping[
+    LoadedModel, Mapping[int, ModelFeed]
+]  # by size, for the models that have the dimension
 
 
-def sweep_inputs(subjects: Sequence[Subject], options: InputOptions, trial: Trial) -> Diets:
+def sweep_inputs(
+    subjects: Sequence[LoadedModel], options: InputOptions, trial: Trial
+) -> FeedsBySize:
     if (name := trial.dimension) is None:
         return {}
-    diets: dict[Subject, dict[int, Diet]] = {s: {} for s in subjects if name in dimension_names(s)}
+    diets: dict[LoadedModel, dict[int, ModelFeed]] = {
+        s: {} for s in subjects if name in dimension_names(s)
+    }
     if not diets:
         known = sorted({dim for subject in subjects for dim in dimension_names(subject)})
         raise PlacementError(f"--sweep: {no_such('input dimension', name, known)}")
@@ -37,7 +43,7 @@ def sweep_inputs(subjects: Sequence[Subject], options: InputOptions, trial: Tria
     return diets
 
 
-def profile_sizes(entrant: Entrant, diets: Diets, trial: Trial) -> None:
+def profile_sizes(entrant: TimedSession, diets: FeedsBySize, trial: Trial) -> None:
     """Make its points. On CPU alone nothing is copied, so there is nothing to profile."""
     result = entrant.result
     if entrant.subject not in diets:
@@ -60,7 +66,7 @@ def profile_sizes(entrant: Entrant, diets: Diets, trial: Trial) -> None:
         point.outside_share = time_share(record, "outside")
 
 
-def time_sizes(entrants: Sequence[Entrant], diets: Diets, trial: Trial) -> None:
+def time_sizes(entrants: Sequence[TimedSession], diets: FeedsBySize, trial: Trial) -> None:
     """All sizes of all configurations share the rounds, so any two can be compared."""
     entries = [
         (point, Entry(entrant, diets[entrant.subject][point.size], error=point.error))
@@ -68,7 +74,7 @@ def time_sizes(entrants: Sequence[Entrant], diets: Diets, trial: Trial) -> None:
         for point in entrant.result.sweep
     ]
     take_rounds([entry for _, entry in entries], trial.rounds, f"sweeping {trial.dimension}")
-    smallest: dict[Entrant, list[float]] = {}
+    smallest: dict[TimedSession, list[float]] = {}
     for point, entry in entries:
         point.error = entry.error
         if entry.error is None and (latency := spread(entry.runs_us)):

@@ -5,19 +5,19 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from placement.analysis.fix_result import FixResult
-from placement.analysis.output_difference import compare_outputs, largest_difference
-from placement.analysis.standing import standing_of
-from placement.errors import PlacementError
-from placement.jobs.fix.bench import Bench
-from placement.jobs.fix.mending import Mender
+from placement.analysis.compare.outputs import compare_outputs, largest_difference
+from placement.analysis.fix.score import score_of
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest
+from placement.jobs.fix.evaluate import Evaluator
+from placement.jobs.fix.model_versions import ModelVersions, Version, words
+from placement.jobs.fix.option_search import OptionSearch
 from placement.jobs.fix.publish import publish
-from placement.jobs.fix.search import Search
-from placement.jobs.fix.versions import Version, Workshop, words
+from placement.jobs.fix.rewrite_search import RewriteSearch
+from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard
-from placement.jobs.subject import Subject
-from placement.options import Options, ProviderRequest
 from placement.record import Finding, Record
+from placement.record.fix import FixResult
 from placement.runtime.ort import start_ort
 
 _NOT_FAULTS = ("shape_math", "by_option")
@@ -34,10 +34,10 @@ def fix_model(
     """`flags` are those of the remedies that may be tried besides the exact ones."""
     with tempfile.TemporaryDirectory(prefix="placement-") as folder:
         bench = _set_up(path, options, guard)
-        workshop = Workshop(bench, Path(folder))
-        mender = Mender(workshop, flags)
+        workshop = ModelVersions(bench, Path(folder))
+        mender = RewriteSearch(workshop, flags)
         best = mender.mend()
-        search = Search(bench, best.path, best.options, best.record)
+        search = OptionSearch(bench, best.path, best.options, best.record)
         if budget:
             search.run(budget)
         result = FixResult(
@@ -67,9 +67,9 @@ def fix_model(
         return result
 
 
-def _set_up(path: Path, options: Options, guard: Guard) -> Bench:
+def _set_up(path: Path, options: Options, guard: Guard) -> Evaluator:
     with start_ort(options) as ort:
-        subject = Subject(path, options.initializers)
+        subject = LoadedModel(path, options.initializers)
         guard(subject.external_files)
         providers = ort.load_providers()
     options = replace(
@@ -77,7 +77,7 @@ def _set_up(path: Path, options: Options, guard: Guard) -> Bench:
         providers=[ProviderRequest(provider.name) for provider in providers],
         provider_options={p.name: p.options for p in providers if p.options},
     )
-    return Bench(subject, options, providers)
+    return Evaluator(subject, options, providers)
 
 
 def _faults(record: Record, with_options: Record) -> list[Finding]:
@@ -91,11 +91,13 @@ def _faults(record: Record, with_options: Record) -> list[Finding]:
     ]
 
 
-def _time(result: FixResult, bench: Bench, path: Path) -> None:
+def _time(result: FixResult, bench: Evaluator, path: Path) -> None:
     """Anew, since the races that chose the winner flatter it."""
-    if standing_of(result.before).works:
+    if score_of(result.before).works:
         try:
-            result.race = bench.race((bench.subject.path, bench.options), (path, result.options))
+            result.speed_test = bench.speed_test(
+                (bench.subject.path, bench.options), (path, result.options)
+            )
         except PlacementError as error:
             result.notes.append(f"Before and after could not be timed: {words(error)}.")
 

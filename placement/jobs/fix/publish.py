@@ -4,15 +4,15 @@ import os
 import tempfile
 from pathlib import Path
 
-from placement.errors import PlacementError
-from placement.jobs.fix.versions import Version, Workshop, checker_fault
+from placement.common.errors import PlacementError
+from placement.jobs.fix.model_versions import ModelVersions, Version, checker_fault
 
 
 def data_file(model: Path) -> Path:
     return model.with_name(f"{model.name}.data")
 
 
-def publish(workshop: Workshop, version: Version, path: Path) -> list[Path]:
+def publish(workshop: ModelVersions, version: Version, path: Path) -> list[Path]:
     """A link at `path` is replaced, not followed: in a model cache it leads to a shared file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

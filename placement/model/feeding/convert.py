@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model.feeding.slots import Slot
 from placement.model.protos import Array, numpy_type, type_name
 

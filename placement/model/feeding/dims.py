@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model.feeding import roles
 from placement.model.feeding.flow import EXACT, Flow
 from placement.model.feeding.slots import Slot, no_such

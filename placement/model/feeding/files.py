@@ -13,7 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.model import limits
 from placement.model.feeding.slots import Slot
 

@@ -4,13 +4,13 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from placement.comparison import Comparison, LoadPoint, SweepPoint
+from placement.common.text import format_rate, format_share, format_us
+from placement.record.compare import Comparison, LoadPoint, SweepPoint
 from placement.render import html as report
 from placement.render.compare import tables, words
 from placement.render.compare.charts import Chart, Series, line_chart, value_axis
 from placement.render.palette import NO_PROVIDER_COLOUR, assign_colours
 from placement.render.templates import render_page
-from placement.render.text import format_share, format_us
 
 # Those that stand for TensorRT, CUDA and CPU on the same page come last.
 _SERIES_COLOURS = ("plan", "red", "sky", "pink", "yellow", "green", "blue", "orange")
@@ -48,8 +48,8 @@ def _short_us(us: float) -> str:
 def _short_rate(per_second: float) -> str:
     for suffix, size in (("M", 1e6), ("k", 1e3)):
         if per_second >= size:
-            return words.format_rate(per_second / size) + suffix
-    return words.format_rate(per_second)
+            return format_rate(per_second / size) + suffix
+    return format_rate(per_second)
 
 
 def _sweep_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Chart]:

@@ -1,6 +1,6 @@
 """A comparison as Markdown."""
 
-from placement.comparison import Comparison
+from placement.record.compare import Comparison
 from placement.render.compare import words
 from placement.render.compare.tables import all_sheets
 from placement.render.markup import code, escape, table

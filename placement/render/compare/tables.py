@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from placement.comparison import Comparison, LoadPoint
+from placement.analysis.compare.wording import describe_speed
+from placement.common.text import format_bytes, format_rate, format_share, format_us
 from placement.record import Latency
+from placement.record.compare import Comparison, LoadPoint
 from placement.render.compare import words
-from placement.render.text import format_bytes, format_share, format_us
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def times_sheet(comparison: Comparison) -> Sheet:
         [
             entry.label,
             *map(format_us, (latency.median_us, latency.min_us, latency.mean_us)),
-            words.describe_speed(entry.ratio),
+            describe_speed(entry.ratio),
             format_us(entry.load_us),
             format_us(entry.first_run_us),
             format_bytes(entry.peak_memory_bytes),
@@ -67,7 +68,7 @@ def sweep_sheet(comparison: Comparison) -> Sheet:
             entry.label,
             f"{point.size:,}",
             *_latency(point.latency),
-            words.format_rate(point.items_per_s),
+            format_rate(point.items_per_s),
             format_share(point.copy_share),
             format_share(point.outside_share),
             "failed" if point.error else "fastest" * point.winner,
@@ -85,7 +86,7 @@ def load_sheet(comparison: Comparison) -> Sheet:
             entry.label,
             "batcher" if point.batched else "direct",
             f"{point.concurrency:,}",
-            words.format_rate(point.requests_per_s),
+            format_rate(point.requests_per_s),
             *_latency(point.latency),
             f"{point.mean_batch:.1f}" if point.batched and point.mean_batch else "",
             format_us(point.harness_us),
@@ -110,4 +111,4 @@ def _latency(latency: Latency | None) -> list[str]:
 def _remark(point: LoadPoint) -> str:
     if point.error:
         return "failed"
-    return "harness-bound" if point.harness_bound else words.describe_speed(point.request_ratio)
+    return "harness-bound" if point.harness_bound else describe_speed(point.request_ratio)

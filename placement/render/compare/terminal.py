@@ -7,12 +7,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from placement.comparison import Comparison
+from placement.common.text import printable
+from placement.record.compare import Comparison
 from placement.render.compare import words
 from placement.render.compare.tables import Sheet, all_sheets
 from placement.render.grids import labelled, page_line
 from placement.render.terminal import make_console, print_lines
-from placement.render.text import printable
 
 
 def print_comparison(comparison: Comparison, stream: IO[str], page: str | None) -> None:

@@ -1,53 +1,12 @@
 """A comparison's figures as every view words them."""
 
-from placement.analysis.noise import MARGIN, RISK, Ratio
-from placement.analysis.output_difference import OutputDifference
-from placement.comparison import Comparison, Configuration
-from placement.render.text import format_bytes, format_share, plural
-from placement.runtime.providers import display_name
+from placement.analysis.compare.noise import RISK
+from placement.analysis.compare.wording import describe_difference
+from placement.common.text import format_bytes, format_share, plural
+from placement.providers import display_name
+from placement.record.compare import MARGIN, Comparison, Configuration
 
-TIMES = "\N{MULTIPLICATION SIGN}"
 _MOST_INPUTS = 4
-
-
-def times(factor: float) -> str:
-    digits = 0 if factor >= 99.5 else 1 if factor >= 9.95 else 2
-    return f"{factor:,.{digits}f}{TIMES}"
-
-
-def format_rate(per_second: float | None) -> str:
-    if per_second is None:
-        return "-"
-    return f"{per_second:,.0f}" if per_second >= 99.5 else f"{per_second:.3g}"
-
-
-def describe_speed(ratio: Ratio | None) -> str:
-    """Never a figure that the noise test does not back."""
-    if ratio is None:
-        return ""
-    if ratio.faster:
-        return f"{times(1 / ratio.median)} faster"
-    return f"{times(ratio.median)} slower" if ratio.slower else "within noise"
-
-
-def describe_difference(difference: OutputDifference) -> str:
-    name = difference.name
-    match difference.kind:
-        case "equal":
-            return f"identical, with {difference.nans:,} NaN" if difference.nans else "identical"
-        case "shape":
-            return f"{name} has shape {difference.shape}, not {difference.reference_shape}"
-        case "not_finite":
-            return f"NaN or infinity differs in {plural(difference.not_finite, 'value')} of {name}"
-        case "missing":
-            return f"{name} is missing"
-        case "extra":
-            return f"identical, and {name} is new"
-    if difference.max_abs is None:
-        return f"{plural(difference.differing or 0, 'string')} changed in {name}"
-    scale = format_share(difference.relative)
-    of_peak = "" if difference.relative is None else f" ({scale} of its peak)"
-    return f"up to {difference.max_abs:.3g} in {name}{of_peak}"
 
 
 def describe_outputs(entry: Configuration, comparison: Comparison) -> str:

@@ -2,9 +2,9 @@
 
 import json
 
+from placement.common.text import format_bytes, format_us, plural
+from placement.providers import display_name
 from placement.record import Environment, Input, Model, Record, Timing
-from placement.render.text import format_bytes, format_us, plural
-from placement.runtime.providers import display_name
 
 Pairs = list[tuple[str, str]]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from placement.record import Provider, Record
 from placement.render.changes import Changes
-from placement.render.labels import label_engines, label_partitions
+from placement.render.labels import cost_line, label_engines, label_partitions
 from placement.render.lanes import build_lanes
 from placement.render.overview import (
     Numbered,
@@ -18,7 +18,6 @@ from placement.render.overview import (
 from placement.render.page.graphs import build_graphs
 from placement.render.page.setup import Pairs, describe_setup
 from placement.render.page.turns import Turn, list_turns
-from placement.render.text import cost_line
 from placement.render.times import Times, borrowed_times, measured_times
 
 

@@ -11,11 +11,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from placement.errors import PlacementError
-from placement.evidence.log_types import ParserRefusal
+from placement.common.errors import PlacementError
+from placement.evidence.log.types import ParserRefusal
+from placement.providers import CUDA, TENSORRT
 from placement.runtime import wheel
 from placement.runtime.process import find_interpreter
-from placement.runtime.providers import CUDA, TENSORRT
 from placement.runtime.standins.build import PREFIX, SOURCES, build
 from placement.runtime.standins.cache import cached_files
 from placement.runtime.standins.options import (

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 from placement.runtime import wheel
 
 SOURCES = Path(__file__).parent

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from placement.errors import PlacementError
+from placement.common.errors import PlacementError
 
 _CONTENTS = "contents.txt"
 

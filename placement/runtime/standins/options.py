@@ -6,7 +6,7 @@ What is not named here passes, so ORT still rejects a misspelt option as it woul
 import re
 from collections.abc import Mapping
 
-from placement.runtime.providers import CUDA, TENSORRT
+from placement.providers import CUDA, TENSORRT
 
 # Addresses in the user's process, and the choice among devices of which there is one.
 _DEVICE = "device_id|(has_)?user_compute_stream|gpu_external_(alloc|free|empty_cache)"

@@ -10,8 +10,8 @@ import onnxruntime as ort
 
 from . import providers, values
 from .batcher import Batcher, Feed, join
+from .rounds import settle
 from .session import State
-from .turns import settle
 
 _MOST_SAMPLES = 2000
 

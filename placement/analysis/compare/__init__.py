@@ -1,0 +1,1 @@
+"""What the times and outputs of `placement compare` support."""

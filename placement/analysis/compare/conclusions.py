@@ -1,0 +1,123 @@
+"""What a comparison's times support, in sentences."""
+
+import statistics
+from collections.abc import Iterator
+
+from placement.analysis.compare.noise import fewest_rounds, find_leaders, find_winner, time_ratio
+from placement.analysis.compare.wording import describe_difference, describe_speed
+from placement.common.text import format_rate, format_us, join_words, plural, times
+from placement.record.compare import MARGIN, Comparison, Configuration, Ratio, Trial
+
+
+def conclude(comparison: Comparison) -> None:
+    timed = comparison.timed
+    if not timed:
+        comparison.verdict = "No configuration ran."
+        return
+    positions = [at for at, entry in enumerate(comparison.configurations) if entry.status == "ok"]
+    comparison.reference = positions[0]
+    for entry in timed[1:]:
+        entry.ratio = time_ratio(entry.rounds_us, timed[0].rounds_us, len(timed))
+    winner = find_winner([entry.rounds_us for entry in timed])
+    if winner is None:
+        comparison.verdict = _without_winner(comparison)
+    else:
+        comparison.winner = positions[winner]
+        comparison.verdict = _with_winner(timed[winner], comparison)
+    if len({entry.same_inputs for entry in timed}) > 1:
+        comparison.verdict += " The models did not all get the same inputs."
+    for entry in timed:
+        said = [*_sizes(entry, comparison.trial), *_batcher(entry), *_harness(entry)]
+        comparison.conclusions += [f"{entry.label}: {sentence}" for sentence in said]
+
+
+def _with_winner(winner: Configuration, comparison: Comparison) -> str:
+    timed = comparison.timed
+    among = " of those that ran" * (len(timed) < len(comparison.configurations))
+    others = [entry for entry in timed if entry is not winner]
+    second = min(others, key=lambda entry: statistics.median(entry.rounds_us))
+    ratio = time_ratio(second.rounds_us, winner.rounds_us, len(timed))
+    assert ratio.low and ratio.high
+    sentence = (
+        f"{winner.label} is fastest{among}: {times(ratio.median)} as fast as {second.label} "
+        f"({times(ratio.low)} to {times(ratio.high)})."
+    )
+    difference = winner.largest_difference
+    if difference and difference.kind not in ("equal", "values", "extra"):
+        sentence += f" But its outputs are not the first's: {describe_difference(difference)}."
+    return sentence
+
+
+def _without_winner(comparison: Comparison) -> str:
+    timed = comparison.timed
+    if len(timed) == 1:
+        assert timed[0].latency
+        median = format_us(timed[0].latency.median_us)
+        if len(comparison.configurations) == 1:
+            return f"{timed[0].label} takes {median} a run."
+        return f"Only {timed[0].label} ran, at {median} a run, so there is nothing to choose from."
+    rounds, needed = comparison.trial.rounds, fewest_rounds(len(timed))
+    if rounds < needed:
+        return (
+            f"No winner: {plural(rounds, 'round')} can't tell a difference from luck. "
+            f"It takes --rounds {needed} or more."
+        )
+    leaders = [timed[at].label for at in find_leaders([entry.rounds_us for entry in timed])]
+    if len(leaders) < 2:
+        return f"No winner: none is shown to be more than {MARGIN:.0%} faster than all the others."
+    return f"No winner: {join_words(leaders)} are within the noise."
+
+
+def _sizes(entry: Configuration, trial: Trial) -> Iterator[str]:
+    points = [point for point in entry.sweep if point.latency]
+    gains = [(p.item_ratio, p) for p in points if p.item_ratio]
+    if not gains:
+        return
+    smallest = f"{trial.dimension}={points[0].size}"
+    clear = [(ratio, point) for ratio, point in gains if ratio.faster]
+    if not clear:
+        yield f"no size is shown to get through more items a second than {smallest}."
+        return
+    ratio, best = min(clear, key=lambda pair: pair[0].median)
+    assert best.latency and points[0].latency and ratio.low and ratio.high
+    yield (
+        f"{trial.dimension}={best.size} gets through {times(1 / ratio.median)} the items a second "
+        f"of {smallest} ({times(1 / ratio.high)} to {times(1 / ratio.low)}, round for round), "
+        f"at {format_us(best.latency.median_us)} a run against "
+        f"{format_us(points[0].latency.median_us)}."
+    )
+
+
+def _batcher(entry: Configuration) -> Iterator[str]:
+    ratios = {p.concurrency: p.request_ratio for p in entry.load if p.request_ratio}
+
+    def at(chosen: dict[int, Ratio], with_gain: bool = True) -> str:
+        places = [
+            plural(threads, "thread") + f" ({describe_speed(ratio)})" * with_gain
+            for threads, ratio in chosen.items()
+        ]
+        return f"at {join_words(places)}"
+
+    clauses = []
+    if better := {n: ratio for n, ratio in ratios.items() if ratio.faster}:
+        clauses.append(f"pays {at(better)}")
+    if worse := {n: ratio for n, ratio in ratios.items() if ratio.slower}:
+        clauses.append(f"costs throughput {at(worse)}")
+    if level := {n: ratio for n, ratio in ratios.items() if n not in better | worse}:
+        clauses.append(f"is within the noise {at(level, with_gain=False)}")
+    if clauses:
+        yield f"the batcher {'; it '.join(clauses)}."
+
+
+def _harness(entry: Configuration) -> Iterator[str]:
+    for batched, how in ((False, "direct calls"), (True, "the batcher")):
+        bound = [point for point in entry.load if point.harness_bound and point.batched == batched]
+        if bound:
+            cost = min(point.harness_us or 0 for point in bound)
+            ceiling = float(f"{1e6 / cost:.2g}")
+            threads = join_words([str(point.concurrency) for point in bound])
+            yield (
+                f"with {how} at concurrency {threads}, the harness limits throughput, not the "
+                f"model: Python and ORT's binding take {format_us(cost)} a request or more, which "
+                f"allows about {format_rate(ceiling)} a second."
+            )

@@ -1,0 +1,92 @@
+"""ORT logs "kernel not found" for three causes. The registry tells which one it was."""
+
+from dataclasses import replace
+
+from placement.analysis.findings import no_kernel, opset_gap, type_gap
+from placement.analysis.findings.context import Context
+from placement.analysis.findings.passed_over import OfferedNode
+from placement.analysis.findings.reasons import Reason
+from placement.analysis.kernel_lookup import Kernels, Signature, signature_of
+from placement.providers import display_name
+
+_SOURCES = {
+    "own": "the kernel registry of this ONNX Runtime {version} says why",
+    "probed": "one-node models tried on this ONNX Runtime {version} say why",
+    "local": "the cause is from the kernel registry of the local ONNX Runtime {version}, which "
+    "need not be the one that placed the nodes",
+}
+
+
+class Diagnosis:
+    def __init__(self, context: Context, provider: str) -> None:
+        registry, model = context.seen.registry, context.record.model
+        self._provider = display_name(provider)
+        self._opset = model.opsets.get("") if model else None
+        known = registry is not None and provider in registry.kernels
+        self._kernels = Kernels(registry, provider) if registry and known else None
+        self._gaps: dict[tuple[Signature | str, bool], Reason | None] = {}
+
+    def gap(self, guise: OfferedNode, logged: bool) -> Reason | None:
+        """What the registry holds against the node. `logged`: ORT said that it found no kernel."""
+        key = (guise.node and signature_of(guise.node)) or guise.op, logged
+        if key not in self._gaps:
+            self._gaps[key] = self._find_gap(*key)
+        return self._gaps[key]
+
+    def has_kernel(self, guise: OfferedNode) -> bool:
+        signature = guise.node and signature_of(guise.node)
+        if not (self._kernels and signature and None not in signature.inputs):
+            return False
+        return self._kernels.covers(signature, signature.version)
+
+    def untold(self, guise: OfferedNode) -> Reason:
+        """ORT found no kernel, and the registry is missing or sees no reason."""
+        op, kernels = guise.op, self._kernels
+        text = (
+            f"{self._provider} found no kernel for {op}: none exists, or none for its opset or type"
+        )
+        basis = (
+            "ORT's log, which has one line for all three. The kernel registry could not be read."
+        )
+        advice = f"Look {op} up in OperatorKernels.md of this ONNX Runtime release"
+        if kernels and guise.node is None:
+            basis = "ORT's log. Without the node's version and types, the registry can't say more."
+            advice = "Import again with the model, which tells the three apart"
+        elif kernels and kernels.registry.source == "local" and self.has_kernel(guise):
+            version = kernels.registry.version
+            basis = f"ORT's log. The registry of the local ONNX Runtime {version} has the kernel."
+            advice = f"Use ONNX Runtime {version}, which has one"
+        elif kernels:
+            basis = "ORT's log. The kernel registry and the known types don't show the cause."
+        return Reason("kernel_not_found", op, text, "observed", basis, advice, {"op": op}, op)
+
+    def _find_gap(self, subject: Signature | str, logged: bool) -> Reason | None:
+        kernels = self._kernels
+        op = subject if isinstance(subject, str) else subject.op
+        if kernels is None or not op or not kernels.knows(op):
+            return None
+        if isinstance(subject, str):
+            reason = no_kernel.explain(kernels, op, None)
+        else:
+            reason = (
+                no_kernel.explain(kernels, op, subject.domain)
+                or opset_gap.explain(kernels, subject, self._opset)
+                or type_gap.explain(kernels, subject)
+            )
+        if reason is None:
+            return None
+        registry = kernels.registry
+        said = 'ORT logged "kernel not found"' if logged else "No log line gives a reason"
+        basis = f"{said}; {_SOURCES[registry.source].format(version=registry.version)}."
+        text = reason.text
+        if registry.source == "local":
+            text += f", going by ONNX Runtime {registry.version}"
+        return replace(
+            reason,
+            text=text,
+            evidence="observed" if logged and registry.source == "own" else "inferred",
+            basis=basis,
+            facts=reason.facts
+            | {"registry": registry.source, "registry_version": registry.version},
+            op=op,
+        )

@@ -1,0 +1,178 @@
+"""What providers passed over, in the forms in which they may have been offered it.
+
+A provider saw the graph after basic optimisation. That graph is mostly not in the evidence, so a
+node of it is looked for both among the file's nodes and among the kernels that came of it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from placement.analysis.findings.context import Context
+from placement.analysis.kernels.copies import without_tokens
+from placement.analysis.kernels.types import FinalKernel
+from placement.analysis.lineage.operators import same_kind
+from placement.model.graph import Node
+from placement.providers import CPU
+
+_INLINED = "_inlfunc_"
+
+
+@dataclass(slots=True, eq=False)
+class OfferedNode:
+    op: str
+    names: list[str]  # under which ORT may have logged it; [""] if it has none
+    node: Node | None  # has its version, types and attributes
+    member: Node | None = None  # the file's node, if it is one
+
+
+@dataclass(slots=True, eq=False)
+class PassedOverNode:
+    """A kernel, or a node or a logged name whose kernel is not known."""
+
+    provider: str | None  # that took it; None if the log only says who did not
+    guises: list[OfferedNode]
+    members: list[Node] = field(default_factory=list)
+    kernel: FinalKernel | None = None
+    renamed: bool = False  # only the count ties the kernel to the name in its guise
+
+
+def logged_name(name: str) -> str:
+    """Each inlining of a function numbers its nodes anew, so the numbers mean nothing."""
+    return without_tokens(name) if name.startswith(_INLINED) else name
+
+
+def _name_of(node: Node) -> str:
+    return f"{_INLINED}{node.call.op}_{node.name}" if node.call and node.name else node.name
+
+
+def _guise(node: Node) -> OfferedNode:
+    return OfferedNode(node.op, [logged_name(_name_of(node))], node, node)
+
+
+def find_passed_over(context: Context) -> list[PassedOverNode]:
+    active_providers = context.active_providers()
+    later = {provider.name for provider in active_providers[1:]}
+    kernels = [kernel for kernel in context.final.kernels if kernel.role != "copy"]
+    nodes = context.file.nodes if context.file else []
+    entries = {entry.id: entry for entry in context.record.nodes}
+    loose = [
+        node
+        for node in nodes
+        if not (node.is_call or entries[node.id].kernels)
+        if entries[node.id].fate not in ("folded", "removed")
+    ]
+    twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    for node in loose:
+        twins[node.op, logged_name(_name_of(node))].append(node)
+    if not kernels:
+        return list(_only_logged(context, twins))
+
+    suspects = [
+        PassedOverNode(entries[node.id].provider, [_guise(node)], [node])
+        for node in loose
+        if entries[node.id].provider in later
+    ]
+    stand_ins = {key: group[0] for key, group in twins.items() if _alike(group)}
+    renamed = _renamed(context, [k for k in kernels if k.provider == CPU and CPU in later], twins)
+    for kernel in kernels:
+        if kernel in renamed:
+            suspects.append(renamed[kernel])
+        elif kernel.provider in later:
+            members = [node for node in kernel.members if node.op != "Constant"]
+            whole = [node for node in members if entries[node.id].fate != "expanded"]
+            guises = _guises(kernel, whole, stand_ins)
+            suspects.append(PassedOverNode(kernel.provider, guises, members, kernel))
+    return suspects
+
+
+def _renamed(
+    context: Context, on_cpu: list[FinalKernel], twins: dict[tuple[str, str], list[Node]]
+) -> dict[FinalKernel, PassedOverNode]:
+    """CPU renames kernels after the partition, which leaves lines and kernels without each other.
+
+    Where there are as many of both for an operator, they are the same nodes, in some order.
+    """
+    kernels = context.final.kernels
+    present = {(kernel.op, logged_name(kernel.name)) for kernel in kernels}
+    present |= {(n.op, logged_name(_name_of(n))) for kernel in kernels for n in kernel.members}
+    lines = context.seen.log.passed_over
+    said = dict.fromkeys((line.op, logged_name(line.name)) for line in lines if line.name)
+    orphans: dict[str, list[str]] = defaultdict(list)
+    for op, name in said:
+        if op and (op, name) not in present:
+            orphans[op].append(name)
+    untraced = [
+        kernel
+        for kernel in on_cpu
+        if kernel.role == "compute" and not kernel.members
+        if said.keys().isdisjoint((op, logged_name(kernel.name)) for op in (kernel.op, None))
+    ]
+    found = {}
+    for op, names in orphans.items():
+        counterparts = [kernel for kernel in untraced if same_kind(kernel.op, op)]
+        nodes = [node for name in names for node in twins.get((op, name), ())]
+        if len(counterparts) != len(names) or (nodes and not _alike(nodes)):
+            continue
+        for kernel, name in zip(counterparts, names, strict=True):
+            members = twins.get((op, name), [])
+            guises = [*map(_guise, members)] or [OfferedNode(op, [name], None)]
+            found[kernel] = PassedOverNode(CPU, guises, members, kernel, renamed=True)
+    return found
+
+
+def _guises(
+    kernel: FinalKernel, members: list[Node], stand_ins: dict[tuple[str, str], Node]
+) -> list[OfferedNode]:
+    guises = [_guise(node) for node in members]
+    name = logged_name(kernel.name)
+    same = [guise for guise in guises if guise.op == kernel.op]
+    if len(same) == 1:
+        # The file's node is the better witness: CPU may have cast the kernel's inputs.
+        same[0].names = list(dict.fromkeys([name, *same[0].names])) if name else same[0].names
+    elif not (kernel.engine and guises):
+        node = kernel.node or stand_ins.get((kernel.op, name))
+        guises.append(OfferedNode(kernel.op, [name], node))
+    return guises
+
+
+def _alike(nodes: list[Node]) -> bool:
+    def outline(node: Node) -> tuple[object, ...]:
+        return node.domain, node.version, node.attributes, [value.dtype for value in node.reads]
+
+    first = outline(nodes[0])
+    return all(outline(node) == first for node in nodes[1:])
+
+
+def _only_logged(
+    context: Context, twins: dict[tuple[str, str], list[Node]]
+) -> Iterator[PassedOverNode]:
+    """Without "Node placements" the reasons are all there is, and they are no verdicts."""
+    log, active_providers = context.seen.log, context.active_providers()
+    if not active_providers or list(log.counts) == [active_providers[0].name]:
+        return
+    taker = next(iter(log.counts)) if len(log.counts) == 1 else None
+    calls = {node.op for node in context.file.nodes if node.is_call} if context.file else set()
+    by_name: dict[str, list[Node]] = defaultdict(list)
+    for (_, name), nodes in twins.items():
+        by_name[name] += nodes
+    said: dict[tuple[str | None, str], None] = {}
+    said |= {(line.op, line.name): None for line in log.passed_over if line.op not in calls}
+    said |= {(block.op, block.name or ""): None for block in log.parser_refusals}
+    done: set[Node] = set()
+    for op, name in said:
+        key = logged_name(name)
+        nodes = twins.get((op, key), []) if op else by_name[key] if name else []
+        if not nodes or not _alike(nodes):
+            yield PassedOverNode(taker, [OfferedNode(op or "", [key], None)])
+            continue
+        yield from (
+            PassedOverNode(taker, [_guise(node)], [node]) for node in nodes if node not in done
+        )
+        done.update(nodes)
+    if taker:
+        rest = (node for nodes in twins.values() for node in nodes if node not in done)
+        placed = {entry.id for entry in context.record.nodes if entry.provider == taker}
+        yield from (
+            PassedOverNode(taker, [_guise(node)], [node]) for node in rest if node.id in placed
+        )

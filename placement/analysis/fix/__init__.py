@@ -1,0 +1,1 @@
+"""How `placement fix` tells a better partition from a worse one."""

@@ -1,0 +1,94 @@
+"""Signs that a capture is of another model. Only what no optimiser could have caused counts."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import onnx
+
+from placement.analysis.kernels.listed import is_engine
+from placement.analysis.kernels.types import FinalKernel
+from placement.analysis.lineage.operators import ADAPTERS, is_function
+from placement.evidence.log.types import Placed
+from placement.evidence.profile.types import ProfiledKernel, TypedShape
+from placement.model.graph import Graph, Value
+
+# Standard operators that ORT's optimisers write, under names of their own.
+_WRITTEN = ADAPTERS | {"Gemm", "Conv", "Split", "Slice", "Concat", "Gather", "Identity", "Mul"}
+_WRITTEN |= {"Gelu", "LayerNormalization", "RMSNormalization", "Attention", "RotaryEmbedding"}
+_WRITTEN |= {"SpaceToDepth", "HardSwish", "Swish", "QLinearConv", "QLinearMatMul"}
+_DERIVED_NAME = re.compile(r"^_inlfunc_|^_if_|_token_\d+|_nchwc|_nhwc|/duplicated|Fusion")
+_QUANTISED = re.compile("Quantize|Integer|QLinear|QGemm|QAttention|NBits")
+_TENSORRT_GRAPH = re.compile(r"TRTKernel_graph_(.*)_\d+_\d+")
+
+
+def foreign_kernels(file: Graph, graph_name: str, kernels: Sequence[Placed]) -> list[Placed]:
+    """Kernels that can't have come from this file."""
+    ops = {node.op for node in file.nodes}
+    named = {(node.op, node.name) for node in file.nodes}
+    expands = any(is_function(node) for node in {node.op: node for node in file.nodes}.values())
+    is_quantised = any(map(_QUANTISED.search, ops))
+
+    def is_foreign(kernel: Placed) -> bool:
+        if is_engine(kernel):
+            found = _TENSORRT_GRAPH.fullmatch(kernel.op)
+            return bool(found and found[1] != graph_name)
+        if _QUANTISED.search(kernel.op) and not is_quantised:
+            return True
+        if (kernel.op, kernel.name) in named or _DERIVED_NAME.search(kernel.name):
+            return False
+        if kernel.op in _WRITTEN or not onnx.defs.has(kernel.op):
+            return False
+        # The nodes of a standard operator's body have no names.
+        return bool(kernel.name) or not (expands or kernel.op in ops)
+
+    return list(filter(is_foreign, kernels))
+
+
+def foreign_interface(file: Graph, engine: ProfiledKernel) -> str | None:
+    """An engine that is the whole model writes the model's outputs and reads its inputs."""
+
+    def fits(value: Value, seen: TypedShape) -> bool:
+        dtype, shape = seen
+        declared = value.shape if value.shape is not None else [None] * len(shape)
+        return (
+            value.dtype in (None, dtype.lower())
+            and len(declared) == len(shape)
+            and all(a == b for a, b in zip(declared, shape, strict=True) if isinstance(a, int))
+        )
+
+    # Some providers take weights as inputs too, and those may have been computed at load.
+    inputs = engine.input_shapes if len(engine.input_shapes) <= len(file.root.inputs) else ()
+    sides = ("writes", engine.output_shapes, file.root.outputs), ("reads", inputs, file.root.inputs)
+    for verb, shapes, values in sides:
+        for seen in shapes:
+            if not any(fits(value, seen) for value in values):
+                return f"its one engine {verb} {seen[0]}{list(seen[1])}, and the model does not"
+    return None
+
+
+def foreign_shapes(
+    file: Graph, events: Mapping[FinalKernel, ProfiledKernel | None]
+) -> Iterator[str]:
+    """Sizes are compared and not shapes, since a provider may have changed the layout."""
+    own = set(file.root.values)
+    if not any(value.dtype == "float16" for value in file.values):
+        for ran in filter(None, events.values()):
+            if any(dtype.lower() == "float16" for dtype, _ in ran.output_shapes):
+                yield f"{ran.op} {ran.label!r} writes float16, which the model has nowhere"
+    for kernel, event in events.items():
+        values = kernel.outputs
+        if event is None or len(values) != len(event.output_shapes):
+            continue
+        if kernel.role != "compute" or not own.issuperset(values):
+            continue
+        sizes = {math.prod(shape) for _, shape in event.output_shapes}
+        for value in values:
+            if _size(value) not in {None, *sizes}:
+                shapes = " or ".join(str(list(shape)) for _, shape in event.output_shapes[:3])
+                yield f"{value.name!r} is {value.shape} in the model and {shapes} in the profile"
+
+
+def _size(value: Value) -> int | None:
+    sizes = [size for size in value.shape or () if isinstance(size, int)]
+    return math.prod(sizes) if value.shape is not None and len(sizes) == len(value.shape) else None

@@ -1,0 +1,106 @@
+"""One session's log and profile as observations, with notes on what they lack."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from placement.analysis.importing.failure import (
+    error_words,
+    run_failure,
+    session_failure,
+    was_replaced,
+)
+from placement.analysis.importing.providers import find_providers
+from placement.analysis.importing.sessions import lists_every_kernel
+from placement.analysis.kernels.listed import list_kernels
+from placement.analysis.observations import Failure, Observations
+from placement.common.text import join_words, plural
+from placement.evidence.log.types import SessionLog
+from placement.evidence.profile.names import settle_names
+from placement.evidence.profile.types import Profile
+from placement.providers import CPU, display_name
+from placement.record import Run
+
+_FOR_A_LOG = (
+    "set the session's log severity and the default logger's to 0 (verbose), save stderr and "
+    "pass it as --log"
+)
+_FOR_A_PROFILE = (
+    "enable profiling in the session's options, run about ten times, end profiling and pass "
+    "the file as --profile"
+)
+
+
+def gather(
+    given_log: SessionLog | None, profile: Profile | None, node_names: Collection[str]
+) -> tuple[Observations, bool]:
+    """Also tells whether the order of the providers is known."""
+    log = given_log or SessionLog()
+    if profile:
+        settle_names(profile, {*node_names, *(kernel.name for kernel in log.placed)})
+        if profile.kernels and not lists_every_kernel(log):
+            log = replace(log, placed=[])
+    providers, ordered = find_providers(log, list_kernels(log, profile) or [])
+    seen = Observations("imported", providers, log, profile=profile)
+    has_run = bool(profile and profile.kernels)
+    seen.failure = (None if has_run else session_failure(log)) or run_failure(log)
+    if profile:
+        _add_times(seen, profile)
+    if not ordered:
+        names = join_words([display_name(name) for name in seen.active if name != CPU])
+        seen.notes.append(
+            f"The capture does not show in which order {names} were asked. "
+            "The order shown is an assumption."
+        )
+    seen.notes += [*log.warnings, *_events(seen)]
+    return seen, ordered
+
+
+def _add_times(seen: Observations, profile: Profile) -> None:
+    if seen.failure and profile.runs:
+        if _never_got_past(seen.failure, profile):
+            profile.runs, profile.typical_run = [], None
+            seen.notes.append("No run got past the kernel that failed, so no run is timed.")
+        else:
+            seen.notes.append("The profile's runs may include the one that failed.")
+    seen.runs = [
+        Run(us=run.us, warmup=number < profile.warmup, profiled=True)
+        for number, run in enumerate(profile.runs)
+    ]
+    if profile.initialization_us is not None:
+        seen.session_us = (profile.load_us or 0) + profile.initialization_us
+        seen.first_run_us = profile.runs[0].us if profile.runs else None
+    if len(profile.runs) == 1:
+        seen.notes.append(
+            "The profile has one run, so its times include warm-up. Capture about ten."
+        )
+
+
+def _never_got_past(failure: Failure, profile: Profile) -> bool:
+    last = profile.kernels[-1] if profile.kernels else None
+    return last is None or (last.op == failure.op and failure.node in (last.name, ""))
+
+
+def _events(seen: Observations) -> Iterator[str]:
+    remarks = seen.log.remarks
+    if was_replaced(seen.log):
+        retry = next(remark for remark in remarks if remark.kind == "python_retry")
+        yield f"After an error, ONNX Runtime's Python package tried again with {retry.subject}."
+    errors = [remark for remark in remarks if remark.kind == "error"]
+    if errors and seen.failure is None:
+        yield f"The log has {plural(len(errors), 'error')}. The first: {error_words(errors[0])}"
+
+
+def what_is_missing(
+    log: SessionLog | None, profile: Profile | None, has_model: bool
+) -> Iterator[str]:
+    if profile is None:
+        yield f"There is no profile, so nothing is timed. To get one, {_FOR_A_PROFILE}."
+    if log is None:
+        yield (
+            "There is no log, so ONNX Runtime's reasons are missing, as is any provider that "
+            f"did not load or took nothing. To get one, {_FOR_A_LOG}."
+        )
+    elif not log.verbose:
+        yield f"The log is not verbose, so it lacks placements and reasons. For them, {_FOR_A_LOG}."
+    if not has_model:
+        yield "There is no model, so kernels are not traced to nodes. Add it: import MODEL ..."

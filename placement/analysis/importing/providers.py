@@ -1,0 +1,91 @@
+"""The session's providers. ORT logs no list of them, so each is known by the traces it left."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import combinations, pairwise
+
+from placement.analysis.lineage.operators import COPIES
+from placement.evidence.log.types import LoadFailure, Placed, SessionLog
+from placement.evidence.ort_errors import own_words
+from placement.providers import CPU, CUDA, KERNEL_BASED, OPENVINO, TENSORRT
+from placement.record import Provider
+
+_BY_REMARK = {
+    "trt_verdict": TENSORRT,
+    "trt_missing_shape": TENSORRT,
+    "openvino_verdict": OPENVINO,
+    "memcpy_count": CUDA,
+    "conv_fallback_mode": CUDA,
+}
+_NOT_BUILT_IN = re.compile("is not in available|is not enabled|doesn't support GPU")
+
+
+def find_providers(log: SessionLog, kernels: Sequence[Placed]) -> tuple[list[Provider], bool]:
+    """In priority order, and whether the evidence settles that order for those that loaded."""
+    used = dict.fromkeys(filter(None, [*log.counts, *(kernel.provider for kernel in kernels)]))
+    failures = {failure.provider: failure for failure in log.load_failures}
+    failures = {name: failure for name, failure in failures.items() if name not in used}
+    present = [*log.registered, *used, *_speakers(log), CPU]
+    active = [name for name in dict.fromkeys(present) if name not in failures]
+    before = _precedence(log, kernels, active)
+
+    # Where nothing says otherwise, providers that compile go first, as ORT's manual has them.
+    left = sorted([*failures, *active], key=lambda name: (name == CPU, name in KERNEL_BASED))
+    order = []
+    while left:
+        first = next((b for b in left if not any((a, b) in before for a in left)), left[0])
+        order.append(first)
+        left.remove(first)
+    loaded = [name for name in order if name not in failures]
+    providers = [
+        _unavailable(failures[name]) if name in failures else Provider(name=name, status="active")
+        for name in order
+    ]
+    return providers, all(pair in before for pair in pairwise(loaded))
+
+
+def _speakers(log: SessionLog) -> Iterable[str]:
+    yield from log.present
+    yield from (entry.provider for entry in log.passed_over if entry.provider)
+    yield from (copy.provider for copy in log.copies)
+    if log.parser_refusals:
+        yield TENSORRT
+    for remark in log.remarks:
+        if remark.kind in _BY_REMARK:
+            yield _BY_REMARK[remark.kind]
+        elif remark.kind == "capability" and remark.subject:
+            yield remark.subject
+
+
+def _precedence(
+    log: SessionLog, kernels: Sequence[Placed], active: Sequence[str]
+) -> set[tuple[str, str]]:
+    """Pairs of which the first is known to have had its turn before the second."""
+    before = set(combinations(log.registered, 2)) | {(name, CPU) for name in active}
+    # Copies are booked to the first accelerator.
+    firsts = {k.provider for k in kernels if k.op in COPIES} | {c.provider for c in log.copies}
+    if len(firsts) == 1:
+        before |= {(min(firsts), name) for name in active}
+    # A provider remarks only on nodes that are still free.
+    takers = {(kernel.op, kernel.name): kernel.provider for kernel in kernels if kernel.name}
+    for entry in log.passed_over:
+        if entry.provider and (taker := takers.get((entry.op or "", entry.name))):
+            before.add((entry.provider, taker))
+    # Had it gone first, a provider with kernels of its own would have taken a node or said why not.
+    used = {*log.counts, *(kernel.provider for kernel in kernels)}
+    silent = KERNEL_BASED.intersection(log.present) - used - {e.provider for e in log.passed_over}
+    before |= {(first, second) for first in used - {CPU} for second in silent}
+    return {(first, second) for first, second in before if first != second}
+
+
+def _unavailable(failure: LoadFailure) -> Provider:
+    advice = "Where the capture was made, placement doctor tells what is missing."
+    if failure.missing_library:
+        detail = f"{failure.missing_library} is missing."
+        advice = "Install it where the capture was made, or put its folder on the library path."
+    elif _NOT_BUILT_IN.search(failure.line):
+        detail = "The ONNX Runtime build that was captured does not have it."
+        advice = "Deploy a build of ONNX Runtime that includes it."
+    else:
+        detail = f"ONNX Runtime says: {own_words(failure.line)}"
+    return Provider(name=failure.provider, status="unavailable", detail=detail, advice=advice)

@@ -1,0 +1,51 @@
+"""Writing files so that a failure loses nothing."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace the file whole, or leave it as it was."""
+    try:
+        if path.exists() and not path.is_file():
+            # Renaming over /dev/null or a pipe would destroy it.
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".placement-{secrets.token_hex(6)}.tmp")
+        try:
+            draft.write_bytes(content)
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise PlacementError(f"cannot write {path}: {error.strerror}") from error
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that can't be written or would destroy a file."""
+    sources = [source for source in inputs if source.exists()]
+    seen: set[Path] = set()
+    for output in outputs:
+        if output.is_dir():
+            raise PlacementError(f"cannot write {output}: it is a folder")
+        if output.exists() and not output.is_file():
+            continue
+        if output.exists() and any(output.samefile(source) for source in sources):
+            raise PlacementError(f"{output} is an input and will not be overwritten")
+        target = output.resolve()
+        if target in seen:
+            raise PlacementError(f"{output} is named for two outputs")
+        seen.add(target)
+        folder = next(parent for parent in target.parents if parent.exists())
+        if not folder.is_dir():
+            raise PlacementError(f"cannot write {output}: {folder} is not a folder")
+        if not os.access(folder, os.W_OK):
+            raise PlacementError(f"cannot write {output}: no permission to write in {folder}")

@@ -1,0 +1,75 @@
+"""What the user asked for. Every command that runs or plans a model takes the same options."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from placement.common.errors import PlacementError
+
+# A list of providers: "trt,cuda", or as ORT's own `providers=` takes it.
+Providers: TypeAlias = str | Iterable[str | tuple[str, Mapping[str, object]]] | None
+OPT_LEVELS = ("disable", "basic", "extended", "all")
+
+
+@dataclass(frozen=True)
+class ProviderRequest:
+    name: str  # ORT's full name, or a plugin's own
+    options: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How to feed the model. What these leave open is generated."""
+
+    dims: Mapping[str, int] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    # An .npz file, a test_data_set_N folder, or values from Python.
+    given: Path | Mapping[str, Any] | None = None
+    # Fills, as typed: one value for every element, or one for each.
+    values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Options:
+    # None asks for those of TensorRT, CUDA and CPU that the build has.
+    providers: Sequence[ProviderRequest] | None = None
+    # By full provider name; they apply on top of each request's own.
+    provider_options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    session_options: Mapping[str, str] = field(default_factory=dict)
+    inputs: InputOptions = field(default_factory=InputOptions)
+    initializers: Mapping[str, Path] = field(default_factory=dict)
+    warmup: int = 3
+    iterations: int = 10
+    sync: bool = False
+    threads: int | None = None
+    opt_level: str = "all"
+    timeout: float | None = None
+    python: Path | None = None
+    plugins: Sequence[Path] = ()
+    custom_ops: Sequence[Path] = ()
+    save_evidence: Path | None = None
+
+    def __post_init__(self) -> None:
+        lowest = {
+            "--warmup": (self.warmup, 0),
+            "--iterations": (self.iterations, 1),
+            "--threads": (self.threads or 0, 0),
+            "--seed": (self.inputs.seed, 0),
+        }
+        for flag, (value, least) in lowest.items():
+            if not least <= value < 2**31:
+                raise PlacementError(f"{flag} must be from {least} to {2**31 - 1}, not {value}")
+        if self.timeout is not None and not self.timeout > 0:
+            raise PlacementError(f"--timeout must be above 0, not {self.timeout:g}")
+        if self.opt_level not in OPT_LEVELS:
+            raise PlacementError(f"--opt-level is one of {', '.join(OPT_LEVELS)}")
+
+    def input_files(self) -> list[Path]:
+        """What is read besides the model, and so must not be written over."""
+        files = [*self.initializers.values(), *self.plugins, *self.custom_ops]
+        given = self.inputs.given
+        if isinstance(given, Path):
+            files += given.iterdir() if given.is_dir() else [given]
+        return [*files, self.python] if self.python else files

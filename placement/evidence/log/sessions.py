@@ -1,0 +1,109 @@
+"""Splits a log into ORT sessions. Lines carry no session number, but come in a fixed order."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from placement.evidence.log.records import Record
+from placement.evidence.log.types import LoadFailure, Remark, SessionLog
+
+
+class Stage(IntEnum):
+    """A session's life, as far as its log shows it."""
+
+    PROVIDERS = 0  # before the session exists, or in Python just after
+    OPTIONS = 1
+    THREADS = 2
+    INITIALIZING = 3
+    PARTITIONING = 4
+    COPIES = 5
+    PLACEMENTS = 6
+    NOT_ASSIGNED = 7
+    OVER = 8  # initialized, or failed to
+
+
+_REPEATING = {Stage.PROVIDERS, Stage.PARTITIONING, Stage.COPIES, Stage.OVER}
+# Lines of the other stages may come from the default logger, whose id the application chooses.
+_ON_SESSION_LOGGER = set(Stage) - {Stage.PROVIDERS, Stage.PARTITIONING, Stage.OVER}
+
+
+@dataclass(slots=True, eq=False)
+class Session:
+    """A SessionLog in the making."""
+
+    time: str
+    log: SessionLog = field(default_factory=SessionLog)
+    logger: str | None = None
+    stage: Stage = Stage.PROVIDERS
+    stages_seen: set[Stage] = field(default_factory=set)
+    failed: bool = False
+    listing: str | None = None  # the provider whose nodes are being listed
+    graphs_with_copies: set[str] = field(default_factory=set)
+    # Providers that move shape arithmetic to the CPU, and the one whose turn it seems to be.
+    kernel_providers: set[str] = field(default_factory=set)
+    speaker: str | None = None
+    # For entries of passed_over: the names they would have if what follows belongs to them.
+    longer_names: dict[int, list[str]] = field(default_factory=dict)
+    in_parser_block: bool = False
+    remarked: set[tuple[str, str | None]] = field(default_factory=set)
+
+    def remark(self, remark: Remark, key: str | None) -> None:
+        """Keep the first remark of its kind with this key."""
+        if (remark.kind, key) not in self.remarked:
+            self.remarked.add((remark.kind, key))
+            self.log.remarks.append(remark)
+
+    def fail_to_load(self, failure: LoadFailure) -> None:
+        """One a provider: the first line that names a missing library, or else the first."""
+        failures = self.log.load_failures
+        for index, known in enumerate(failures):
+            if known.provider == failure.provider:
+                if failure.missing_library and not known.missing_library:
+                    failures[index] = failure
+                return
+        failures.append(failure)
+
+
+class Sessions:
+    def __init__(self) -> None:
+        self.all: list[Session] = []
+        self._current: Session | None = None
+        self._by_logger: dict[str | None, Session] = {}
+        self.for_next: list[Remark] = []
+        self.banner = ""  # Python's "EP Error", until its last line
+
+    def of(self, record: Record) -> Session:
+        """The session of a line that could come at any stage."""
+        session = self._by_logger.get(record.logger) if record.logger is not None else None
+        return session or self._current or self.begin(record)
+
+    def at(self, stage: Stage, record: Record) -> Session:
+        """The session of a line of this stage: a new one if the last is past it."""
+        session = self.of(record)
+        names_session = stage in _ON_SESSION_LOGGER and record.logger is not None
+        is_another = names_session and session.logger not in (None, record.logger)
+        if is_another or _is_past(session, stage):
+            unfinished = self._current
+            adopts = unfinished and unfinished.logger is None and not _is_past(unfinished, stage)
+            session = unfinished if unfinished and adopts else self.begin(record)
+        if names_session:
+            session.logger = record.logger
+            self._by_logger[record.logger] = session
+        session.stage = max(session.stage, stage)
+        session.stages_seen.add(stage)
+        self._current = session
+        return session
+
+    def begin(self, record: Record) -> Session:
+        session = self._current = Session(record.time)
+        for remark in self.for_next:
+            session.remark(remark, remark.line)
+        self.for_next = []
+        self.all.append(session)
+        return session
+
+
+def _is_past(session: Session, stage: Stage) -> bool:
+    if stage < Stage.INITIALIZING:
+        # An attempt that never reached initialization is part of the one that follows.
+        return session.stage >= Stage.INITIALIZING
+    return session.stage > stage or (session.stage == stage and stage not in _REPEATING)

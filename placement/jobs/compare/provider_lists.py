@@ -1,0 +1,97 @@
+"""The lists of providers: which options each gets, which load, and what to call them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest, Providers
+from placement.providers import (
+    CPU,
+    DEFAULT_ORDER,
+    TENSORRT,
+    display_name,
+    match_offered,
+    parse_providers,
+)
+from placement.record import Environment, Provider
+from placement.runtime.ort import start_ort
+
+
+@dataclass(frozen=True)
+class ProviderList:
+    options: Options
+    providers: list[Provider]  # as they loaded by themselves
+
+
+def try_lists(
+    lists: Sequence[Providers], options: Options
+) -> tuple[list[ProviderList], Environment]:
+    """A misspelt provider or option is refused here, before anything long has run."""
+    requested = [parse_providers(entry) for entry in lists if entry is not None]
+    requested = requested or _default_lists(options)
+    unused = set(options.provider_options)
+    per_list = []
+    for requests in requested:
+        held = {n: o for n, o in options.provider_options.items() if _holds(requests, n)}
+        unused -= held.keys()
+        per_list.append(replace(options, providers=requests, provider_options=held))
+    if unused:
+        offered = [request.name for requests in requested for request in requests]
+        name = display_name(match_offered(min(unused), offered))
+        raise PlacementError(f"--provider-option is for {name}, which is in no --providers list")
+
+    tried = []
+    for own in per_list:
+        with start_ort(own) as ort:
+            from placement.jobs.loaded_model import describe_environment
+
+            tried.append(ProviderList(own, ort.load_providers()))
+    return tried, describe_environment(ort.installation, with_gpus=True)
+
+
+def _default_lists(options: Options) -> list[list[ProviderRequest]]:
+    """Each of TensorRT, CUDA and CPU that the build has gets to be the first choice."""
+    with start_ort(options) as ort:
+        built_in = ort.worker.receive("importing onnxruntime")["built_in_providers"]
+    requests = [ProviderRequest(name) for name in DEFAULT_ORDER if name in built_in]
+    return [requests[start:] for start in range(len(requests))]
+
+
+def _holds(requests: Sequence[ProviderRequest], name: str) -> bool:
+    def stem(provider: str) -> str:
+        return provider.lower().removesuffix("executionprovider")
+
+    return any(stem(request.name) == stem(name) for request in requests)
+
+
+def name_providers(providers: Sequence[Provider], only_active: bool) -> str:
+    """Such as "TensorRT FP16 + CUDA". CPU at the end goes without saying."""
+    shown = [p for p in providers if p.status == "active" or not only_active]
+    if len(shown) > 1 and shown[-1].name == CPU:
+        shown.pop()
+
+    def name(provider: Provider) -> str:
+        half = provider.options.get("trt_fp16_enable", "").lower() in ("true", "1")
+        return display_name(provider.name) + " FP16" * (half and provider.name == TENSORRT)
+
+    return " + ".join(map(name, shown))
+
+
+def name_models(paths: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        names = [str(Path(*path.parts[-depth:])) for path in paths]
+        if len(set(names)) == len(set(paths)):
+            break
+    return names
+
+
+def number_twins(labels: Sequence[str]) -> list[str]:
+    total, seen = Counter(labels), Counter[str]()
+    numbered = []
+    for label in labels:
+        seen[label] += 1
+        numbered.append(f"{label} #{seen[label]}" if total[label] > 1 else label)
+    return numbered

@@ -1,0 +1,192 @@
+"""Try remedies one at a time, then together, and keep what ORT shows to help."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+
+from placement.analysis.compare.wording import describe_speed
+from placement.analysis.fix.score import rewrite_helps
+from placement.common.errors import PlacementError
+from placement.common.text import plural
+from placement.jobs.fix.model_versions import ModelVersions, Version, words
+from placement.jobs.fix.proposals import Proposal, Proposer
+from placement.record import Finding
+from placement.record.fix import Kept, Unfixed
+from placement.remedies import FREEZE, FREEZE_DIMS, INLINE, RANKS
+from placement.remedies.draft import Case, Refusal
+from placement.remedies.freeze_dims import Sizes
+
+# A remedy can uncover another cause at the same node: a type first, and then an attribute.
+_MOST_LAYERS = 3
+_INLINING = Proposal(INLINE, Case())
+
+
+class RewriteSearch:
+    def __init__(self, workshop: ModelVersions, flags: Collection[str]) -> None:
+        self._workshop, self._flags = workshop, flags
+        self.best = workshop.original
+        self._reasons: dict[Hashable, str] = {}  # by proposal, why it was not kept
+        self._idle: set[Hashable] = set()  # these could be applied, but did not help alone
+        self._taken: set[Hashable] = set()
+
+    def mend(self) -> Version:
+        while self._one_at_a_time() or self._together():
+            pass
+        return self.best
+
+    def _proposals(self, version: Version) -> Iterator[Proposal]:
+        record, inputs = version.record, self._workshop.original.options.inputs
+        found = [self._freezing()] if inputs.dims or inputs.shapes else []
+        if not version.score.works and self._workshop.bench.subject.model.functions:
+            found.append(_INLINING)
+        proposer = Proposer(record)
+        found += [each for finding in record.findings for each in proposer.for_finding(finding)]
+        # A lossy remedy gets only what the exact ones leave.
+        for proposal in sorted(found, key=lambda each: each.remedy.lossy):
+            # Later rewrites make new tensors, which need ranks again.
+            again = proposal.remedy is RANKS and version is not self.best
+            if proposal.remedy.flag in (None, *self._flags) and (
+                again or proposal.key not in self._taken
+            ):
+                yield proposal
+
+    def _freezing(self) -> Proposal:
+        inputs = self._workshop.original.options.inputs
+        return Proposal(FREEZE, Case(choice=Sizes(inputs.dims, inputs.shapes)))
+
+    def _one_at_a_time(self) -> bool:
+        for proposal in self._proposals(self.best):
+            if proposal.key in self._reasons:
+                continue
+            try:
+                version = self._workshop.apply(self.best, proposal)
+                if self._helps(version):
+                    self._keep(version)
+                    return True
+                self._idle.add(proposal.key)
+                self._reasons[proposal.key] = _no_help(version, self.best)
+            except (Refusal, PlacementError) as error:
+                self._reasons[proposal.key] = self._plainly(error)
+        return False
+
+    def _together(self) -> bool:
+        """Two neighbours on CPU keep their copies until both have moved."""
+        layer = [each for each in self._proposals(self.best) if each.key in self._idle]
+        exact = [each for each in layer if not each.remedy.lossy]
+        return self._pile_up(exact) or (exact != layer and self._pile_up(layer))
+
+    def _pile_up(self, layer: Sequence[Proposal]) -> bool:
+        version, seen = self.best, {*self._reasons}
+        for _ in range(_MOST_LAYERS):
+            below, version = version, self._apply_all(version, layer)
+            if version is below:
+                return False
+            try:
+                if self._helps(version):
+                    self._keep(self._without_the_needless(version))
+                    return True
+            except (Refusal, PlacementError) as error:
+                self._reasons |= dict.fromkeys((p.key for p in layer), self._plainly(error))
+                self._idle -= {proposal.key for proposal in layer}
+                return False
+            layer = [
+                proposal
+                for proposal in self._proposals(version)
+                if proposal.key not in seen or proposal.remedy is RANKS
+            ]
+            seen.update(proposal.key for proposal in layer)
+        return False
+
+    def _apply_all(self, version: Version, proposals: Sequence[Proposal]) -> Version:
+        met = set()
+        for proposal in proposals:
+            if proposal.aim not in met:
+                try:
+                    version = self._workshop.apply(version, proposal)
+                except Refusal:
+                    continue
+                met.add(proposal.aim)
+        return version
+
+    def _without_the_needless(self, version: Version) -> Version:
+        for step in reversed(version.since(self.best)):
+            others = [
+                each.proposal
+                for each in version.since(self.best)
+                if each.proposal and each.proposal is not step.proposal
+            ]
+            if len(others) < 2:
+                break
+            fewer = self.best
+            for proposal in others:
+                fewer = self._apply_all(fewer, [proposal])
+            if self._helps(fewer) and not rewrite_helps(version.score, fewer.score):
+                version = fewer
+        return version
+
+    def _helps(self, version: Version) -> bool:
+        return rewrite_helps(version.score, self.best.score)
+
+    def _keep(self, version: Version) -> None:
+        steps, best, bench = version.since(self.best), self.best, self._workshop.bench
+        self._workshop.verify(steps)
+        if not bench.planned and best.score.works:
+            speed_test = bench.speed_test(
+                (best.path, best.options), (version.path, version.options)
+            )
+            if speed_test.ratio.slower:
+                raise Refusal(
+                    f"it improved the partition, but ran {describe_speed(speed_test.ratio)}"
+                )
+        self._taken.update(step.proposal.key for step in steps if step.proposal)
+        self.best = version
+
+    def _plainly(self, error: Exception) -> str:
+        text = words(error)
+        for trial in self._workshop.weights.folder.glob("*.onnx"):
+            text = text.replace(str(trial), "the result")
+        return text
+
+    def kept(self) -> list[Kept]:
+        return [Kept(s.text, s.proposal.remedy.caveat) for s in self.best.since(None) if s.proposal]
+
+    def unfixed(self, findings: Sequence[Finding]) -> list[Unfixed]:
+        """`findings` are of the best version's record."""
+        proposer = Proposer(self.best.record)
+        left = []
+        for finding in findings:
+            proposals = list(proposer.for_finding(finding))
+            if finding.severity == "error" and _INLINING.key in self._reasons.keys() - self._taken:
+                proposals.append(_INLINING)
+            left.append(Unfixed(finding.message, self._why(finding, proposals)))
+        freezing = self._freezing().key
+        if freezing in self._reasons and freezing not in self._taken:
+            left.append(
+                Unfixed(f"{FREEZE_DIMS} was not kept", f"{FREEZE.title}: {self._reasons[freezing]}")
+            )
+        return left
+
+    def _why(self, finding: Finding, proposals: Sequence[Proposal]) -> str:
+        reasons: dict[str, str] = {}
+        for proposal in proposals:
+            remedy = proposal.remedy
+            if remedy.flag not in (None, *self._flags):
+                reasons.setdefault(remedy.title, f"needs {remedy.flag}, since {remedy.caveat}")
+            elif proposal.key in self._taken:
+                reasons.setdefault(remedy.title, "it was applied, and these nodes are left")
+            elif proposal.key in self._reasons:
+                reasons.setdefault(remedy.title, self._reasons[proposal.key])
+        if reasons:
+            return ". ".join(f"{title}: {reason}" for title, reason in reasons.items())
+        return f"There is no remedy for it. {finding.advice}".strip()
+
+
+def _no_help(new: Version, old: Version) -> str:
+    if not new.score.works:
+        return f"after it, {new.record.error or 'TensorRT does not start'}"
+    figures = [
+        f"{plural(getattr(new.score, name), *noun)}, from {getattr(old.score, name):,}"
+        for name, noun in (
+            ("copies", ("copy", "copies")),
+            ("cpu_nodes", ("node on CPU", "nodes on CPU")),
+        )
+    ]
+    return f"it did not help ({'; '.join(figures)})"

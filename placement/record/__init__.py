@@ -1,0 +1,359 @@
+"""The record: all that placement learned about one model under one list of providers.
+
+This file is the format's specification, and docs/record.schema.json is generated from it.
+Enumerations are plain strings because they may grow; readers ignore fields they don't know.
+Ids are opaque and resolve within their own record. Times are microseconds. What is not known
+is null, never 0.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from placement.common.errors import PlacementError
+from placement.record.document import Document
+
+FORMAT = 1
+
+Mode = Annotated[str, Meta(examples=["measured", "planned", "imported"])]
+Outcome = Annotated[str, Meta(examples=["ok", "run_failed", "session_failed"])]
+Fate = Annotated[
+    str, Meta(examples=["kernel", "fused", "compiled", "expanded", "folded", "removed", "unknown"])
+]
+Dimension = int | str | None  # a size, a symbol, or not known
+
+
+class Provider(Struct, kw_only=True):
+    """A requested execution provider, and its turn in the greedy partition."""
+
+    name: str  # ORT's full name
+    status: str  # active, unavailable
+    basis: str = "observed"  # observed; simulated, over stand-ins; predicted
+    detail: str = ""  # why it is unavailable, or what the basis rests on
+    advice: str = ""  # what would make it load
+    options: dict[str, str] = {}
+    # Nodes of the file that were still unclaimed at its turn, and those it took. Both leave out
+    # Constants, calls whose body is listed, and nodes folded or removed.
+    offered: int | None = None
+    taken: int | None = None
+
+
+class Tensor(Struct, kw_only=True, omit_defaults=True):
+    """A value in the file's graph, or one that only ORT's final graph has."""
+
+    id: str
+    name: str
+    kind: str = "computed"  # input, constant, computed
+    dtype: str | None = None  # as ONNX writes it: float, int64, float16
+    shape: list[Dimension] | None = None
+    bytes: int | None = None
+    measured: bool = False  # the shape was seen in a run, not inferred
+    source: str | None = None  # for ORT's own tensors: the file's tensor with the same value
+
+
+class Answer(Struct, kw_only=True):
+    """Why one provider passed a node over."""
+
+    provider: str
+    reason: str  # a sentence
+    evidence: str  # observed, inferred, predicted, unknown
+    finding: str | None = None
+    log: list[str] = []  # ORT's lines behind it
+
+
+class Node(Struct, kw_only=True):
+    """A node of the user's file. A function's body is listed once for each call."""
+
+    id: str
+    name: str  # as in the file, maybe empty
+    op: str
+    graph: str  # "" for the main graph, else owner-id/attribute steps joined by "/"
+    fate: Fate
+    provider: str | None = None  # set whenever it is known and single
+    kernels: list[str] = []
+    domain: str = ""
+    version: int | None = None  # the opset in which this revision of the operator appeared
+    inputs: list[str] = []  # tensor ids; "" where an optional one is left out
+    outputs: list[str] = []
+    attributes: dict[str, str] = {}  # as short text; no weights
+    call: bool = False  # calls a local function, whose body has the graph "<id>/body"
+    answers: list[Answer] = []  # from the providers that passed it over, in priority order
+
+
+class Kernel(Struct, kw_only=True):
+    """A node of ORT's final graph: what really runs."""
+
+    id: str
+    name: str
+    op: str
+    provider: str  # as ORT books it: copies go to the first accelerator
+    role: str  # compute, copy, inserted
+    nodes: list[str] = []  # empty for copies and inserted kernels
+    calls: int | None = None  # events in the whole profile; 0 for a branch never taken
+    total_us: int | None = None  # their summed durations, children included
+    median_us: float | None = None  # own time per steady run, children excluded
+    calls_per_run: float | None = None  # above 1 inside a Loop or Scan
+    device_us: float | None = None  # per steady run, where the profile has device events
+    label: str | None = None  # for an unnamed kernel: what the profile calls it, such as Atan_3
+    engine: bool = False  # compiled by its provider from the nodes
+    parent: str | None = None  # the If, Loop or Scan kernel whose body holds it
+    inputs: list[str] = []  # tensor ids; empty where the evidence has no graph
+    outputs: list[str] = []
+    serves: list[str] = []  # for copies and inserted kernels: the nodes on either side
+
+
+class Partition(Struct, kw_only=True):
+    """A connected region of kernels on one provider. Each engine is a region of its own."""
+
+    id: str
+    provider: str
+    kernels: list[str]
+    nodes: list[str]
+    engine: bool = False
+    median_us: float | None = None
+
+
+class Boundary(Struct, kw_only=True):
+    """A tensor that passes between providers, or between host and device memory."""
+
+    id: str
+    tensor: str | None  # id
+    name: str | None  # the tensor's name
+    direction: str  # to_host and to_device have a copy kernel; handover has none
+    source: str | None  # providers; null for the model's own inputs and outputs, or not known
+    target: str | None
+    producer: str | None = None  # kernel ids
+    consumers: list[str] = []
+    copy: str | None = None
+    bytes: int | None = None  # of one crossing
+    per_run: float | None = None  # crossings in a run; null in a loop of unknown length
+
+
+class Run(Struct, kw_only=True):
+    """One call of the session."""
+
+    us: float
+    warmup: bool
+    profiled: bool
+
+
+class Latency(Struct, kw_only=True):
+    """The spread of steady runs."""
+
+    runs: int
+    min_us: float
+    median_us: float
+    mean_us: float
+    p95_us: float | None = None  # from 20 runs up
+    profiled: bool = False  # true when only runs under the profiler were to be had
+
+
+class TimeShare(Struct, kw_only=True):
+    """One row of the account of a steady profiled run. The shares sum to 1."""
+
+    category: str  # compute, copies, outside
+    provider: str | None  # for compute
+    us: float
+    share: float
+    launch_only: bool = False  # host time to launch the work, not time on the device
+
+
+class OperatorTime(Struct, kw_only=True):
+    """The kernels of one operator type on one provider."""
+
+    op: str
+    provider: str
+    role: str
+    kernels: int
+    us: float | None = None
+    share: float | None = None
+
+
+class Span(Struct, array_like=True):
+    """One kernel call in the typical run: [kernel id, start, duration, nesting depth]."""
+
+    kernel: str
+    start_us: int
+    us: int
+    depth: int
+
+
+class Timing(Struct, kw_only=True):
+    """What was measured. A plan has none."""
+
+    session_us: float | None = None
+    first_run_us: float | None = None
+    latency: Latency | None = None
+    profiled_run_us: float | None = None  # the median steady run under the profiler
+    shares: list[TimeShare] = []
+    timeline: list[Span] = []
+    timeline_us: float | None = None  # the length of the run that the timeline shows
+    synchronised: bool = False  # profiled with CUDA_LAUNCH_BLOCKING=1
+    truncated: bool = False  # the profile was cut; only its complete runs count
+    peak_memory_bytes: int | None = None  # resident, of the process that ran the model
+
+
+class Cost(Struct, kw_only=True):
+    """What a finding is charged. Each kernel and each copy is charged to one finding."""
+
+    kernels: int = 0  # kernels that run on CPU
+    copies: int = 0  # copy kernels
+    copies_per_run: float | None = None  # multiplied by loop iterations
+    bytes: int | None = None  # copied in a run, over the copies whose size is known
+    unsized_copies: int = 0
+    cpu_us: float | None = None
+    copy_us: float | None = None
+    share: float | None = None  # of a steady profiled run
+
+
+class Finding(Struct, kw_only=True):
+    """One cause, with its cost and a next step."""
+
+    id: str = ""
+    kind: str
+    severity: str  # error, warning, info
+    evidence: str  # observed, inferred, predicted, unknown
+    provider: str | None = None  # the one that passed the nodes over
+    nodes: list[str] = []
+    kernels: list[str] = []
+    names: list[str] = []  # as logged, when there is no model
+    message: str
+    advice: str = ""  # one concrete next step
+    basis: str = ""  # how it is known, in a sentence
+    cost: Cost | None = None
+    facts: dict[str, Any] = {}  # the message's particulars, for programs; keys depend on the kind
+    log: list[str] = []
+
+
+class Input(Struct, kw_only=True):
+    """What the model was fed, or for a plan, the shape that sizes assume."""
+
+    name: str
+    dtype: str
+    shape: list[int] | None  # null for sequences and maps
+    source: str  # generated, given, value
+    detail: str = ""  # such as "indices below 30522"
+
+
+class Model(Struct, kw_only=True):
+    """The file that was inspected."""
+
+    name: str
+    path: str | None = None  # as the user gave it
+    bytes: int | None = None
+    ir_version: int | None = None
+    opsets: dict[str, int] = {}
+    producer: str = ""
+    inputs: list[str] = []  # tensor ids
+    outputs: list[str] = []
+
+
+class Environment(Struct, kw_only=True):
+    """The interpreter and the ORT build that were inspected."""
+
+    placement: str
+    python: str | None = None
+    python_version: str | None = None
+    ort_version: str | None = None
+    ort_distributions: list[str] = []  # more than one means that they overwrote each other
+    built_in_providers: list[str] = []
+    platform: str | None = None
+    cpu_count: int | None = None
+    gpus: list[str] = []
+
+
+class Record(Document, Struct, kw_only=True):
+    """One inspection. Every view is drawn from this alone."""
+
+    format: int = FORMAT
+    mode: Mode
+    outcome: Outcome
+    error: str | None = None  # one line, unless the outcome is ok
+    verdict: str = ""  # the whole record in a sentence
+    model: Model | None = None
+    environment: Environment | None = None
+    options: dict[str, Any] = {}
+    command: str | None = None  # reproduces it
+    notes: list[str] = []  # what the evidence could not tell, and why
+    providers: list[Provider] = []  # in priority order
+    inputs: list[Input] = []
+    findings: list[Finding] = []  # most important first
+    timing: Timing | None = None
+    runs: list[Run] = []
+    operators: list[OperatorTime] = []
+    partitions: list[Partition] = []
+    boundaries: list[Boundary] = []
+    nodes: list[Node] = []  # producers before consumers, an owner before its body
+    kernels: list[Kernel] = []
+    tensors: list[Tensor] = []
+    plan: Record | None = None  # of the same file, so its nodes have the same ids
+
+    def _repr_html_(self) -> str:
+        from placement.render.html import render_frame
+
+        return render_frame(self)
+
+
+def load(path: str | os.PathLike[str]) -> Record:
+    """Read a record that `--json` or `Record.save` wrote."""
+    try:
+        # Shells and editors save JSON with a BOM or as UTF-16, and this call knows them all.
+        content = Path(path).read_bytes()
+        content = content.decode(json.detect_encoding(content)).encode()
+        if content.lstrip().startswith(b"["):
+            raise PlacementError(f"{path} is not a record; a profile goes to placement import")
+        version = msgspec.json.decode(content, type=_Header).format
+        if version != FORMAT:
+            newer = isinstance(version, int) and version > FORMAT
+            raise PlacementError(
+                f"{path} has format {version}, and this placement reads {FORMAT}; upgrade it"
+                if newer
+                else f"{path} is not a record of report, plan or import"
+            )
+        record = msgspec.json.decode(content, type=Record)
+    except OSError as error:
+        raise PlacementError(f"cannot read {path}: {error.strerror}") from error
+    except msgspec.ValidationError as error:
+        raise PlacementError(
+            f"{path} is not a record of report, plan or import: {error}"
+        ) from error
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise PlacementError(f"{path} is damaged or cut short: {error}") from error
+    for view in filter(None, (record, record.plan)):
+        if missing := _unresolved_id(view):
+            raise PlacementError(f"{path} is damaged: it refers to {missing!r}, which it lacks")
+    return record
+
+
+def is_record(path: Path) -> bool:
+    """Tell a record from a model by its first character, since either can have any name."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(256)
+    except OSError:
+        return path.suffix == ".json"
+    return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "["))
+
+
+class _Header(Struct):
+    format: Any = None
+
+
+def _unresolved_id(record: Record) -> str | None:
+    holders: list[Kernel | Partition | Finding] = [
+        *record.kernels,
+        *record.partitions,
+        *record.findings,
+    ]
+    users: list[Node | Partition | Finding] = [*record.nodes, *record.partitions, *record.findings]
+    missing = {node for item in holders for node in item.nodes} - {n.id for n in record.nodes}
+    missing |= {kernel for item in users for kernel in item.kernels} - {
+        k.id for k in record.kernels
+    }
+    return min(missing, default=None)

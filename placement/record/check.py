@@ -1,0 +1,69 @@
+"""What `placement check` is asked, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from placement.common.errors import PlacementError
+from placement.common.options import ProviderRequest
+from placement.record import Record
+
+
+@dataclass(frozen=True)
+class Rules:
+    providers: Sequence[ProviderRequest] | None = None
+    plan: bool = False
+    max_copies: int | None = None
+    max_engines: int | None = None
+    allow_ops: Sequence[str] = ()
+    baseline: Path | Record | None = None
+    config: Path | None = None  # the file that they came from
+
+    def __post_init__(self) -> None:
+        for flag, limit in (("--max-copies", self.max_copies), ("--max-engines", self.max_engines)):
+            if limit is not None and limit < 0:
+                raise PlacementError(f"{flag} must be 0 or more, not {limit}")
+
+    def adjusted(self, allow_ops: Sequence[str], **given: Any) -> "Rules":
+        """Operators add to those allowed. Anything else that is not None replaces its rule."""
+        stated = {key: value for key, value in given.items() if value is not None}
+        return replace(self, allow_ops=[*self.allow_ops, *allow_ops], **stated)
+
+
+@dataclass(frozen=True)
+class Offender:
+    """A node of the file, or a kernel that is not traced to any."""
+
+    id: str
+    name: str
+    op: str
+    output: str | None = None  # which tells a node that has no name
+    is_node: bool = True
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: str  # provider, fallback, copies, engines
+    message: str
+    advice: str = ""
+    offenders: Sequence[Offender] = ()
+
+
+@dataclass
+class Check:
+    record: Record  # the one that was judged: with --plan, the plan
+    rules: Rules
+    violations: list[Violation] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # what the evidence leaves open
+    notes: list[str] = field(default_factory=list)  # what was let through
+
+    @property
+    def passed(self) -> bool:
+        return not (self.violations or self.gaps)
+
+    @property
+    def error(self) -> str | None:
+        """Why there is no answer. One violation is an answer, whatever else is unknown."""
+        undecided = self.record.outcome != "ok" or not self.violations
+        return self.gaps[0] if self.gaps and undecided else None

@@ -1,0 +1,169 @@
+"""What `placement compare` found. docs/compare.schema.json is generated from this file.
+
+Readers ignore fields that they don't know. Times are microseconds unless the name says otherwise.
+What is not known is null. A configuration is referred to by its position in the list.
+"""
+
+from msgspec import Struct
+
+from placement.common.errors import PlacementError
+from placement.record import Environment, Input, Latency, Provider, Record
+from placement.record.document import Document
+
+FORMAT = 1
+MARGIN = 0.05  # a smaller difference in time never counts: see analysis/compare/noise.py
+_MOST_THREADS = 1024
+
+
+class Ratio(Struct, kw_only=True):
+    """One thing's time over another's. Below 1, it is the faster."""
+
+    median: float
+    low: float | None  # null when there are too few rounds to bound it
+    high: float | None
+    rounds: int
+
+    @property
+    def faster(self) -> bool:
+        return self.high is not None and self.high * (1 + MARGIN) < 1
+
+    @property
+    def slower(self) -> bool:
+        return self.low is not None and self.low > 1 + MARGIN
+
+
+class OutputDifference(Struct, kw_only=True):
+    """One output, against the reference's."""
+
+    name: str
+    # equal; values; not_finite, if NaN or infinity is in other places; shape; missing; extra
+    kind: str
+    shape: list[int] | None = None  # of the first part that differs, in a sequence
+    reference_shape: list[int] | None = None
+    dtype: str | None = None
+    reference_dtype: str | None = None
+    max_abs: float | None = None  # over the elements that are finite in both; null for text
+    relative: float | None = None  # max_abs over the reference's largest magnitude
+    differing: int | None = None  # elements
+    not_finite: int = 0  # elements that are NaN or infinite in one and not the same in the other
+    nans: int = 0  # elements that are NaN in both, which count as equal
+
+    def within(self, absolute: float, relative: float = 0.0) -> bool:
+        """True if it is inside either tolerance. Anything but a change of numbers never is."""
+        if self.kind != "values" or self.max_abs is None:
+            return self.kind == "equal"
+        return self.max_abs <= absolute or (self.relative is not None and self.relative <= relative)
+
+
+class Trial(Struct, kw_only=True):
+    """What to time, besides the models and the providers."""
+
+    rounds: int = 20
+    dimension: str | None = None  # the one that is swept
+    sizes: list[int] = []
+    concurrency: list[int] = []
+    max_batch: int | None = None  # items
+    max_wait_s: float = 0.01
+    duration_s: float = 2.0  # of the load at each concurrency
+
+    def __post_init__(self) -> None:
+        limits = {
+            "--rounds": ([self.rounds], 1, 10_000),
+            "--sweep": (self.sizes, 1, 2**31 - 1),
+            "--max-batch": ([] if self.max_batch is None else [self.max_batch], 2, _MOST_THREADS),
+            "--concurrency": (self.concurrency, 1, _MOST_THREADS),
+        }
+        for flag, (values, least, most) in limits.items():
+            for value in values:
+                if not least <= value <= most:
+                    raise PlacementError(f"{flag} must be from {least} to {most:,}, not {value}")
+        if not 0 < self.duration_s <= 3600:
+            raise PlacementError("--duration must be above 0 and at most 3600s")
+        if not 0 <= self.max_wait_s <= 60:
+            raise PlacementError("--max-wait must be from 0 to 60s")
+        self.sizes = sorted(set(self.sizes))
+        default = [1, self.max_batch] if self.max_batch else []
+        self.concurrency = sorted(set(self.concurrency or default))
+
+
+class GpuUse(Struct, kw_only=True):
+    """What nvidia-smi says of the whole GPU, so other programs count too."""
+
+    name: str
+    memory_bytes: int | None = None  # the growth from loading and warming up
+    utilisation: float | None = None  # from 0 to 1, while running without a pause
+
+
+class SweepPoint(Struct, kw_only=True):
+    """One size of the swept dimension."""
+
+    size: int
+    error: str | None = None
+    latency: Latency | None = None
+    items_per_s: float | None = None  # the size over the median
+    item_ratio: Ratio | None = None  # time for an item, over that at the smallest size that ran
+    copy_share: float | None = None  # of a profiled run, in copy nodes
+    outside_share: float | None = None  # outside any node, where inputs and outputs are copied
+    winner: bool = False  # beats every other configuration at this size
+
+
+class LoadPoint(Struct, kw_only=True):
+    """So many threads on one session, each sending its next request when it has an answer."""
+
+    concurrency: int
+    batched: bool  # through the dynamic batcher
+    error: str | None = None
+    requests_per_s: float | None = None
+    latency: Latency | None = None  # of a request, waiting included
+    mean_batch: float | None = None  # requests in a run
+    request_ratio: Ratio | None = None  # if batched: time for a request, over that without
+    harness_us: float | None = None  # from one answer to the next, with a model of no nodes
+    harness_bound: bool = False  # that is at least half of the time between answers
+
+
+class Configuration(Struct, kw_only=True):
+    """One model under one list of providers. Only one that is ok has times."""
+
+    label: str
+    model: str  # its path, as given
+    providers: list[Provider]
+    status: str = "ok"  # ok, failed, unavailable
+    error: str | None = None
+    advice: str = ""
+    notes: list[str] = []
+    inputs: list[Input] = []
+    same_inputs: bool = True  # false if it could not take the values that the others got
+    nodes: dict[str, int] = {}  # of the file, by provider
+    copies: int | None = None  # copy nodes
+    engines: int | None = None
+    copy_share: float | None = None  # of a profiled run
+    load_us: float | None = None
+    first_run_us: float | None = None
+    latency: Latency | None = None
+    rounds_us: list[float] = []  # the median of its turn in each round
+    ratio: Ratio | None = None  # its time over the reference's
+    peak_memory_bytes: int | None = None  # resident, before any sweep or load
+    gpu: GpuUse | None = None
+    outputs: list[OutputDifference] = []  # against the reference's
+    largest_difference: OutputDifference | None = None
+    sweep: list[SweepPoint] = []
+    load: list[LoadPoint] = []
+    record: Record | None = None  # its report, from a process of its own
+
+
+class Comparison(Document, Struct, kw_only=True):
+    """Each model under each list of providers."""
+
+    format: int = FORMAT
+    verdict: str = ""  # the whole result in a sentence
+    winner: int | None = None  # only if it beats every other outside the noise
+    reference: int | None = None  # the first that ran
+    conclusions: list[str] = []  # from the sweep and the load
+    notes: list[str] = []
+    trial: Trial
+    environment: Environment | None = None
+    configurations: list[Configuration]
+
+    @property
+    def timed(self) -> list[Configuration]:
+        return [entry for entry in self.configurations if entry.status == "ok"]

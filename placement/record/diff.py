@@ -1,0 +1,76 @@
+"""What `placement diff` found. docs/diff.schema.json is generated from this file.
+
+Readers ignore fields that they don't know. Times are microseconds. What is not known is null.
+"""
+
+from msgspec import Struct
+
+from placement.record import Finding
+from placement.record.document import Document
+
+FORMAT = 1
+
+
+class Side(Struct, kw_only=True):
+    """One of the two records, in figures."""
+
+    source: str  # its path, as given
+    mode: str
+    outcome: str
+    verdict: str
+    nodes: dict[str, int] | None = None  # of the file, by provider
+    copies: int | None = None  # copy nodes
+    copied_bytes: int | None = None  # in a run; null unless every copy's size is known
+    engines: int | None = None
+    median_us: float | None = None
+    min_us: float | None = None
+    session_us: float | None = None
+    first_run_us: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+class NodeChange(Struct, kw_only=True):
+    """A node that moved, or that only one record has."""
+
+    name: str
+    op: str
+    output: str | None  # its first output's name
+    old_id: str | None = None
+    new_id: str | None = None
+    # Its providers, or "folded" or "removed"; empty if the node is absent or its place unknown.
+    old: list[str] = []
+    new: list[str] = []
+    reason: str | None = None  # why the first provider that now passes it over does so
+
+
+class FindingChange(Struct, kw_only=True):
+    """A finding of both records that now covers more or fewer nodes, or has another severity."""
+
+    old: Finding
+    new: Finding
+
+
+class SetupChange(Struct, kw_only=True):
+    """Something that was different about the two inspections."""
+
+    what: str
+    old: str
+    new: str
+
+
+class Difference(Document, Struct, kw_only=True):
+    """What changed from one record to another."""
+
+    format: int = FORMAT
+    verdict: str = ""  # the whole result in a sentence
+    old: Side
+    new: Side
+    unit: str = "node"  # kernel, if either record was made without its model
+    setup: list[SetupChange] = []
+    moved: list[NodeChange] = []
+    added: list[NodeChange] = []
+    removed: list[NodeChange] = []
+    findings_came: list[Finding] = []  # ids are the new record's
+    findings_went: list[Finding] = []  # ids are the old record's
+    findings_changed: list[FindingChange] = []
+    notes: list[str] = []

@@ -1,0 +1,82 @@
+"""What `placement doctor` found. docs/doctor.schema.json is generated from this file.
+
+Readers ignore fields that they don't know. What is not known is null.
+"""
+
+from msgspec import Struct
+
+from placement.record.document import Document
+
+FORMAT = 1
+
+
+class Gpu(Struct, kw_only=True):
+    """An NVIDIA GPU, as its driver reports it."""
+
+    name: str
+    driver: str  # the driver's version
+    memory_bytes: int | None = None
+    used_bytes: int | None = None
+    utilisation: float | None = None  # from 0 to 1
+
+
+class Library(Struct, kw_only=True):
+    """An NVIDIA library that this build of ORT asks for."""
+
+    name: str  # its soname
+    component: str  # driver, CUDA, cuDNN, TensorRT
+    needed_by: list[str]  # providers that don't load without it; none if opened on first use
+    path: str | None = None  # null unless it loads
+    error: str | None = None  # why it does not load, though it is there
+    files: list[str] = []  # on this machine, of any major, on the loader's path or not
+
+
+class Component(Struct, kw_only=True):
+    """The major version that the build needs, against those that the machine has."""
+
+    name: str  # CUDA, cuDNN, TensorRT
+    needed: int
+    found: list[int]  # majors of its main library; others of its libraries may be missing
+    missing: list[str]  # sonames
+
+
+class ProviderCheck(Struct, kw_only=True):
+    """One provider's steps towards running a model."""
+
+    name: str
+    built_in: bool
+    plugin: bool = False
+    loads: bool | None = None
+    has_device: bool | None = None
+    runs: bool | None = None  # it computed a tiny model's right result, with no help from CPU
+    detail: str = ""  # what stops it
+    advice: str = ""
+
+
+class Planning(Struct, kw_only=True):
+    """Whether `placement plan` works in this environment."""
+
+    works: bool
+    detail: str
+
+
+class Checkup(Document, Struct, kw_only=True):
+    """One environment, examined."""
+
+    format: int = FORMAT
+    python: str
+    python_version: str | None = None
+    platform: str | None = None
+    ort_version: str | None = None  # null if ORT can't be imported
+    distributions: dict[str, str] = {}  # name to version
+    collision: bool = False  # they have overwritten each other's files
+    detail: str = ""  # what is wrong with the installation as a whole
+    advice: str = ""
+    providers: list[ProviderCheck] = []
+    components: list[Component] = []
+    libraries: list[Library] = []
+    library_advice: str = ""  # mends every missing library
+    driver: str | None = None
+    driver_cuda: str | None = None  # the newest CUDA that the driver serves
+    gpus: list[Gpu] = []
+    plan: Planning
