@@ -1,4 +1,4 @@
-"""How often a kernel runs, where the graph alone says so."""
+"""How often a kernel in a Loop or Scan body runs, where the graph alone gives the trip count."""
 
 from placement.analysis.kernels.types import FinalKernel
 from placement.model.graph import Node, Value, scalar_of

@@ -1,4 +1,4 @@
-"""The partition: its regions, the boundaries between them, and each provider's greedy turn."""
+"""The partition: connected regions on one provider, and the tensors that cross between them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,7 @@ def placed_nodes(nodes: Sequence[Node]) -> list[Node]:
 
 
 def count_turns(providers: Sequence[Provider], nodes: Sequence[Node]) -> None:
+    """Each provider in the list is offered the nodes that those before it did not take."""
     placed = placed_nodes(nodes)
     taken = Counter(node.provider for node in placed if node.provider)
     if not taken:
@@ -31,27 +32,20 @@ def count_turns(providers: Sequence[Provider], nodes: Sequence[Node]) -> None:
 def find_partitions(kernels: Sequence[Kernel]) -> list[Partition]:
     """Kernels whose tensors are unknown have no known region, unless they are engines."""
     members = {k.id: k for k in kernels if k.role != "copy" and (k.engine or k.outputs)}
-    producer = {tensor: kernel for kernel in members.values() for tensor in kernel.outputs}
-    neighbours: dict[str, list[str]] = defaultdict(list)
-    for kernel in members.values():
-        adjacent = [*map(producer.get, kernel.inputs), members.get(kernel.parent or "")]
-        for other in adjacent:
-            if other and other.provider == kernel.provider and not (other.engine or kernel.engine):
-                neighbours[kernel.id].append(other.id)
-                neighbours[other.id].append(kernel.id)
+    if not members:
+        return []
+    import networkx as nx
 
-    # By hand, since importing a graph library takes longer than the whole analysis of most models.
-    region_of: dict[str, str] = {}
-    regions: dict[str, list[Kernel]] = defaultdict(list)
+    producers, _ = _producers_and_readers(list(members.values()))
+    graph = nx.empty_graph(members)
     for kernel in members.values():
-        stack = [] if kernel.id in region_of else [kernel.id]
-        while stack:
-            current = stack.pop()
-            if current not in region_of:
-                region_of[current] = kernel.id
-                stack += neighbours[current]
-        regions[region_of[kernel.id]].append(kernel)
-    return [_partition(f"p{number}", region) for number, region in enumerate(regions.values())]
+        for other in (*map(producers.get, kernel.inputs), members.get(kernel.parent or "")):
+            if other and other.provider == kernel.provider and not (other.engine or kernel.engine):
+                graph.add_edge(kernel.id, other.id)
+    position = {key: number for number, key in enumerate(members)}
+    components = (sorted(keys, key=position.__getitem__) for keys in nx.connected_components(graph))
+    regions = ([members[key] for key in keys] for keys in components)
+    return [_partition(f"p{number}", region) for number, region in enumerate(regions)]
 
 
 def _partition(identifier: str, kernels: list[Kernel]) -> Partition:
@@ -66,8 +60,9 @@ def _partition(identifier: str, kernels: list[Kernel]) -> Partition:
     )
 
 
-def _ends(kernels: Sequence[Kernel]) -> tuple[dict[str, Kernel], dict[str, list[Kernel]]]:
-    """The producer and the readers of each tensor."""
+def _producers_and_readers(
+    kernels: Sequence[Kernel],
+) -> tuple[dict[str, Kernel], dict[str, list[Kernel]]]:
     readers: dict[str, list[Kernel]] = defaultdict(list)
     for kernel in kernels:
         for tensor in dict.fromkeys(kernel.inputs):
@@ -82,7 +77,7 @@ def find_boundaries(
     copied_bytes: Mapping[str, int],
 ) -> list[Boundary]:
     """`per_run` and `copied_bytes` are by kernel id; the latter were measured."""
-    producers, readers = _ends(kernels)
+    producers, readers = _producers_and_readers(kernels)
     boundaries: list[Boundary] = []
 
     def add(
@@ -131,7 +126,7 @@ def find_boundaries(
 
 def link_helpers(kernels: Sequence[Kernel]) -> None:
     """Tell each copy and inserted kernel the nodes on either side of it."""
-    producers, readers = _ends(kernels)
+    producers, readers = _producers_and_readers(kernels)
 
     def before(kernel: Kernel) -> list[str]:
         source = producers.get(kernel.inputs[0]) if kernel.inputs else None

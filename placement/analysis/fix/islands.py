@@ -21,12 +21,12 @@ def find_islands(record: Record) -> list[Partition]:
         for region in regions
         if len(region.nodes) <= MOST_NODES and not any(_HEAVY.search(ops[n]) for n in region.nodes)
     ]
-    has_mainland = len(small) < len(regions)
+    has_larger = len(small) < len(regions)
     region_of = {kernel: region.id for region in small for kernel in region.kernels}
     crossed = [b for b in record.boundaries if b.source and b.target]
     leaving = Counter(region_of.get(b.producer or "") for b in crossed)
     entering = Counter(region_of.get(kernel) for b in crossed for kernel in b.consumers)
-    islands = [r for r in small if has_mainland or (leaving[r.id] and entering[r.id])]
+    islands = [r for r in small if has_larger or (leaving[r.id] and entering[r.id])]
     return sorted(islands, key=lambda region: -leaving[region.id] - entering[region.id])
 
 

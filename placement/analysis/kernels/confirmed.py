@@ -1,21 +1,16 @@
-"""Kernels of a capture from elsewhere, identified by second looks that the local ORT took.
+"""Kernels of an imported log or profile, traced by loading the model in the local ORT.
 
-A look whose kernels are the capture's is taken whole. Otherwise single kernels are taken from
-the looks where operator and name agree, and the file's names settle what they can of the rest.
+A local graph with the same kernels as the capture is taken whole (`adopt`). Failing that, single
+kernels are taken where operator and name agree, and node names settle what they can of the rest.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from placement.analysis.kernels.copies import (
-    add_logged_copies,
-    drop_copies,
-    token_number,
-    without_tokens,
-)
-from placement.analysis.kernels.engines import engine_number
-from placement.analysis.kernels.listed import from_list, is_engine
+from placement.analysis.kernels.copies import add_logged_copies, drop_copies
+from placement.analysis.kernels.listed import from_list
+from placement.analysis.kernels.pairing import creation_order, namesakes, rematch_reorders
 from placement.analysis.kernels.run_order import fill_engines
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.operators import COPIES
@@ -25,7 +20,6 @@ from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
 
 _DROPPED = ("folded", "removed")
-Pairs = dict[FinalKernel, Placed]
 
 
 @dataclass(slots=True)
@@ -43,15 +37,17 @@ class Captured:
         return min(providers) if len(providers) == 1 else None
 
 
-def adopt(file: Graph, look: FinalGraph, captured: Captured) -> FinalGraph | None:
-    """The look under the capture's names and providers, if both have the same kernels."""
+def adopt(file: Graph, local: FinalGraph, captured: Captured) -> FinalGraph | None:
+    """The local graph under the capture's names and providers, if both have the same kernels."""
     if not captured.kernels:
         count = sum(count or 0 for count in captured.log.counts.values())
-        providers = {kernel.provider for kernel in look.kernels}
-        return look if len(look.kernels) == count and providers == {*captured.log.counts} else None
+        providers = {kernel.provider for kernel in local.kernels}
+        return (
+            local if len(local.kernels) == count and providers == {*captured.log.counts} else None
+        )
 
-    idle = _never_ran(look, captured)
-    ran = [kernel for kernel in look.kernels if kernel not in idle]
+    idle = _never_ran(local, captured)
+    ran = [kernel for kernel in local.kernels if kernel not in idle]
     pairs = _pair(ran, captured.kernels, {node.name for node in file.nodes}, captured.profile)
     work = [kernel for kernel in ran if kernel.op not in COPIES]
     if len(work) != sum(k.op not in COPIES for k in captured.kernels):
@@ -67,19 +63,19 @@ def adopt(file: Graph, look: FinalGraph, captured: Captured) -> FinalGraph | Non
     if not is_same:
         for kernel in idle:
             kernel.provider = min(captured.log.counts, default="")
-        look.providers = {}
-        drop_copies(look)
-        add_logged_copies(look, captured.log, captured.kernels)
-    return look
+        local.providers = {}
+        drop_copies(local)
+        add_logged_copies(local, captured.log, captured.kernels)
+    return local
 
 
-def _never_ran(look: FinalGraph, captured: Captured) -> set[FinalKernel]:
+def _never_ran(local: FinalGraph, captured: Captured) -> set[FinalKernel]:
     """The log's list has every body; the profile lacks those that never ran."""
     if captured.log.placed or captured.profile is None or not captured.is_whole:
         return set()
-    events = join_profile(look.kernels, captured.profile)
+    events = join_profile(local.kernels, captured.profile)
     unseen = {kernel for kernel, event in events.items() if event is None}
-    ran = {(kernel.parent, kernel.body) for kernel in look.kernels if kernel not in unseen}
+    ran = {(kernel.parent, kernel.body) for kernel in local.kernels if kernel not in unseen}
     return {kernel for kernel in unseen if (kernel.parent, kernel.body) not in ran}
 
 
@@ -88,79 +84,39 @@ def _pair(
     real: Sequence[Placed],
     names: Collection[str],
     profile: Profile | None,
-) -> Pairs:
-    """Names may differ in ORT's running numbers, which rise in the same order on both sides."""
-
-    def key(kernel: Placed) -> tuple[str, str]:
-        if is_engine(kernel):
-            return "", kernel.provider
-        return kernel.op, kernel.name if kernel.name in names else without_tokens(kernel.name)
-
-    def rank(kernel: Placed) -> int:
-        if kernel.op == "ReorderOutput":
-            return 0  # see _sort_reorders
-        return engine_number(kernel) or 0 if is_engine(kernel) else token_number(kernel.name)
-
-    local = {kernel: Placed(kernel.op, kernel.name, kernel.provider) for kernel in kernels}
-    groups: dict[tuple[str, str], tuple[list[FinalKernel], list[Placed]]]
-    groups = defaultdict(lambda: ([], []))
-    for kernel in sorted(kernels, key=lambda kernel: rank(local[kernel])):
-        groups[key(local[kernel])][0].append(kernel)
-    for placed in sorted(real, key=rank):
-        groups[key(placed)][1].append(placed)
-
-    pairs: Pairs = {}
-    for (op, _), (ours, theirs) in groups.items():
-        if op == "ReorderOutput" and profile:
-            _sort_reorders(ours, theirs, kernels, profile)
-        providers = Counter(placed.provider for placed in theirs)
-        if len(providers) > 1:
-            if providers != Counter(kernel.provider for kernel in ours):
-                continue
-            ours.sort(key=lambda kernel: kernel.provider)
-            theirs.sort(key=lambda placed: placed.provider)
-        if len(ours) == len(theirs):
-            pairs.update(zip(ours, theirs, strict=True))
-    return pairs
+) -> dict[FinalKernel, Placed]:
+    groups = namesakes(sorted(kernels, key=creation_order), real, names)
+    pairs = {kernel: placed for group in groups for kernel, placed in group.pairs().items()}
+    events = {Placed(e.op, e.name, e.provider): e for e in (profile.kernels if profile else ())}
+    moved = rematch_reorders({kernel: events.get(placed) for kernel, placed in pairs.items()})
+    return pairs | {kernel: Placed(e.op, e.name, e.provider) for kernel, e in moved.items()}
 
 
-def _sort_reorders(
-    ours: list[FinalKernel], theirs: list[Placed], kernels: Sequence[FinalKernel], profile: Profile
-) -> None:
-    """Their numbers, and in part their order, change each session. The shapes they read don't."""
-    written = {event.name: list(event.output_shapes) for event in profile.kernels}
-    read = {event.name: list(event.input_shapes) for event in profile.kernels}
-    shapes = {v: written.get(kernel.name, []) for kernel in kernels for v in kernel.outputs}
-    ours.sort(key=lambda kernel: shapes.get(kernel.inputs[0], []) if kernel.inputs else [])
-    theirs.sort(key=lambda placed: read.get(placed.name, []))
-
-
-def piece_together(file: Graph, looks: Sequence[FinalGraph], captured: Captured) -> FinalGraph:
-    """`looks` has no engines, and ends with the graph that providers claim their nodes from."""
+def piece_together(file: Graph, graphs: Sequence[FinalGraph], captured: Captured) -> FinalGraph:
+    """`graphs` have no engines, and end with the basic graph, which providers choose from."""
     final = FinalGraph()
     names = {node.name for node in file.nodes}
     left = Counter(kernel for kernel in captured.kernels if kernel.op not in COPIES)
-    confirmed = [_take_agreeing(final, look, left, names, captured.profile) for look in looks]
+    agreed = [_take_agreeing(final, local, left, names, captured.profile) for local in graphs]
     _add_by_name(final, file, list(left.elements()))
 
-    middle = looks[-1].fates
-    offered = [node for node in file.root.walk() if middle.get(node) not in _DROPPED]
+    basic = graphs[-1].fates
+    offered = [node for node in file.root.walk() if basic.get(node) not in _DROPPED]
     rest = [node for node in offered if node not in final.fates]
     # A kernel that is not accounted for could be a fusion of any of the rest.
     if unexplained(final):
-        _leave_edges_open(final, set(rest))
+        _doubt_fusion_borders(final, set(rest))
     elif captured.is_whole:
-        removed = {node for node, fate in middle.items() if fate == "removed"}
+        removed = {node for node, fate in basic.items() if fate == "removed"}
         fill_engines(final, file, rest, removed, captured.profile, bool(captured.log.placed))
-    for look, nodes in zip(looks, confirmed, strict=True):
-        _take_dropped(
-            final, file, look, {*final.fates} if look is looks[-1] else nodes & {*final.fates}
-        )
+    for local, nodes in zip(graphs[:-1], agreed, strict=False):
+        _take_dropped(final, file, local, nodes & {*final.fates})
+    _take_dropped(final, file, graphs[-1], {*final.fates})
     if provider := captured.only_provider:
         known = [n for n in offered if captured.log.counts or n.scope.owner is None]
         final.providers.update(dict.fromkeys(known, provider))
         if not captured.kernels:
-            final.fates.update((n, fate) for n, fate in middle.items() if fate in _DROPPED)
+            final.fates.update((n, fate) for n, fate in basic.items() if fate in _DROPPED)
     _arrange(final, file)
     add_logged_copies(final, captured.log, captured.kernels)
     return final
@@ -176,7 +132,7 @@ def unexplained(final: FinalGraph) -> list[FinalKernel]:
     ]
 
 
-def _leave_edges_open(final: FinalGraph, unknown: set[Node]) -> None:
+def _doubt_fusion_borders(final: FinalGraph, unknown: set[Node]) -> None:
     """Releases give the same name to fusions that end in different places.
 
     So a fusion's node beside an unknown one may in truth be in that one's kernel.
@@ -198,13 +154,13 @@ def _leave_edges_open(final: FinalGraph, unknown: set[Node]) -> None:
 
 def _take_agreeing(
     final: FinalGraph,
-    look: FinalGraph,
+    local: FinalGraph,
     left: Counter[Placed],
     names: Collection[str],
     profile: Profile | None,
 ) -> set[Node]:
-    drop_copies(look)
-    free = [k for k in look.kernels if not any(node in final.fates for node in k.members)]
+    drop_copies(local)
+    free = [k for k in local.kernels if not any(node in final.fates for node in k.members)]
     pairs = _pair(free, list(left.elements()), names, profile)
     unpaired = {(kernel.op, kernel.name) for kernel in left - Counter(pairs.values())}
     # A node that ran by itself in the capture was not part of this kernel there.
@@ -215,8 +171,8 @@ def _take_agreeing(
         kernel.op, kernel.name, kernel.provider = pairs[kernel]
         final.kernels.append(kernel)
         nodes.update(kernel.members)
-    final.fates.update((node, look.fates.get(node, "unknown")) for node in nodes)
-    final.sources |= look.sources
+    final.fates.update((node, local.fates.get(node, "unknown")) for node in nodes)
+    final.sources |= local.sources
     return nodes
 
 
@@ -230,17 +186,17 @@ def _add_by_name(final: FinalGraph, file: Graph, kernels: Sequence[Placed]) -> N
     final.fates = {n: fate for n, fate in named.fates.items() if n.op != "Constant"} | final.fates
 
 
-def _take_dropped(final: FinalGraph, file: Graph, look: FinalGraph, settled: set[Node]) -> None:
+def _take_dropped(final: FinalGraph, file: Graph, local: FinalGraph, settled: set[Node]) -> None:
     """A node is gone only if the capture accounts for all that would have read its results."""
     for node in reversed(file.nodes):
-        is_dropped = node not in final.fates and look.fates.get(node) in _DROPPED
+        is_dropped = node not in final.fates and local.fates.get(node) in _DROPPED
         if is_dropped and all(settled.issuperset(value.consumers) for value in node.writes):
-            final.fates[node] = look.fates[node]
+            final.fates[node] = local.fates[node]
             settled.add(node)
 
 
 def _arrange(final: FinalGraph, file: Graph) -> None:
-    """Kernels from several looks, in the file's order and under each other as parents."""
+    """Kernels from several graphs, in the file's order and under each other as parents."""
     position = {node: number for number, node in enumerate(file.nodes)}
     holder = {node: k for k in final.kernels if not k.engine for node in k.members if node.bodies}
     for kernel in final.kernels:

@@ -1,30 +1,19 @@
-"""Copies for a final graph that ORT did not save. Its log names the tensor of each."""
+"""Memcpy nodes for a final graph that ORT did not save. Its log names the tensor of each."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
-from placement.analysis.lineage.anchors import plain_name
+from placement.analysis.lineage.names import plain_name, token_number
+from placement.analysis.lineage.names import without_tokens as without_tokens
 from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log.types import AddedCopy, Placed, SessionLog
 from placement.model.graph import Value
 from placement.providers import CPU
 
-_TOKEN = re.compile(r"_token_(\d+)")
-
-
-def token_number(name: str) -> int:
-    """The order in which ORT made names that clash: the plain one first, then by token."""
-    return max(map(int, _TOKEN.findall(name)), default=-1)
-
-
-def without_tokens(name: str) -> str:
-    return _TOKEN.sub("", name)
-
 
 def drop_copies(final: FinalGraph) -> None:
-    """Take out a second look's copies, which need not be those of the real session."""
+    """Take out a reloaded model's copies, which need not be those of the real session."""
     same: dict[Value, Value] = {}
     for kernel in final.kernels:
         if kernel.role == "copy" and not kernel.members:
@@ -34,8 +23,7 @@ def drop_copies(final: FinalGraph) -> None:
             same[device] = host
     final.kernels = [kernel for kernel in final.kernels if kernel.role != "copy" or kernel.members]
     for kernel in final.kernels:
-        for values in (kernel.inputs, kernel.captures, kernel.outputs):
-            values[:] = [same.get(value, value) for value in values]
+        kernel.replace_values(lambda value: same.get(value, value))
 
 
 def add_logged_copies(final: FinalGraph, log: SessionLog, listed: Sequence[Placed] | None) -> None:
@@ -49,16 +37,16 @@ def add_logged_copies(final: FinalGraph, log: SessionLog, listed: Sequence[Place
         final.kernels += copies
         return
 
-    index = _Index(final.kernels)
+    wiring = _Wiring(final.kernels)
     behind: dict[FinalKernel | None, list[FinalKernel]] = defaultdict(list)
     for number, (copy, added) in enumerate(zip(copies, log.copies, strict=True)):
-        behind[index.connect(copy, added, number, final)].append(copy)
+        behind[wiring.connect(copy, added, number, final)].append(copy)
     final.kernels = behind[None] + [
         k for kernel in final.kernels for k in (kernel, *behind[kernel])
     ]
 
 
-class _Index:
+class _Wiring:
     def __init__(self, kernels: list[FinalKernel]) -> None:
         self._values: dict[str, dict[Value, None]] = defaultdict(dict)
         self._producer: dict[Value, FinalKernel] = {}

@@ -1,14 +1,16 @@
-"""Which nodes each engine holds, in the graph as it stood when providers claimed them."""
+"""Which nodes of the basic graph each engine holds, from ORT's record of graph assignment."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage import Lineage
+from placement.analysis.lineage.operators import with_bodies
 from placement.evidence.assignment import Claim, ClaimedNode
 from placement.evidence.log.types import Placed
-from placement.model.graph import Graph, Node
+from placement.model.graph import Graph, Node, Value
 from placement.providers import KERNEL_BASED, TENSORRT
 
 Candidates = dict[ClaimedNode, list[list[Node]]]
@@ -20,12 +22,7 @@ class Engine:
     members: list[Node]  # without the nodes inside its If, Loop and Scan bodies
 
     def nodes(self) -> list[Node]:
-        """The members, and those inside them."""
-        return [
-            node
-            for member in self.members
-            for node in (member, *(n for body in member.bodies.values() for n in body.walk()))
-        ]
+        return [node for member in self.members for node in with_bodies(member)]
 
 
 @dataclass(slots=True)
@@ -35,14 +32,22 @@ class Assignment:
     ambiguous: bool = False  # nodes without a name of their own went different ways
 
 
-def engine_number(kernel: Placed) -> int | None:
+def engine_number(kernel: Placed | FinalKernel) -> int | None:
     """ORT names a fused node <provider>_<op type>_<k>, where k counts them over the session."""
     match = re.fullmatch(re.escape(f"{kernel.provider}_{kernel.op}_") + r"(\d+)", kernel.name)
     return int(match[1]) if match else None
 
 
+def engine_interface(nodes: Sequence[Node]) -> tuple[list[Value], list[Value]]:
+    """The inputs and the outputs of an engine that holds these nodes."""
+    inside = set(nodes)
+    reads = (v for n in nodes for v in n.reads if v.producer not in inside and v.kind != "constant")
+    writes = (v for n in nodes for v in n.writes if v.is_output or {*v.consumers} - inside)
+    return list(dict.fromkeys(reads)), list(writes)
+
+
 def assign(
-    middle: Graph, to_middle: Lineage, claims: Sequence[Claim], kernels: Sequence[Placed] | None
+    basic: Graph, to_basic: Lineage, claims: Sequence[Claim], kernels: Sequence[Placed] | None
 ) -> Assignment:
     """`kernels` is None for a plan wholly on one provider, where ORT lists no names."""
     plain = Counter(kernel for kernel in kernels or () if engine_number(kernel) is None)
@@ -55,13 +60,11 @@ def assign(
         return claim.provider in with_engines and not runs_alone
 
     fusing = [may_be_fused(claim) for claim in claims]
-    members, providers, ambiguous = _identify(
-        _candidates(middle, to_middle, claims), claims, fusing
-    )
+    members, providers, ambiguous = _identify(_candidates(basic, to_basic, claims), claims, fusing)
     if ambiguous:
         return Assignment(None, providers, ambiguous=True)
 
-    # TensorRT claims each node of a body that it supports, and fuses them later with their owner.
+    # A provider may claim each node of a body, and fuse them later with their owner.
     compiled = {
         node for nodes, fused in zip(members, fusing, strict=True) if fused for node in nodes
     }
@@ -130,14 +133,14 @@ def _keys(node: Node) -> list[ClaimedNode]:
     return [ClaimedNode(node.op, node.name), *by_output]
 
 
-def _candidates(middle: Graph, to_middle: Lineage, claims: Sequence[Claim]) -> Candidates:
-    """A provider can claim a function whole that the middle graph has as its body."""
+def _candidates(basic: Graph, to_basic: Lineage, claims: Sequence[Claim]) -> Candidates:
+    """A provider can claim a function whole that the basic graph has as its body."""
     claimed = {_key(node) for claim in claims for node in claim.nodes}
     groups: dict[Node, list[Node]] = defaultdict(list)
-    for node in middle.root.walk():
+    for node in basic.root.walk():
         whole = node
-        for source in to_middle.members.get(node, ())[:1]:
-            function = source if to_middle.fates[source] == "expanded" else source.call
+        for source in to_basic.members.get(node, ())[:1]:
+            function = source if to_basic.fates[source] == "expanded" else source.call
             while function:
                 whole = function if claimed.intersection(_keys(function)) else whole
                 function = function.call

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from placement.analysis.kernels.copies import add_logged_copies
-from placement.analysis.kernels.engines import engine_number
+from placement.analysis.kernels.engines import engine_interface, engine_number
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
-from placement.analysis.lineage.anchors import CAST_PREFIX
-from placement.analysis.lineage.operators import COPIES
+from placement.analysis.lineage.names import CAST_PREFIX
+from placement.analysis.lineage.operators import COPIES, REORDERS
 from placement.evidence.log.types import Placed, SessionLog
 from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
@@ -23,8 +23,15 @@ def list_kernels(log: SessionLog, profile: Profile | None) -> list[Placed] | Non
     return [Placed(event.op, event.name, event.provider) for event in profile.kernels]
 
 
-def is_engine(kernel: Placed) -> bool:
+def is_engine(kernel: Placed | FinalKernel) -> bool:
     return engine_number(kernel) is not None or kernel.op.startswith(_ENGINE_OPS)
+
+
+def by_op_and_name(nodes: Sequence[Node]) -> dict[tuple[str, str], list[Node]]:
+    twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    for node in nodes:
+        twins[node.op, node.name].append(node)
+    return twins
 
 
 def from_list(
@@ -36,10 +43,9 @@ def from_list(
 ) -> FinalGraph:
     """`is_middle` says that ORT has already folded and removed what it would from `graph`."""
     nodes = list(graph.root.walk()) if graph else []
-    twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    twins = by_op_and_name(nodes)
     by_name: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
-        twins[node.op, node.name].append(node)
         by_name[node.name].append(node)
     final = FinalGraph(providers=dict(claimed or {}))
     final.fates = {node: "folded" for node in nodes if node.op == "Constant"}
@@ -94,7 +100,7 @@ def _main_node(
 def _role(placed: Placed) -> str:
     if placed.op in COPIES:
         return "copy"
-    added = placed.op in ("ReorderInput", "ReorderOutput") or placed.name.startswith(CAST_PREFIX)
+    added = placed.op in REORDERS or placed.name.startswith(CAST_PREFIX)
     return "inserted" if added else "compute"
 
 
@@ -121,13 +127,5 @@ def _leave_the_rest_to_engines(
     final.fates.update(dict.fromkeys(rest, "compiled"))
     final.providers.update(dict.fromkeys(rest, engines[0].provider))
     if len(engines) == 1:
-        inside = set(rest)
         engines[0].members = rest
-        reads = (v for node in rest for v in node.reads if v.kind != "constant")
-        engines[0].inputs = list(dict.fromkeys(v for v in reads if v.producer not in inside))
-        engines[0].outputs = [
-            value
-            for node in rest
-            for value in node.writes
-            if value.is_output or not inside.issuperset(value.consumers)
-        ]
+        engines[0].inputs, engines[0].outputs = engine_interface(rest)

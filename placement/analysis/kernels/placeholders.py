@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import onnx
 from onnx import TensorProto, helper
 
-from placement.analysis.kernels.engines import Engine
-from placement.model.graph import Graph, Node, Scope, Value
+from placement.analysis.kernels.engines import Engine, engine_interface
+from placement.model.graph import Graph, Node, Scope
 
 PREFIX = "placement:"
 _SWITCH, _CONDITION = f"{PREFIX}switch", f"{PREFIX}condition"
@@ -30,7 +30,7 @@ def with_placeholders(
     result = copy.deepcopy(model)
     engine_of = {node: index for index, engine in enumerate(engines) for node in engine.members}
     _replace(result.graph, graph.root, engine_of, result.graph)
-    # Computed, because CUDA would leave on CPU an If that reads only a graph input.
+    # Computed, because a GPU provider would leave on CPU an If that reads only a graph input.
     result.graph.input.append(helper.make_tensor_value_info(_SWITCH, TensorProto.BOOL, []))
     result.graph.node.insert(0, helper.make_node("Not", [_SWITCH], [_CONDITION], _CONDITION))
     if not any(entry.domain in ("", "ai.onnx") for entry in result.opset_import):
@@ -60,18 +60,8 @@ def _replace(
 def _placeholder(
     index: int, nodes: list[Node], types: dict[str, onnx.TypeProto], root: onnx.GraphProto
 ) -> onnx.NodeProto:
-    inside = set(nodes)
-    reads = dict.fromkeys(
-        value
-        for node in nodes
-        for value in node.reads
-        if value.producer not in inside and value.kind != "constant"
-    )
-    made = [value for node in nodes for value in node.writes]
-    writes: list[Value] = [
-        value for value in made if value.is_output or not inside.issuperset(value.consumers)
-    ] or made[-1:]
-
+    reads, writes = engine_interface(nodes)
+    writes = writes or [value for node in nodes for value in node.writes][-1:]
     stem = f"{PREFIX}engine:{index}"
     for number, value in enumerate(writes):
         declared = types.get(value.name, onnx.TypeProto())

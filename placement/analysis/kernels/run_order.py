@@ -1,4 +1,4 @@
-"""What engines hold, from which kernels ran outside them and in what order."""
+"""Which nodes an imported profile's engines hold, from the order in which kernels ran."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
@@ -16,15 +16,15 @@ def fill_engines(
     rest: Sequence[Node],
     removed: set[Node],
     profile: Profile | None,
-    bodies: bool,
+    lists_bodies: bool,
 ) -> None:
-    """`rest` reached the providers and is in no other kernel. `bodies`: all of them are listed."""
+    """Engines hold the `rest`, which no kernel has. A profile alone omits bodies never run."""
     engines = [kernel for kernel in final.kernels if kernel.engine]
     if len({engine.provider for engine in engines}) != 1:
         return
     inside: dict[Node, None] = {}
     for node in rest:
-        if bodies or node.scope.owner is None or node.scope.owner in inside:
+        if lists_bodies or node.scope.owner is None or node.scope.owner in inside:
             inside[node] = None
     final.fates.update(dict.fromkeys(inside, "compiled"))
     final.providers.update(dict.fromkeys(inside, engines[0].provider))
@@ -56,10 +56,10 @@ def _by_run_order(
     """A node's engine runs after the kernels that it depends on, and before those that need it."""
     started = {event: number for number, event in enumerate(profile.kernels) if not event.parent}
     events = join_profile(final.kernels, profile)
-    turns = {kernel: started[event] for kernel, event in events.items() if event in started}
-    engines = sorted((kernel for kernel in turns if kernel.engine), key=turns.__getitem__)
-    engine_turns = [turns[engine] for engine in engines]
-    fixed = {node: turn for kernel, turn in turns.items() for node in kernel.members}
+    positions = {kernel: started[event] for kernel, event in events.items() if event in started}
+    engines = sorted((kernel for kernel in positions if kernel.engine), key=positions.__getitem__)
+    engine_positions = [positions[engine] for engine in engines]
+    fixed = {node: at for kernel, at in positions.items() for node in kernel.members}
     # A value still flows through a node that was removed, but not one that was folded.
     nodes = [
         node
@@ -79,8 +79,8 @@ def _by_run_order(
 
     holders = {}
     for node in filter(inside.__contains__, nodes):
-        first = bisect_left(engine_turns, earliest[node])
-        if bisect_right(engine_turns, latest[node]) == first + 1:
+        first = bisect_left(engine_positions, earliest[node])
+        if bisect_right(engine_positions, latest[node]) == first + 1:
             holders[node] = engines[first]
     return holders
 

@@ -1,7 +1,8 @@
-"""The final graph as the rest of the analysis sees it."""
+"""The graph that ORT runs, after all optimisation and partitioning, tied to the file's nodes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from placement.model.graph import Node, Value
@@ -22,6 +23,10 @@ class FinalKernel:
     captures: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     node: Node | None = None  # in a graph that ORT saved: its version, attributes and types
+
+    def replace_values(self, replace: Callable[[Value], Value]) -> None:
+        for values in (self.inputs, self.captures, self.outputs):
+            values[:] = map(replace, values)
 
     def __repr__(self) -> str:
         return f"FinalKernel({self.op} {self.name!r} on {self.provider})"

@@ -1,13 +1,13 @@
-"""Which nodes of an earlier graph each node of a later, optimised graph stands for.
+"""Which nodes of a graph ("earlier") each node of ORT's optimised form of it ("later") stands for.
 
-Tensor names mostly survive at the edges of a rewrite (anchors.py). A later node then stands for
-the earlier nodes between its outputs and its inputs (matching.py), and what no node stands for was
-folded or removed, or stays unknown (leftovers.py).
+Tensor names mostly survive at the edges of a rewrite (names.py). A later node then stands for the
+earlier nodes between its inputs and its outputs (matching.py, fusions.py). What no node stands for
+was folded or removed, or stays unknown (eliminated.py).
 """
 
 from dataclasses import dataclass
 
-from placement.analysis.lineage.leftovers import leftover_fates
+from placement.analysis.lineage.eliminated import eliminated_fates
 from placement.analysis.lineage.matching import Matcher
 from placement.analysis.lineage.operators import is_function, same_kind
 from placement.model.graph import Graph, Node, Value
@@ -33,7 +33,7 @@ def trace(earlier: Graph, later: Graph) -> Lineage:
         for node in nodes:
             if fates.get(node) not in ("kernel", "expanded"):
                 fates[node] = "expanded" if node in matcher.expanded else _fate(node, kernel, nodes)
-    fates |= leftover_fates(earlier, matcher, fates)
+    fates |= eliminated_fates(earlier, matcher, fates)
     return Lineage(members, matcher.inserted, matcher.values, fates)
 
 

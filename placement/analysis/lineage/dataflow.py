@@ -1,11 +1,11 @@
-"""Facts about the earlier graph's values that say what an optimiser could have done with them."""
+"""What an optimiser knows of a graph's tensors: which are constants, shapes or duplicates."""
 
 from collections import defaultdict
 from collections.abc import Hashable
 
 from onnx import TensorProto
 
-from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS, is_idle
+from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS, is_no_op
 from placement.model.graph import Graph, Node, Value
 
 
@@ -60,11 +60,7 @@ class Dataflow:
     def _number_outputs(self, node: Node) -> None:
         if node.op in RANDOM or node.bodies or any(v.data is not None for v in node.writes):
             return
-        if (
-            (node.op in NO_OPS or (node.op == "Cast" and is_idle(node)))
-            and node.reads
-            and node.writes
-        ):
+        if node.op in (*NO_OPS, "Cast") and is_no_op(node) and node.reads and node.writes:
             self._numbers[node.writes[0]] = self.number(node.reads[0])
             return
         expression = (

@@ -6,23 +6,11 @@ none of these identifies waits until a consumer shows what its output holds.
 
 from collections import Counter
 
-from placement.analysis.lineage import renamed
-from placement.analysis.lineage.anchors import Anchors, is_inlined_from, is_inserted_cast
-from placement.analysis.lineage.cones import cone
+from placement.analysis.lineage import operators, renamed_outputs
 from placement.analysis.lineage.dataflow import Dataflow
-from placement.analysis.lineage.epilogues import epilogue
-from placement.analysis.lineage.operators import (
-    ADAPTERS,
-    COPIES,
-    HELPERS,
-    REARRANGING,
-    can_hold,
-    is_built_on,
-    is_function,
-    is_idle,
-    same_kind,
-    vanished,
-)
+from placement.analysis.lineage.fusions import nodes_between, nodes_fused_after
+from placement.analysis.lineage.names import TensorNames, is_inlined_from, is_inserted_cast
+from placement.analysis.lineage.operators import ADAPTERS, COPIES, is_function, same_kind
 from placement.model.graph import Graph, Node, Scope, Value
 
 
@@ -46,46 +34,48 @@ class Matcher:
         self._waiting: set[Node] = set()
 
     def match_scope(self, later: Scope, earlier: Scope) -> None:
-        anchors = Anchors(later, earlier, self.flow)
-        self.matched_scopes.update({earlier, *(node.scope for node in anchors.nodes)})
-        self.untaken_scopes.update(anchors.untaken)
-        self.inlined_ifs.update(anchors.inlined_ifs)
-        for new, old in anchors.values.items():
+        tensors = TensorNames(later, earlier, self.flow)
+        self.matched_scopes.update({earlier, *(node.scope for node in tensors.nodes)})
+        self.untaken_scopes.update(tensors.untaken)
+        self.inlined_ifs.update(tensors.inlined_ifs)
+        for new, old in tensors.values.items():
             self._equate(new, old)
             if new.kind == "constant" and old.kind == "computed":
                 self.folded.add(old)
 
-        uses = Counter(node.name for node in anchors.nodes)
-        named = {node.name: node for node in anchors.nodes if node.name and uses[node.name] == 1}
-        hints = {kernel: renamed.by_name(kernel, named, anchors) for kernel in later.nodes}
+        uses = Counter(node.name for node in tensors.nodes)
+        named = {node.name: node for node in tensors.nodes if node.name and uses[node.name] == 1}
+        namesakes = {
+            kernel: renamed_outputs.by_name(kernel, named, tensors) for kernel in later.nodes
+        }
         for kernel in later.nodes:
-            self._reserve(kernel, hints[kernel])
+            self._reserve(kernel, namesakes[kernel])
         for kernel in later.nodes:
-            self._match(kernel, hints[kernel])
+            self._match(kernel, namesakes[kernel])
             self._match_bodies(kernel)
-        for kernel in later.nodes:
-            if kernel in self._waiting:
-                self._settle_unread(kernel)
+        for kernel in filter(self._waiting.__contains__, later.nodes):
+            self._settle_unread(kernel)
 
     def _equate(self, new: Value, old: Value) -> None:
         self.values[new] = old
         self._live.add(old)
 
-    def _seeds(self, kernel: Node) -> list[Node]:
+    def _writers(self, kernel: Node) -> list[Node]:
+        """The earlier nodes that wrote the kernel's outputs."""
         producers = (self.values[v].producer for v in kernel.writes if v in self.values)
         return list(dict.fromkeys(node for node in producers if node))
 
-    def _reserve(self, kernel: Node, hint: Node | None) -> None:
+    def _reserve(self, kernel: Node, namesake: Node | None) -> None:
         """Keep nodes that are plainly this kernel's from being taken in by an earlier one."""
-        for node in self._seeds(kernel):
+        for node in self._writers(kernel):
             if kernel.op == node.op or kernel.op not in ADAPTERS:
                 self._reserved.setdefault(node, kernel)
-        if hint:
-            self._reserved[hint] = kernel
+        if namesake:
+            self._reserved[namesake] = kernel
 
-    def _match(self, kernel: Node, hint: Node | None) -> None:
-        if seeds := self._seeds(kernel):
-            self._match_anchored(kernel, seeds)
+    def _match(self, kernel: Node, namesake: Node | None) -> None:
+        if writers := self._writers(kernel):
+            self._match_by_outputs(kernel, writers)
             return
         if _always_inserted(kernel):
             self._insert(kernel)
@@ -94,48 +84,54 @@ class Matcher:
         def is_free(node: Node) -> bool:
             return node not in self._claimed and self._reserved.get(node, kernel) is kernel
 
-        if chain := renamed.identify(kernel, hint, self._inputs(kernel), is_free, self.flow):
-            self._adopt(kernel, chain)
+        if chain := renamed_outputs.identify(
+            kernel, namesake, self._inputs(kernel), is_free, self.flow
+        ):
+            self._claim_chain(kernel, chain)
         else:
             self._waiting.add(kernel)
 
-    def _match_anchored(self, kernel: Node, seeds: list[Node]) -> None:
+    def _match_by_outputs(self, kernel: Node, writers: list[Node]) -> None:
         self._waiting.discard(kernel)
-        seed = seeds[0]
-        is_itself = kernel.op == seed.op
-        if is_itself and is_inserted_cast(kernel) and kernel.name != seed.name:
+        writer = writers[0]
+        is_itself = kernel.op == writer.op
+        if is_itself and is_inserted_cast(kernel) and kernel.name != writer.name:
             # ORT merges a cast of its own with the file's that comes before it.
             source = self.values.get(kernel.reads[0])
-            is_itself = seed not in self._claimed and source in self.flow.reads(seed)
-        if is_itself and len(seeds) == 1 and self._is_unchanged(kernel, seed):
-            self._claimed.add(seed)
-            self.members[kernel] = {seed}
+            is_itself = writer not in self._claimed and source in self.flow.reads(writer)
+        if is_itself and len(writers) == 1 and self._is_unchanged(kernel, writer):
+            self._claimed.add(writer)
+            self.members[kernel] = {writer}
         elif _always_inserted(kernel) and not is_itself:
             self._insert(kernel)
-        elif self._is_expansion(kernel, seed):
-            self._claim_expansion(kernel, seed)
-        elif self._only_adapts(kernel, seeds):
+        elif self._is_expansion(kernel, writer):
+            self._claim_expansion(kernel, writer)
+        elif self._only_adapts(kernel, writers):
             self._insert(kernel)
         else:
-            self._claim(kernel, seeds)
+            self._claim(kernel, writers)
 
-    def _is_unchanged(self, kernel: Node, seed: Node) -> bool:
+    def _is_unchanged(self, kernel: Node, writer: Node) -> bool:
         """Most nodes are, and need no search."""
-        return seed not in self._claimed and tuple(map(self.values.get, kernel.reads)) == seed.reads
+        return (
+            writer not in self._claimed
+            and tuple(map(self.values.get, kernel.reads)) == writer.reads
+        )
 
-    def _only_adapts(self, kernel: Node, seeds: list[Node]) -> bool:
+    def _only_adapts(self, kernel: Node, writers: list[Node]) -> bool:
         """Does it carry the name of a result that a kernel before it computes?"""
-        if self._claimed.issuperset(seeds) and kernel not in self.members:
+        if self._claimed.issuperset(writers) and kernel not in self.members:
             return True
-        seed = seeds[0]
-        if kernel.op not in ADAPTERS or kernel.op == seed.op:
+        writer = writers[0]
+        if kernel.op not in ADAPTERS or kernel.op == writer.op:
             return False
-        could_be_it = is_function(seed) or is_idle(seed) or {kernel.op, seed.op} <= REARRANGING
+        could_be_it = is_function(writer) or operators.is_no_op(writer)
+        could_be_it |= {kernel.op, writer.op} <= operators.REARRANGING
         if self._waits_for_compute(kernel):
             return True
         # Its own node may lie further up, past others that ORT dropped.
-        between = cone(seeds, self._inputs(kernel), self._live, self.flow)
-        left = [node for node in between if not vanished(node, kernel, True)]
+        between = nodes_between(writers, self._inputs(kernel), self._live, self.flow)
+        left = [node for node in between if not operators.was_dropped(node, kernel, True)]
         return not could_be_it and [node.op for node in left] != [kernel.op]
 
     def _waits_for_compute(self, kernel: Node) -> bool:
@@ -153,19 +149,19 @@ class Matcher:
         if source in self.values:
             self.values.setdefault(result, self.values[source])
         elif result in self.values:
-            self._reveal(source, self.values[result])
+            self._identify_producer(source, self.values[result])
         else:
             self._waiting.add(kernel)
             return
         self.inserted.add(kernel)
 
-    def _reveal(self, new: Value, old: Value) -> None:
+    def _identify_producer(self, new: Value, old: Value) -> None:
         """A consumer has shown what a waiting node's output holds."""
         if new.producer is None:
             return
         self._equate(new, old)
         if old.producer:
-            self._match_anchored(new.producer, [old.producer])
+            self._match_by_outputs(new.producer, [old.producer])
         else:
             self._insert(new.producer)
 
@@ -185,12 +181,12 @@ class Matcher:
         readers = [kernel, *self._upstream_waiting(kernel)]
         return {self.values[v] for node in readers for v in node.reads if v in self.values}
 
-    def _is_expansion(self, kernel: Node, seed: Node) -> bool:
-        if same_kind(kernel.op, seed.op) or kernel.domain or not is_function(seed):
+    def _is_expansion(self, kernel: Node, writer: Node) -> bool:
+        if same_kind(kernel.op, writer.op) or kernel.domain or not is_function(writer):
             return False
-        return seed in self.expanded or any(
+        return writer in self.expanded or any(
             (is_inlined_from("", value) and value not in self.values)
-            or (seed.op == "HardSwish" and value.producer.op == "HardSigmoid")
+            or (writer.op == "HardSwish" and value.producer.op == "HardSigmoid")
             for value in kernel.reads
             if value.producer
         )
@@ -203,43 +199,47 @@ class Matcher:
             if _always_inserted(part):
                 self.inserted.add(part)
             elif part not in self.members:
-                for node in [part, *_inside(part)]:
+                for node in operators.with_bodies(part):
                     self.members[node] = {function}
 
-    def _claim(self, kernel: Node, seeds: list[Node]) -> None:
-        explained = self._compare_inputs(kernel, seeds[0]) if len(seeds) == 1 else set()
+    def _claim(self, kernel: Node, writers: list[Node]) -> None:
+        explained = self._compare_inputs(kernel, writers[0]) if len(writers) == 1 else set()
         while True:
-            nodes = cone(seeds, explained | self._inputs(kernel), self._live, self.flow)
+            nodes = nodes_between(writers, explained | self._inputs(kernel), self._live, self.flow)
             parts = [part for part in self._upstream_waiting(kernel) if part in self._waiting]
-            others = [node for node in nodes if node not in seeds and node not in self._claimed]
-            rivals = {part: renamed.could_be(part, others) for part in parts}
+            others = [node for node in nodes if node not in writers and node not in self._claimed]
+            rivals = {part: renamed_outputs.could_be(part, others) for part in parts}
             certain = next((part for part in parts if len(rivals[part]) == 1), None)
-            if certain is None or not self._place(certain, rivals[certain][0], others):
+            if certain is None or not self._settle_on(certain, rivals[certain][0], others):
                 break
         self._waiting.difference_update(parts)
-        helpers = [part for part in parts if not rivals[part] and part.op in HELPERS]
+        helpers = [part for part in parts if not rivals[part] and part.op in operators.HELPERS]
         self.inserted.update(helpers)
         if len(helpers) < len(parts):
             return  # several kernels share these nodes, and nothing tells which has which
 
         is_plain = any(node.op == kernel.op for node in nodes)
-        kept = {node for node in nodes if not vanished(node, kernel, is_plain)} or set(seeds)
+        kept = {node for node in nodes if not operators.was_dropped(node, kernel, is_plain)} or set(
+            writers
+        )
         self.dropped.update(set(nodes) - kept)
-        if not can_hold(kernel, kept):
-            kept = {node for node in seeds if node.op == kernel.op}
-        self._claimed.update(kept, seeds)
+        if not operators.can_hold(kernel, kept):
+            kept = {node for node in writers if node.op == kernel.op}
+        self._claimed.update(kept, writers)
         self.members.setdefault(kernel, set()).update(kept)
 
-    def _place(self, part: Node, main: Node, free: list[Node]) -> bool:
+    def _settle_on(self, part: Node, main: Node, free: list[Node]) -> bool:
         """Settle a waiting node on the only one of its kind among the nodes before a consumer."""
-        if not is_built_on(part.op, main.op):
+        if not operators.is_built_on(part.op, main.op):
             return False
         self._waiting.discard(part)
         is_free = free.__contains__
-        self._adopt(part, [main, *epilogue(part, main, self._inputs(part), is_free, self.flow)])
+        self._claim_chain(
+            part, [main, *nodes_fused_after(part, main, self._inputs(part), is_free, self.flow)]
+        )
         return True
 
-    def _adopt(self, kernel: Node, chain: list[Node]) -> None:
+    def _claim_chain(self, kernel: Node, chain: list[Node]) -> None:
         for new, old in zip(kernel.outputs, chain[-1].outputs, strict=False):
             if new and old:
                 self._equate(new, old)
@@ -265,16 +265,14 @@ class Matcher:
                     self.folded.add(old)
                     explained.add(old)
             elif known is None:
-                if any(part.op not in ADAPTERS for part in self._waiting_chain(new)):
-                    self._reveal(new, old)
+                maker = new.producer
+                chain = [maker, *self._upstream_waiting(maker)] if maker else []
+                if any(part.op not in ADAPTERS for part in chain):
+                    self._identify_producer(new, old)
             elif known.producer and known.producer.op == old.producer.op != kernel.op:
                 self.duplicates.add(old)
                 explained.add(old)
         return explained
-
-    def _waiting_chain(self, value: Value) -> list[Node]:
-        producer = value.producer
-        return [producer, *self._upstream_waiting(producer)] if producer else []
 
     def _match_bodies(self, kernel: Node) -> None:
         owners = [node for node in self.members.get(kernel, ()) if node.op == kernel.op]
@@ -300,7 +298,3 @@ class Matcher:
 
 def _always_inserted(kernel: Node) -> bool:
     return kernel.op in COPIES or kernel.op.startswith("Reorder") or is_inserted_cast(kernel)
-
-
-def _inside(kernel: Node) -> list[Node]:
-    return [node for body in kernel.bodies.values() for node in body.walk()]

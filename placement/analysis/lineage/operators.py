@@ -7,18 +7,10 @@ from placement.model.graph import Node, scalar_of
 from placement.model.protos import find_schema
 
 COPIES = frozenset({"MemcpyFromHost", "MemcpyToHost"})
+REORDERS = frozenset({"ReorderInput", "ReorderOutput"})
 # What ORT adds around a kernel to change a tensor's memory, layout or type.
-ADAPTERS = COPIES | {
-    "ReorderInput",
-    "ReorderOutput",
-    "Transpose",
-    "Reshape",
-    "Squeeze",
-    "Unsqueeze",
-    "Cast",
-    "QuantizeLinear",
-    "DequantizeLinear",
-}
+ADAPTERS = COPIES | REORDERS | {"Transpose", "Reshape", "Squeeze", "Unsqueeze"}
+ADAPTERS |= {"Cast", "QuantizeLinear", "DequantizeLinear"}
 # What a fusion adds to prepare its kernel's inputs, such as a mask or joined weights.
 HELPERS = ADAPTERS | {"Shape", "Gather", "Slice", "Concat", "Expand", "ReduceSum", "Identity"}
 REARRANGING = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"})
@@ -38,8 +30,8 @@ _ABSORBING |= {"Clip", "QuantizeLinear", "DequantizeLinear", "Where", "Div", "Ca
 _ABSORBING |= {"LayerNormalization", "LabelEncoder", "Resize", "Gather", "Slice", "Concat"}
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div"})
 # Dropped when they change nothing: a cast to the same type, a full slice, adding zero.
-_MAY_BE_IDLE = _ARITHMETIC | {"Cast", "CastLike", "Expand", "Slice", "Concat"}
-_MAY_BE_IDLE |= {"QuantizeLinear", "DequantizeLinear"}
+_MAY_BE_NO_OP = _ARITHMETIC | {"Cast", "CastLike", "Expand", "Slice", "Concat"}
+_MAY_BE_NO_OP |= {"QuantizeLinear", "DequantizeLinear"}
 _TAKES_TRANSPOSES = re.compile("Attention|Rotary|SpaceToDepth")
 _VARIANT = re.compile("^(Nhwc)?(Fused)?(QLinear|Q(?=Gemm))?")
 
@@ -54,7 +46,7 @@ def is_built_on(kernel_op: str, node_op: str) -> bool:
     return same_kind(kernel_op, node_op) or (node_op == "MatMul" and same_kind(kernel_op, "Gemm"))
 
 
-def is_idle(node: Node) -> bool:
+def is_no_op(node: Node) -> bool:
     """Does its output plainly equal its input?"""
     if node.op in NO_OPS:
         return True
@@ -70,7 +62,7 @@ def is_idle(node: Node) -> bool:
     return before.shape == after.shape and None not in (before.shape or [None])
 
 
-def vanished(node: Node, kernel: Node, kernel_is_plain: bool) -> bool:
+def was_dropped(node: Node, kernel: Node, kernel_is_plain: bool) -> bool:
     """Was a node between a kernel's inputs and outputs dropped, rather than fused into it?
 
     A plain kernel has the operator of one of the nodes there.
@@ -79,14 +71,16 @@ def vanished(node: Node, kernel: Node, kernel_is_plain: bool) -> bool:
     if op == kernel_op and op not in _ARITHMETIC:
         return False
     if op == kernel_op:  # beside the kernel's own node, only one that adds zero or the like
-        return is_idle(node)
+        return is_no_op(node)
     if op == "Transpose":
         flags = [flag.i for name, flag in kernel.attributes.items() if name.startswith("trans")]
         return not (any(flags) or _TAKES_TRANSPOSES.search(kernel_op))
-    if op in NO_OPS or (is_idle(node) and (op == "Cast" or "Attention" not in kernel_op)):
+    if op in NO_OPS or (is_no_op(node) and (op == "Cast" or "Attention" not in kernel_op)):
         return True
     absorbs_arithmetic = kernel_op in ("Conv", "ConvTranspose", "Gemm", "Div")
-    return kernel_is_plain and op in _MAY_BE_IDLE and not (absorbs_arithmetic and op in _ARITHMETIC)
+    return (
+        kernel_is_plain and op in _MAY_BE_NO_OP and not (absorbs_arithmetic and op in _ARITHMETIC)
+    )
 
 
 def can_hold(kernel: Node, nodes: Collection[Node]) -> bool:
@@ -103,3 +97,7 @@ def is_function(node: Node) -> bool:
     return any(
         getattr(schema, kind, False) for kind in ("has_function", "has_context_dependent_function")
     )
+
+
+def with_bodies(node: Node) -> list[Node]:
+    return [node, *(inner for body in node.bodies.values() for inner in body.walk())]

@@ -1,17 +1,87 @@
-"""How far forward a kernel reaches, when no name marks its output."""
+"""Which nodes ORT fused into a kernel: found from its outputs back, or from its main node on."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
+
+from onnx import TensorProto
 
 from placement.analysis.lineage.dataflow import Dataflow
-from placement.analysis.lineage.operators import ADAPTERS, is_idle, same_kind
+from placement.analysis.lineage.operators import ADAPTERS, SHAPE_READERS, is_no_op, same_kind
 from placement.model.graph import Node, Value, scalar_of
 
-IsFree = Callable[[Node], bool]
+IsFree = Callable[[Node], bool]  # no other kernel has the node
 _LONGEST_PATTERN = 10
 _ARITHMETIC = ("Add", "Mul", "Div", "Pow")
 
 
-def epilogue(
+def nodes_between(
+    writers: Collection[Node], inputs: Collection[Value], live: Container[Value], flow: Dataflow
+) -> list[Node]:
+    """The nodes on the paths from a kernel's `inputs` to the `writers`, which write its outputs.
+
+    The walk stops at `live` values: the optimised graph still has them, so another kernel computes
+    them. A side branch that starts at no input was folded or is a duplicate, and is left out.
+    By hand, as it runs once a kernel: networkx takes 11 times as long (15,000 walks of 4 nodes).
+    """
+    numbers = {flow.number(value) for value in inputs}
+    in_shape_math = all(value in flow.from_shapes for writer in writers for value in writer.writes)
+    visited = dict.fromkeys(writers)
+    stack = list(writers)
+    fed: list[Node] = []  # nodes that read an input
+    unread = {value for value in inputs if value not in flow.constant}
+    still_running: list[Node] = []
+    while stack:
+        node = stack.pop()
+        for value in flow.reads(node):
+            producer = value.producer
+            if value in inputs or flow.number(value) in numbers:
+                unread.discard(value)
+                if value not in flow.constant or producer or _is_weight(value):
+                    fed.append(node)
+            elif producer is None or producer in visited:
+                continue
+            elif value in live:
+                still_running.append(producer)
+            elif value in flow.constant:
+                # ORT never folds a DequantizeLinear, so that a quantised kernel can take it in.
+                if producer.op == "DequantizeLinear":
+                    visited[producer] = None
+                    fed.append(producer)
+            elif in_shape_math or producer.op not in SHAPE_READERS:
+                visited[producer] = None
+                stack.append(producer)
+
+    # A node can be fused for one consumer and still run by itself for another.
+    for producer in still_running:
+        reads = set(flow.data_reads(producer))
+        if reads & unread and reads <= set(inputs):
+            visited[producer] = None
+            fed.append(producer)
+    return _descendants(fed, visited, writers, flow)
+
+
+def _is_weight(value: Value) -> bool:
+    """Small constants are shared all over a graph, so reading one says nothing."""
+    return value.data is not None and value.data.data_location == TensorProto.EXTERNAL
+
+
+def _descendants(
+    starts: list[Node], within: Collection[Node], writers: Collection[Node], flow: Dataflow
+) -> list[Node]:
+    readers: dict[Node | None, list[Node]] = {}
+    for node in within:
+        for value in flow.reads(node):
+            readers.setdefault(value.producer, []).append(node)
+    kept = dict.fromkeys([*writers, *starts])
+    stack = list(kept)
+    while stack:
+        for reader in readers.get(stack.pop(), ()):
+            if reader not in kept:
+                kept[reader] = None
+                stack.append(reader)
+    return list(kept)
+
+
+def nodes_fused_after(
     kernel: Node, main: Node, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
 ) -> list[Node]:
     """The nodes after `main` that the kernel took in: a scale or a sum, then an activation."""
@@ -33,7 +103,7 @@ def epilogue(
     while (node := _sole_consumer((chain or [main])[-1], flow)) and is_free(node):
         reads = flow.data_reads(node)
         runs_alone = (node.op, len(reads)) in still_running
-        if is_idle(node) or (node.op, activation) == ("Relu", "Clip"):
+        if is_no_op(node) or (node.op, activation) == ("Relu", "Clip"):
             chain.append(node)  # gone only if something after it is taken in
             continue
         if node.op == "QuantizeLinear" or kernel.op.startswith(("QLinear", "QGemm")):

@@ -1,21 +1,21 @@
-"""Identify a later node whose outputs have new names, as after a change of layout."""
+"""Identify a kernel whose outputs ORT renamed, as its NCHWc and NHWC layout passes do."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from placement.analysis.lineage.anchors import Anchors, is_inlined_from
 from placement.analysis.lineage.dataflow import Dataflow
-from placement.analysis.lineage.epilogues import IsFree, activation_pattern, epilogue
-from placement.analysis.lineage.operators import ADAPTERS, SIGNATURES, is_built_on, is_idle
+from placement.analysis.lineage.fusions import IsFree, activation_pattern, nodes_fused_after
+from placement.analysis.lineage.names import TensorNames, is_inlined_from
+from placement.analysis.lineage.operators import ADAPTERS, SIGNATURES, is_built_on, is_no_op
 from placement.model.graph import Node, Value
 
 _NCHWC_NAME = re.compile(r"(.*?)(_bn|_mul)?_nchwc(_token_\d+)?", re.DOTALL)
 _ADDITIONS = re.compile(r"(/MatMulAddFusion/?)?(_token_\d+)?$")
 # What may have gone from between a kernel's input and its main node.
-_PROLOGUES = frozenset({"Transpose", "Pad", "DequantizeLinear", "Cast"})
+_ABSORBED_BEFORE = frozenset({"Transpose", "Pad", "DequantizeLinear", "Cast"})
 
 
-def by_name(kernel: Node, named: Mapping[str, Node], anchors: Anchors) -> Node | None:
+def by_name(kernel: Node, named: Mapping[str, Node], tensors: TensorNames) -> Node | None:
     names = [kernel.name]
     if kernel.op not in ADAPTERS:  # a new adapter's name is its operator's with a token
         names.append(_ADDITIONS.sub("", kernel.name))
@@ -25,17 +25,17 @@ def by_name(kernel: Node, named: Mapping[str, Node], anchors: Anchors) -> Node |
             return node
     # The NCHWc pass names a node after the tensor that it made until then.
     if (match := _NCHWC_NAME.fullmatch(kernel.name)) and "nchwc" in kernel.domain:
-        value = anchors.named(match[1] + (match[2] or "")) or anchors.named(match[1])
+        value = tensors.named(match[1] + (match[2] or "")) or tensors.named(match[1])
         return value.producer if value else None
     return None
 
 
 def identify(
-    kernel: Node, hint: Node | None, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
+    kernel: Node, namesake: Node | None, inputs: Collection[Value], is_free: IsFree, flow: Dataflow
 ) -> list[Node]:
     """The kernel's main node and those after it, the last being the one that has its outputs."""
-    if hint and is_free(hint):
-        return [hint, *epilogue(kernel, hint, inputs, is_free, flow)]
+    if namesake and is_free(namesake):
+        return [namesake, *nodes_fused_after(kernel, namesake, inputs, is_free, flow)]
     if any(is_inlined_from("", value) for value in kernel.writes):
         return []  # part of the body of a standard function
     readers = _free_readers(kernel, inputs, is_free, flow)
@@ -46,7 +46,7 @@ def identify(
         if swishes and len(inputs) == 1:
             return swishes[:1]
     if main := _by_dataflow(kernel, readers, inputs, flow):
-        return [main, *epilogue(kernel, main, inputs, is_free, flow)]
+        return [main, *nodes_fused_after(kernel, main, inputs, is_free, flow)]
     if kernel.op in SIGNATURES:
         return activation_pattern(SIGNATURES[kernel.op], readers, is_free, flow)
     return []
@@ -65,7 +65,9 @@ def _free_readers(
 ) -> list[Node]:
     """The nodes whose data all comes from these inputs."""
     numbers = {flow.number(value) for value in inputs}
-    gone = _PROLOGUES | {"Relu"} if kernel.op in ("Clip", "QuantizeLinear") else _PROLOGUES
+    gone = (
+        _ABSORBED_BEFORE | {"Relu"} if kernel.op in ("Clip", "QuantizeLinear") else _ABSORBED_BEFORE
+    )
     data = [twin for value in inputs if value not in flow.constant for twin in flow.equals(value)]
     return [
         node
@@ -112,7 +114,7 @@ def _weights_in_common(node: Node, kernel: Node) -> int:
 
 
 def _may_be_gone(node: Node, gone: frozenset[str]) -> bool:
-    return bool(node.reads and node.writes) and (node.op in gone or is_idle(node))
+    return bool(node.reads and node.writes) and (node.op in gone or is_no_op(node))
 
 
 def _readers(value: Value, gone: frozenset[str], depth: int = 6) -> Iterator[Node]:

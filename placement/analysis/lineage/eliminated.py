@@ -1,19 +1,21 @@
-"""The fate of earlier nodes that no later node stands for. Without a reason it is `unknown`."""
+"""Why a node is in no kernel: constant folding, or removal as dead, a no-op or a duplicate."""
 
 from collections.abc import Mapping
 
 from placement.analysis.lineage.matching import Matcher
-from placement.analysis.lineage.operators import is_idle
+from placement.analysis.lineage.operators import is_no_op
 from placement.model.graph import Graph, Node, Scope, Value
 
 
-def leftover_fates(graph: Graph, matcher: Matcher, claimed: Mapping[Node, str]) -> dict[Node, str]:
-    judge = _Judge(matcher, claimed)
-    judge.judge_scope(graph.root)
-    return judge.fates
+def eliminated_fates(
+    graph: Graph, matcher: Matcher, claimed: Mapping[Node, str]
+) -> dict[Node, str]:
+    eliminations = _Eliminations(matcher, claimed)
+    eliminations.judge_scope(graph.root)
+    return eliminations.fates
 
 
-class _Judge:
+class _Eliminations:
     """Consumers are judged before producers, since a node is dead when nothing needs its result."""
 
     def __init__(self, matcher: Matcher, claimed: Mapping[Node, str]) -> None:
@@ -58,7 +60,7 @@ class _Judge:
             return "folded"
         if any(value in matcher.folded for value in outputs) or flow.constant.issuperset(outputs):
             return self._fold(node)
-        if node in matcher.dropped or is_idle(node) or node.op == "Transpose":
+        if node in matcher.dropped or is_no_op(node) or node.op == "Transpose":
             (self._needed if needed else self._feeds_folded).update(node.reads)
             return "removed"
         if not needed:

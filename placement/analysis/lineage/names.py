@@ -1,4 +1,4 @@
-"""Find the earlier value behind each name in a later graph, undoing ORT's renamings."""
+"""ORT's renamings: `_token_7`, `_inlfunc_`, `_if_then_branch`, and those at copies and casts."""
 
 import re
 from collections import defaultdict, deque
@@ -10,16 +10,26 @@ from placement.model.graph import Node, Scope, Value
 
 CAST_PREFIX = "InsertedPrecisionFreeCast_"
 _COPY_SUFFIX = re.compile(r"_[A-Za-z]+ExecutionProvider(_token_\d+)?$")
-_TOKEN = re.compile(r"_token_\d+$")
+_TOKEN = re.compile(r"_token_(\d+)")
+_LAST_TOKEN = re.compile(r"_token_\d+$")
 _INLINED = ("_inlfunc_", "_if_then_branch", "_if_else_branch")
 _SEARCH_LIMIT = 500
+
+
+def token_number(name: str) -> int:
+    """The order in which ORT made names that clash: the plain one first, then by token."""
+    return max(map(int, _TOKEN.findall(name)), default=-1)
+
+
+def without_tokens(name: str) -> str:
+    return _TOKEN.sub("", name)
 
 
 def plain_name(name: str) -> str:
     """A tensor's name before ORT put a copy or a cast beside it."""
     name = _COPY_SUFFIX.sub("", name)
     if name.startswith(CAST_PREFIX):
-        return _TOKEN.sub("", name.removeprefix(CAST_PREFIX))
+        return _LAST_TOKEN.sub("", name.removeprefix(CAST_PREFIX))
     return name
 
 
@@ -31,8 +41,8 @@ def is_inserted_cast(node: Node) -> bool:
     return node.op == "Cast" and node.name.startswith(CAST_PREFIX)
 
 
-class Anchors:
-    """For one later scope and the earlier scope that it came from."""
+class TensorNames:
+    """`values` maps each tensor of an optimised graph or body to the one that it was before."""
 
     def __init__(self, later: Scope, earlier: Scope, flow: Dataflow) -> None:
         self.values: dict[Value, Value] = {}
@@ -54,25 +64,25 @@ class Anchors:
         for value in later.values:
             if found := self.named(value.name):
                 self.values.setdefault(value, found)
-        self._inline_vanished_ifs()
+        self._inline_folded_ifs()
         if self._hidden:
-            self._anchor_inlined_names()
+            self._match_inlined_names()
         self.values = {new: flow.resolve(old) for new, old in self.values.items()}
 
     def named(self, name: str) -> Value | None:
         return self._by_name.get(name) or self._by_name.get(plain_name(name))
 
-    def _inline_vanished_ifs(self) -> None:
+    def _inline_folded_ifs(self) -> None:
         """ORT replaces an If whose condition is known at load by the nodes of one branch."""
-        vanished = deque(node for node in self.nodes if node.op == "If")
-        if not vanished:
+        pending = deque(node for node in self.nodes if node.op == "If")
+        if not pending:
             return
         survivors = [node for node in self._later.nodes if node.op == "If"]
-        own = set(vanished)
+        own = set(pending)
         makers = {old: new.producer for new, old in self.values.items() if new.producer}
         inlined_names = [v.name for v in self._later.values if v.name.startswith(_INLINED[1:])]
-        while vanished:
-            node = vanished.popleft()
+        while pending:
+            node = pending.popleft()
             results = [makers[value] for value in node.writes if value in makers]
             # An If from an inlined branch can come to carry the outer one's output names.
             rivals = [s for s in survivors if s.name.startswith(_INLINED[1:]) != (node in own)]
@@ -85,7 +95,7 @@ class Anchors:
             self.inlined_ifs.append(node)
             self.untaken += [body for body in node.bodies.values() if body is not branch]
             self.nodes += branch.nodes
-            vanished += [child for child in branch.nodes if child.op == "If"]
+            pending += [child for child in branch.nodes if child.op == "If"]
             for outer, inner in zip(node.outputs, branch.outputs, strict=False):
                 if outer:
                     self._flow.replaced[outer] = inner
@@ -98,17 +108,17 @@ class Anchors:
         """The prefix that ORT added to an inlined name, and the values that it may stand for."""
         name = plain_name(name)
         if name.startswith(_INLINED):
-            for whole in dict.fromkeys((name, _TOKEN.sub("", name))):
+            for whole in dict.fromkeys((name, _LAST_TOKEN.sub("", name))):
                 for cut in (match.start() for match in re.finditer("_", whole)):
                     prefix, local = whole[:cut], whole[cut + 1 :]
                     for tag, values in self._hidden.get(local, {}).items():
-                        if _TOKEN.sub("", prefix).endswith(tag) or (
+                        if _LAST_TOKEN.sub("", prefix).endswith(tag) or (
                             tag.startswith("_if_") and prefix.startswith(tag)
                         ):
                             return prefix, values
         return "", set()
 
-    def _anchor_inlined_names(self) -> None:
+    def _match_inlined_names(self) -> None:
         # The prefix names the function but not the call. The call's outputs keep the caller's
         # names, so going backwards from them tells which call a prefix belongs to.
         near: dict[Value, list[Value]] = defaultdict(list)
@@ -117,13 +127,13 @@ class Anchors:
             starts = starts or [start for value in node.writes for start in near[value]][:4]
             for position, value in enumerate(node.reads):
                 if value not in self.values:
-                    self._anchor_inlined(value, starts, position, node.op in ADAPTERS)
+                    self._match_inlined(value, starts, position, node.op in ADAPTERS)
                     near[value] += starts
         for value in self._later.values:
             if value not in self.values:
-                self._anchor_inlined(value, [], 0, False)
+                self._match_inlined(value, [], 0, False)
 
-    def _anchor_inlined(
+    def _match_inlined(
         self, value: Value, starts: list[Value], position: int, may_be_start: bool
     ) -> None:
         prefix, candidates = self._candidates(value.name)
@@ -178,10 +188,10 @@ def _taken_branch(node: Node, makers: list[Node], inlined_names: list[str]) -> s
         local = tuple(f"_{value.name}" for value in body.values)
         return any(name.startswith(f"_if_{key}") and name.endswith(local) for name in inlined_names)
 
-    def is_idle(key: str, body: Scope) -> bool:
+    def does_nothing(key: str, body: Scope) -> bool:
         return all(child.op in NO_OPS or child.op == "Constant" for child in body.nodes)
 
-    for test in (is_named, left_values, is_idle):
+    for test in (is_named, left_values, does_nothing):
         fitting = [key for key, body in node.bodies.items() if test(key, body)]
         if len(fitting) == 1:
             return fitting[0]
