@@ -1,4 +1,4 @@
-"""Altered copies of the user's model, for a second look. External weights stay where they are."""
+"""Edits to a copy of the user's model: unique node names, and declared ranks."""
 
 import itertools
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from placement.model.protos import all_graphs, subgraphs
+from placement.model.protos import all_graphs, all_nodes
 
 _MARK = "<node {} of placement>"
 _MARKS = re.compile(_MARK.format(r"\d+"))
@@ -36,7 +36,7 @@ def name_every_node(model: onnx.ModelProto) -> None:
 def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
     """Give tensors that have no shape the rank that `inferred` has for them, and no sizes.
 
-    TensorRT's provider also refuses a dimension with neither size nor name, so each gets a name.
+    A provider that needs shapes may also refuse a dimension with no name, so each gets one.
     """
     symbols = (f"inferred_{number}" for number in itertools.count())
     for graph, source in zip(all_graphs(model.graph), all_graphs(inferred.graph), strict=True):
@@ -55,10 +55,7 @@ def add_ranks(model: onnx.ModelProto, inferred: onnx.ModelProto) -> None:
 
 
 def _nameless(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    in_functions = [node for function in model.functions for node in function.node]
-    roots = [model.graph, *(body for node in in_functions for body in subgraphs(node))]
-    graphs = itertools.chain.from_iterable(map(all_graphs, roots))
-    nodes = [node for graph in graphs for node in graph.node] + in_functions
-    nodes = [node for node in nodes if node.op_type != "Constant"]
+    bodies = [model.graph.node, *(function.node for function in model.functions)]
+    nodes = [node for body in bodies for node in all_nodes(body) if node.op_type != "Constant"]
     uses = Counter(node.name for node in nodes)
     return (node for node in nodes if not node.name or uses[node.name] > 1)

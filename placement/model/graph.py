@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import graphlib
 import itertools
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,8 +10,13 @@ from dataclasses import dataclass, field
 import onnx
 from onnx import AttributeProto, TensorProto
 
-from placement.common.errors import PlacementError
-from placement.model.protos import find_schema, tensor_value
+from placement.model.protos import (
+    find_schema,
+    local_functions,
+    opset_versions,
+    producers_first,
+    tensor_value,
+)
 
 Shape = list[int | str | None]
 
@@ -97,11 +101,9 @@ def scalar_of(value: Value) -> float | None:
     for key in attributes.keys() & {"value_int", "value_float"}:
         return float(attributes[key].i or attributes[key].f)
     array = tensor_value(value.data) if value.data else None
-    return (
-        None
-        if array is None or array.size != 1 or array.dtype.kind in "OSUc"
-        else float(array.item())
-    )
+    if array is None or array.size != 1 or array.dtype.kind in "OSUc":
+        return None
+    return float(array.item())
 
 
 @dataclass(slots=True)
@@ -117,9 +119,9 @@ class _Context:
 class _Builder:
     def __init__(self, model: onnx.ModelProto, id_prefix: str) -> None:
         self._prefix = id_prefix
-        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._functions = local_functions(model)
         self.graph = Graph(Scope(None), [], [])
-        context = _Context(self.graph.root, "", ChainMap(), _opsets(model.opset_import))
+        context = _Context(self.graph.root, "", ChainMap(), opset_versions(model.opset_import))
         self._add_graph(model.graph, context)
 
     def _define(self, name: str, context: _Context, kind: str = "computed") -> Value:
@@ -149,7 +151,7 @@ class _Builder:
             value.is_output = True
 
     def _add_nodes(self, protos: Sequence[onnx.NodeProto], context: _Context) -> None:
-        for proto in _producers_first(protos):
+        for proto in producers_first(protos):
             self._add_node(proto, context)
 
     def _add_node(self, proto: onnx.NodeProto, context: _Context) -> None:
@@ -222,7 +224,7 @@ class _Builder:
             context.scope,
             _path(call, "body"),
             ChainMap({name: value for name, value in bound if value}),
-            {**context.opsets, **_opsets(function.opset_import)},
+            {**context.opsets, **opset_versions(function.opset_import)},
             call,
             {**{default.name: default for default in function.attribute_proto}, **call.attributes},
         )
@@ -234,10 +236,6 @@ class _Builder:
 
 def _path(owner: Node, attribute: str) -> str:
     return f"{owner.graph}/{owner.id}/{attribute}".lstrip("/")
-
-
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in imports}
 
 
 def _resolve_attributes(
@@ -267,33 +265,3 @@ def _set_type(value: Value, declared: onnx.TypeProto) -> None:
             else dim.dim_param or None
             for dim in tensor.shape.dim
         ]
-
-
-def _names_read(node: onnx.NodeProto) -> Iterator[str]:
-    yield from node.input
-    for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH:
-            body = attribute.g
-            local = {info.name for info in body.input} | {
-                tensor.name for tensor in body.initializer
-            }
-            local.update(name for child in body.node for name in child.output)
-            yield from (n for child in body.node for n in _names_read(child) if n not in local)
-
-
-def _producers_first(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeProto]:
-    """ONNX demands this order, but ORT accepts any, and such files exist."""
-    position = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        index: [position[name] for name in _names_read(node) if name in position]
-        for index, node in enumerate(nodes)
-    }
-    if all(earlier < index for index, needed in needs.items() for earlier in needed):
-        return nodes
-    try:
-        return [nodes[index] for index in graphlib.TopologicalSorter(needs).static_order()]
-    except graphlib.CycleError as error:
-        node = nodes[error.args[1][0]]
-        raise PlacementError(
-            f"the model's graph has a cycle through {node.op_type} {node.name!r}"
-        ) from None

@@ -13,13 +13,13 @@ from onnx import ModelProto, TensorProto
 from placement.common.errors import PlacementError
 from placement.common.options import InputOptions
 from placement.model import limits
-from placement.model.feeding.blame import blame
-from placement.model.feeding.context import Context
 from placement.model.feeding.convert import convert_given, parse_values
-from placement.model.feeding.dims import Sizes, check_shape
+from placement.model.feeding.dataflow import Dataflow
+from placement.model.feeding.dims import InputShapes, check_shape
+from placement.model.feeding.failed_run import suspect_inputs
 from placement.model.feeding.files import read_inputs
-from placement.model.feeding.fills import choose_fill, generate, spread
-from placement.model.feeding.flow import Flow
+from placement.model.feeding.generate import choose_recipe, generate, repeat_to_shape
+from placement.model.feeding.lookup import ShapeLookup
 from placement.model.feeding.slots import Slot, model_slots, no_such
 from placement.model.protos import Array, format_shape, numpy_type
 from placement.record import Input
@@ -36,7 +36,7 @@ class Feed:
 
 
 def make_feed(model: ModelProto, options: InputOptions) -> Feed:
-    plan = _Plan(model, options)
+    plan = _FeedPlan(model, options)
     try:
         return Feed({slot.name: plan.make(slot) for slot in plan.slots}, plan.describe())
     except MemoryError:
@@ -47,17 +47,15 @@ def make_feed(model: ModelProto, options: InputOptions) -> Feed:
 
 def plan_inputs(model: ModelProto, options: InputOptions) -> list[Input]:
     """What `make_feed` would feed, with the same checks, but without generating it."""
-    return _Plan(model, options).describe()
+    return _FeedPlan(model, options).describe()
 
 
-def suggest_flag(
-    model: ModelProto, feed: Feed, failed_node_name: str | None
-) -> tuple[list[str], str]:
+def suggest_flag(model: ModelProto, feed: Feed, failed_node: str | None) -> tuple[list[str], str]:
     """The inputs that feed a node which failed, most suspect first, and the flag to try."""
-    return blame(model, feed.inputs, failed_node_name or "")
+    return suspect_inputs(model, feed.inputs, failed_node or "")
 
 
-class _Plan:
+class _FeedPlan:
     def __init__(self, model: ModelProto, options: InputOptions) -> None:
         self.seed = options.seed
         declared = model_slots(model)
@@ -76,16 +74,16 @@ class _Plan:
         self.given = {name: convert_given(given[name], declared[name], flag) for name in given}
         self.typed = {name: parse_values(w, declared[name]) for name, w in options.values.items()}
 
-        flow = Flow(model)
-        sizes = Sizes(self.slots, flow, options.dims)
+        flow = Dataflow(model)
+        sizes = InputShapes(self.slots, flow, options.dims)
         for name, value in self.given.items():
             if isinstance(value, np.ndarray):
-                sizes.state(declared[name], value.shape, flag)
+                sizes.set_shape(declared[name], value.shape, flag)
             elif isinstance(value, list):
                 for item in value:
                     check_shape(declared[name], item.shape, flag)
         for name, shape in options.shapes.items():
-            sizes.state(declared[name], shape, "--shape")
+            sizes.set_shape(declared[name], shape, "--shape")
         for name, values in self.typed.items():
             self.given.pop(name, None)
             if values.size != 1:
@@ -94,9 +92,9 @@ class _Plan:
         self.shapes = sizes.shapes
         self.check_sizes()
 
-        context = Context(model, flow, sizes)
-        self.fills = {
-            slot.name: choose_fill(context, slot)
+        lookup = ShapeLookup(model, flow, sizes)
+        self.recipes = {
+            slot.name: choose_recipe(lookup, slot)
             for slot in self.slots
             if slot.name not in self.given and slot.name not in self.typed
         }
@@ -131,8 +129,8 @@ class _Plan:
         for slot in self.slots:
             name = slot.name
             shape = self.shapes[name] if slot.kind == "tensor" else None
-            if name in self.fills:
-                source, detail = "generated", self.fills[name].detail
+            if name in self.recipes:
+                source, detail = "generated", self.recipes[name].detail
                 if shape is not None and 0 in shape:
                     detail = "empty"
                 elif slot.kind == "sequence":
@@ -159,12 +157,12 @@ class _Plan:
 
         def tensor() -> Array:
             if name in self.typed:
-                return spread(self.typed[name], self.shapes[name])
-            return generate(self.fills[name], slot, self.shapes[name], random)
+                return repeat_to_shape(self.typed[name], self.shapes[name])
+            return generate(self.recipes[name], slot, self.shapes[name], random)
 
         if slot.kind == "map":
             keys = ["alpha", "beta"] if slot.key_type == TensorProto.STRING else [0, 1]
-            items = generate(self.fills[name], slot, [len(keys)], random)
+            items = generate(self.recipes[name], slot, [len(keys)], random)
             return dict(zip(keys, items.tolist(), strict=True))
         return [tensor() for _ in range(_SEQUENCE_LENGTH)] if slot.kind == "sequence" else tensor()
 

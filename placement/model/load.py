@@ -17,10 +17,11 @@ from placement.model.protos import (
     all_tensors,
     call_key,
     external_fields,
+    local_functions,
     stored_bytes,
     subgraphs,
 )
-from placement.model.text import parse_with_valid_text
+from placement.model.utf8 import parse_with_valid_text
 
 
 def load_model(path: Path) -> ModelProto:
@@ -115,7 +116,7 @@ class _Extent:
 
     def __init__(self, model: ModelProto) -> None:
         self.model = model
-        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.functions = local_functions(model)
         self.measured: dict[FunctionKey, tuple[int, int]] = {}
         self.entered: set[FunctionKey] = set()
 

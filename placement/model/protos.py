@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import (
     AttributeProto,
+    FunctionProto,
     GraphProto,
     ModelProto,
     NodeProto,
+    OperatorSetIdProto,
     TensorProto,
     TypeProto,
     defs,
@@ -19,6 +21,7 @@ from onnx import (
     numpy_helper,
 )
 
+from placement.common.errors import PlacementError
 from placement.model.wire import SKIPPED
 from placement.record import Dimension
 
@@ -126,6 +129,55 @@ def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
     for node in graph.node:
         for body in subgraphs(node):
             yield from all_graphs(body)
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """Each node, followed by those in its subgraphs."""
+    for node in nodes:
+        yield node
+        for body in subgraphs(node):
+            yield from all_nodes(body.node)
+
+
+def names_read(node: NodeProto) -> Iterator[str]:
+    """Its inputs, and the outer values that its subgraphs read."""
+    yield from node.input
+    for body in subgraphs(node):
+        local = {value.name for value in body.input} | {t.name for t in body.initializer}
+        local.update(name for child in body.node for name in child.output)
+        yield from (name for child in body.node for name in names_read(child) if name not in local)
+        yield from (value.name for value in body.output if value.name not in local)
+
+
+def producers_first(nodes: Sequence[NodeProto], allow_cycle: bool = False) -> Sequence[NodeProto]:
+    """ONNX demands this order, but ORT accepts any. Nodes that have it are returned themselves."""
+    makers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    edges = [
+        (makers[n], at) for at, node in enumerate(nodes) for n in names_read(node) if n in makers
+    ]
+    if all(producer < consumer for producer, consumer in edges):
+        return nodes
+    import networkx as nx
+
+    graph: nx.DiGraph[int] = nx.DiGraph(edges)
+    graph.add_nodes_from(range(len(nodes)))
+    try:
+        return [nodes[at] for at in nx.lexicographical_topological_sort(graph)]
+    except nx.NetworkXUnfeasible:
+        if allow_cycle:
+            return nodes
+        node = nodes[nx.find_cycle(graph)[0][0]]
+        raise PlacementError(
+            f"the model's graph has a cycle through {node.op_type} {node.name!r}"
+        ) from None
+
+
+def opset_versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in imports}
+
+
+def local_functions(model: ModelProto) -> dict[FunctionKey, FunctionProto]:
+    return {(f.domain, f.name, f.overload): f for f in model.functions}
 
 
 @lru_cache(maxsize=1024)

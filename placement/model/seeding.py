@@ -1,10 +1,8 @@
 """Nodes that draw random numbers, and a way to make two models draw the same ones."""
 
-from collections.abc import Iterable, Iterator
-
 from onnx import ModelProto, NodeProto, helper
 
-from placement.model.protos import attribute, subgraphs
+from placement.model.protos import all_nodes, attribute
 
 _RANDOM = frozenset(
     {
@@ -21,7 +19,7 @@ _EXACT_IN_FLOAT = 1 << 24
 
 def random_nodes(model: ModelProto) -> list[NodeProto]:
     bodies = [model.graph.node, *(function.node for function in model.functions)]
-    return [node for body in bodies for node in _walk(body) if node.op_type in _RANDOM]
+    return [node for body in bodies for node in all_nodes(body) if node.op_type in _RANDOM]
 
 
 def seed_random_nodes(model: ModelProto, seed: int) -> None:
@@ -30,10 +28,3 @@ def seed_random_nodes(model: ModelProto, seed: int) -> None:
         if attribute(node, "seed") is None:
             value = float((seed + number) % _EXACT_IN_FLOAT + 1)
             node.attribute.append(helper.make_attribute("seed", value))
-
-
-def _walk(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    for node in nodes:
-        yield node
-        for body in subgraphs(node):
-            yield from _walk(body.node)

@@ -8,8 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from placement.remedies.carriers import exact_carriers, lossy_carriers
-from placement.remedies.opset_choice import nearest_opsets
+from placement.remedies.choices import exact_type_changes, lossy_type_changes, nearest_opsets
 
 ALLOW_LOSSY, FREEZE_DIMS = "--allow-lossy", "--freeze-dims"
 
@@ -55,7 +54,7 @@ CATALOGUE = [
         whole_model=True,
         choices=nearest_opsets,
     ),
-    Remedy("cast_types", "Cast to a wider type", _TYPE_GAP, choices=exact_carriers),
+    Remedy("cast_types", "Cast to a wider type", _TYPE_GAP, choices=exact_type_changes),
     Remedy("last_index", "Find the last index another way", _ATTRIBUTE, {"ArgMax", "ArgMin"}),
     Remedy("crop_conv_transpose", "Pad evenly, then crop", _ATTRIBUTE, {"ConvTranspose"}),
     Remedy("mean_as_sum", "Write Mean as a sum", _NO_KERNEL, {"Mean"}),
@@ -83,7 +82,7 @@ CATALOGUE = [
         _TYPE_GAP,
         flag=ALLOW_LOSSY,
         caveat="it holds only for values that the narrower type can hold",
-        choices=lossy_carriers,
+        choices=lossy_type_changes,
     ),
 ]
 # These answer no one finding: a flag asks for the first, and a failed session for the second.

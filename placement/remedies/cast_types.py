@@ -1,6 +1,6 @@
 """Run an operator in another type, with a Cast on either side.
 
-`carriers` says which types are exact for which operators, and which hold only for some values.
+`choices` says which types are exact for which operators, and which hold only for some values.
 """
 
 from collections.abc import Sequence
@@ -10,30 +10,30 @@ from onnx.defs import OpSchema
 
 from placement.common.text import plural
 from placement.model.protos import find_schema
-from placement.remedies.carriers import Carrier
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.remedies.choices import TypeChange
+from placement.remedies.draft import Case, Draft, Refusal, Replacement
 
 
 def apply(draft: Draft, case: Case) -> str:
-    carrier: Carrier = case.choice
-    count = draft.rewrite_each(draft.targets(case), lambda new: _rewrite(new, carrier))
-    return f"Cast {plural(count, f'{case.op} node')} from {carrier.original} to {carrier.dtype}"
+    change: TypeChange = case.choice
+    count = draft.rewrite_each(draft.targets(case), lambda new: _rewrite(new, change))
+    return f"Cast {plural(count, f'{case.op} node')} from {change.original} to {change.dtype}"
 
 
-def _rewrite(new: Rewrite, carrier: Carrier) -> None:
+def _rewrite(new: Replacement, change: TypeChange) -> None:
     node, opset = new.node, new.draft.opset
     schema = find_schema(node.op_type, "", opset)
     if schema is None:
         raise Refusal(f"{node.op_type} is not one of ONNX's operators")
     original, dtype = (
-        TensorProto.DataType.Value(t.upper()) for t in (carrier.original, carrier.dtype)
+        TensorProto.DataType.Value(t.upper()) for t in (change.original, change.dtype)
     )
     data = 1 if node.op_type == "Where" else 0
     variable = schema.inputs[data].type_str
-    if new.scope.fact(node.input[data]).elem_type != original:
-        raise Refusal(f"its data is not {carrier.original}")
-    if f"tensor({carrier.dtype})" not in schema.inputs[data].types:
-        raise Refusal(f"{node.op_type} does not take {carrier.dtype} at opset {opset}")
+    if new.scope.info(node.input[data]).elem_type != original:
+        raise Refusal(f"its data is not {change.original}")
+    if f"tensor({change.dtype})" not in schema.inputs[data].types:
+        raise Refusal(f"{node.op_type} does not take {change.dtype} at opset {opset}")
 
     def is_data(formals: Sequence[OpSchema.FormalParameter], position: int) -> bool:
         return bool(formals[min(position, len(formals) - 1)].type_str == variable)
@@ -43,7 +43,7 @@ def _rewrite(new: Rewrite, carrier: Carrier) -> None:
         for at, name in enumerate(node.input)
     ]
     outputs = [
-        new.draft.new_name(f"{name}_{carrier.dtype}")
+        new.draft.new_name(f"{name}_{change.dtype}")
         if name and is_data(schema.outputs, at)
         else name
         for at, name in enumerate(node.output)

@@ -1,15 +1,14 @@
 """Move the model to another opset, at which the provider has kernels.
 
-Going down, each node must mean the same at every revision on the way: see `revisions`. onnx's
-converter lacks most of those steps. Going up, it converts the nodes whose form changed, one at a
-time, so that all else in the file stays as it is.
+Going down is in `opset_downgrade`. Going up, onnx's converter gets the nodes whose form changed,
+one at a time, so that all else in the file stays as it is.
 """
 
-from onnx import ModelProto, NodeProto, TypeProto, defs, helper, numpy_helper, version_converter
+from onnx import ModelProto, defs, helper, numpy_helper, version_converter
 
 from placement.model.protos import find_schema, subgraphs
-from placement.remedies.draft import STANDARD, Case, Draft, Refusal, Rewrite
-from placement.remedies.revisions import adds_only_types, check_last_window, step_down
+from placement.remedies.draft import STANDARD, Case, Draft, Refusal, Replacement
+from placement.remedies.opset_downgrade import adds_only_types, check_last_window, step_down
 
 # onnx's converter passes these revisions by, though they changed the result.
 _MISCONVERTED = {("Resize", 11), ("Upsample", 10), ("Hardmax", 13)}
@@ -22,7 +21,7 @@ def apply(draft: Draft, case: Case) -> str:
         node = site.node
         if node.domain not in STANDARD or not (old := find_schema(node.op_type, "", source)):
             continue
-        new = Rewrite(draft, site)
+        new = Replacement(draft, site)
         try:
             schema = find_schema(node.op_type, "", target)
             if schema is None:
@@ -40,7 +39,7 @@ def apply(draft: Draft, case: Case) -> str:
     return f"Converted from opset {source} to {target}"
 
 
-def _step_up(new: Rewrite, old: defs.OpSchema, source: int, target: int) -> None:
+def _step_up(new: Replacement, old: defs.OpSchema, source: int, target: int) -> None:
     node, schema = new.node, old
     for version in range(source + 1, target + 1):
         schema = find_schema(node.op_type, "", version) or schema
@@ -70,17 +69,10 @@ def _step_up(new: Rewrite, old: defs.OpSchema, source: int, target: int) -> None
     new.commit()
 
 
-def _alone(new: Rewrite, opset: int) -> ModelProto:
-    node: NodeProto = new.node
-
-    def typed(name: str) -> TypeProto:
-        fact = new.scope.fact(name)
-        if fact.container:
-            return TypeProto.FromString(fact.container)
-        return helper.make_tensor_type_proto(fact.elem_type, fact.shape)
-
+def _alone(new: Replacement, opset: int) -> ModelProto:
+    node = new.node
     inputs, outputs = (
-        [helper.make_value_info(name, typed(name)) for name in dict.fromkeys(names) if name]
+        [helper.make_value_info(n, new.scope.info(n).proto) for n in dict.fromkeys(names) if n]
         for names in (node.input, node.output)
     )
     graph = helper.make_graph([node], "node", inputs, outputs)

@@ -6,7 +6,7 @@ SAME_UPPER and SAME_LOWER come to a padding that does not depend on the input's 
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.remedies.draft import Case, Draft, Refusal, Replacement
 
 _TO_THE_END = 2**63 - 1
 
@@ -16,7 +16,7 @@ def apply(draft: Draft, case: Case) -> str:
     return f"Gave {plural(count, 'ConvTranspose node')} even padding"
 
 
-def _rewrite(new: Rewrite) -> None:
+def _rewrite(new: Replacement) -> None:
     before, after = _padding(new)
     shared = list(map(min, before, after))
     output = new.like(new.node, "ConvTranspose", *new.node.input, pads=shared * 2, auto_pad=None)
@@ -34,7 +34,7 @@ def _rewrite(new: Rewrite) -> None:
         new.last("Slice", output, *map(new.constant, crop.values()))
 
 
-def _padding(new: Rewrite) -> tuple[list[int], list[int]]:
+def _padding(new: Replacement) -> tuple[list[int], list[int]]:
     node = new.node
     if attribute(node, "output_shape"):
         raise Refusal("output_shape makes its padding depend on the input's size")
@@ -46,7 +46,7 @@ def _padding(new: Rewrite) -> tuple[list[int], list[int]]:
             raise Refusal("its padding is even already")
         return before, after
 
-    kernel = attribute(node, "kernel_shape") or (new.scope.fact(node.input[1]).sizes or ())[2:]
+    kernel = attribute(node, "kernel_shape") or (new.scope.info(node.input[1]).sizes or ())[2:]
     if not kernel:
         raise Refusal("the size of its kernel is not known")
     strides, dilations, extras = (

@@ -16,7 +16,7 @@ from onnx import NodeProto, TensorProto
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite, Scope, Site
+from placement.remedies.draft import Case, Draft, Refusal, Replacement, Scope, ScopedNode
 
 _INTEGER = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 _FUSED = ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "DynamicQuantizeLSTM")
@@ -27,8 +27,8 @@ _NO_RESCALE = "its result is not scaled back to float the way that quantisers do
 class _Product:
     """An integer product, from the operator to the Mul that makes it a float again."""
 
-    site: Site
-    rescale: Site
+    site: ScopedNode
+    rescale: ScopedNode
     factors: list[str]  # of p
     bias: str = ""  # in float
     bias_shaping: list[NodeProto] = field(default_factory=list)
@@ -48,13 +48,13 @@ def apply(draft: Draft, case: Case) -> str:
 class _Dequantiser:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.readers: dict[tuple[Scope, str], list[Site]] = defaultdict(list)
+        self.readers: dict[tuple[Scope, str], list[ScopedNode]] = defaultdict(list)
         for site in draft.sites:
             for name in site.node.input:
                 self.readers[site.scope, name].append(site)
         self.floats: dict[tuple[Scope, tuple[str, ...]], str] = {}  # weights that nodes share
 
-    def rewrite(self, new: Rewrite) -> None:
+    def rewrite(self, new: Replacement) -> None:
         op, given = new.node.op_type, new.site.input
         if op == "DynamicQuantizeLSTM":
             self._lstm(new)
@@ -68,26 +68,28 @@ class _Dequantiser:
         else:
             self._integer_product(new, self._follow(new.site))
 
-    def _fused_product(self, new: Rewrite, x: str, weight: tuple[str, str, str], bias: str) -> None:
+    def _fused_product(
+        self, new: Replacement, x: str, weight: tuple[str, str, str], bias: str
+    ) -> None:
         product = new.like(new.node, "MatMul", x, self._weight(new, *weight, "columns"))
         if bias:
             new.op("Add", product, bias)
         new.end_here()
 
-    def _lstm(self, new: Rewrite) -> None:
+    def _lstm(self, new: Replacement) -> None:
         given = new.site.input
         weights = [
             self._weight(new, given(at), given(scale + 1), given(scale), "gates")
             for at, scale in ((1, 8), (2, 10))
         ]
         rest = [given(at) for at in range(3, 8)]
-        # CUDA refuses an LSTM that lists a peephole input, even an empty one.
+        # A provider may refuse an LSTM that lists a peephole input, even an empty one.
         while rest and not rest[-1]:
             rest.pop()
         new.like(new.node, "LSTM", given(0), *weights, *rest)
         new.end_here()
 
-    def _follow(self, site: Site) -> _Product:
+    def _follow(self, site: ScopedNode) -> _Product:
         after = self._only_reader(site)
         added = ""
         if after.node.op_type == "Add":
@@ -103,14 +105,14 @@ class _Dequantiser:
             _find_bias(product, added)
         return product
 
-    def _only_reader(self, site: Site) -> Site:
+    def _only_reader(self, site: ScopedNode) -> ScopedNode:
         readers = self.readers[site.scope, site.node.output[0]]
         outputs = {value.name for value in site.scope.graph.output}
         if len(readers) != 1 or site.node.output[0] in outputs:
             raise Refusal(_NO_RESCALE)
         return readers[0]
 
-    def _integer_product(self, new: Rewrite, product: _Product) -> None:
+    def _integer_product(self, new: Replacement, product: _Product) -> None:
         given, factors = new.site.input, product.factors
         op = _INTEGER[new.node.op_type]
         operands = [_unquantised(new.scope, given(at), given(at + 2), factors) for at in (0, 1)]
@@ -136,19 +138,19 @@ class _Dequantiser:
         kept.name = kept.name and self.draft.new_name(f"{kept.name}/integer")
         new.nodes.append(kept)
 
-    def _own_scale(self, new: Rewrite, factors: list[str], weight: str, layout: str) -> str:
+    def _own_scale(self, new: Replacement, factors: list[str], weight: str, layout: str) -> str:
         """Take from p a constant that can as well multiply the weight."""
         for name in factors:
-            shape = new.scope.fact(name).sizes
+            shape = new.scope.info(name).sizes
             if shape is None or new.scope.constants.get(name) is None:
                 continue
-            by_column = layout == "columns" and len(new.scope.fact(weight).shape or ()) > 1
+            by_column = layout == "columns" and len(new.scope.info(weight).shape or ()) > 1
             if shape in ((), (1,)) or (by_column and len(shape) == 1):
                 factors.remove(name)
                 return name
         return ""
 
-    def _weight(self, new: Rewrite, weight: str, zero: str, scale: str, layout: str) -> str:
+    def _weight(self, new: Replacement, weight: str, zero: str, scale: str, layout: str) -> str:
         """(weight - zero) * scale: computed now if all are constants, else by the model."""
         key = new.scope, (weight, zero, scale, layout)
         if key in self.floats:
@@ -161,7 +163,7 @@ class _Dequantiser:
                 raise Refusal("its weights are not constants")
             result = new.op("Cast", weight, to=TensorProto.FLOAT)
             for op, name in filter(lambda entry: entry[1], names.items()):
-                if layout != "columns" and new.scope.fact(name).sizes not in ((), (1,)):
+                if layout != "columns" and new.scope.info(name).sizes not in ((), (1,)):
                     raise Refusal("its weights have several zero points and are not constants")
                 result = new.op(op, result, new.op("Cast", name, to=TensorProto.FLOAT))
             return result
@@ -193,7 +195,7 @@ def _maker(scope: Scope, name: str, *ops: str) -> NodeProto | None:
     return site.node if site and site.node.op_type in ops else None
 
 
-def _other_input(site: Site, known: Site) -> str:
+def _other_input(site: ScopedNode, known: ScopedNode) -> str:
     first, second = site.node.input
     return str(second if first == known.node.output[0] else first)
 
@@ -227,6 +229,6 @@ def _find_bias(product: _Product, name: str) -> None:
     division = _maker(scope, name, "Div")
     if division is None or sorted(_factors(scope, division.input[1])) != sorted(product.factors):
         raise Refusal("an integer that is not a quantised bias is added to its result")
-    if product.bias_shaping and any(scope.fact(n).sizes not in ((), (1,)) for n in product.factors):
+    if product.bias_shaping and any(scope.info(n).sizes not in ((), (1,)) for n in product.factors):
         raise Refusal("its bias is reshaped, and has a scale for each channel")
     product.bias = division.input[0]

@@ -1,7 +1,13 @@
-"""A copy of a model that one remedy edits, and what a remedy is told."""
+"""Edits a copy of a model: finds nodes, knows their shapes, and replaces them.
+
+It works on the protobuf, since whatever a remedy doesn't touch must come out as it went in.
+onnx-ir 1.2 drops sparse initializers and can't read a map type, such as ZipMap's. onnxscript 0.7's
+rewriter, built on it, also names unnamed nodes, which can change a partition, and writes
+replacements that the model's opset lacks.
+"""
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,10 +15,17 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, inliner
 
-from placement.model.inference.facts import UNKNOWN, Fact, from_type
-from placement.model.protos import Array, all_graphs, constant_tensor, numpy_type, subgraphs
+from placement.model.protos import (
+    Array,
+    all_graphs,
+    all_nodes,
+    constant_tensor,
+    numpy_type,
+    subgraphs,
+)
 from placement.model.shapes import infer_shapes
-from placement.remedies.tidy import names_read, tidy
+from placement.model.shapes.tensor_info import UNKNOWN, TensorInfo, from_type
+from placement.remedies.cleanup import count_reads, remove_unused
 from placement.remedies.weights import Weights
 
 STANDARD = ("", "ai.onnx")
@@ -25,7 +38,7 @@ class Refusal(Exception):
 @dataclass(frozen=True)
 class Case:
     op: str = ""
-    outputs: frozenset[str] = frozenset()  # the first of each node to mend
+    outputs: frozenset[str] = frozenset()  # the first output of each node to rewrite
     in_functions: bool = False  # are some of them in local functions?
     choice: Any = None  # one of the remedy's choices
 
@@ -35,30 +48,30 @@ class Scope:
     """A graph or a body, with all that it can see."""
 
     graph: GraphProto
-    facts: ChainMap[str, Fact]
+    infos: ChainMap[str, TensorInfo]
     constants: ChainMap[str, TensorProto | None]
-    producers: ChainMap[str, "Site | None"]
-    sites: list["Site"] = field(default_factory=list)
+    producers: ChainMap[str, "ScopedNode | None"]
+    sites: list["ScopedNode"] = field(default_factory=list)
 
-    def fact(self, name: str) -> Fact:
+    def info(self, name: str) -> TensorInfo:
         """The type and shape, as far as they hold for every input."""
-        return self.facts.get(name, UNKNOWN)
+        return self.infos.get(name, UNKNOWN)
 
     def dtype(self, name: str) -> np.dtype[Any]:
-        dtype = numpy_type(self.fact(name).elem_type)
+        dtype = numpy_type(self.info(name).elem_type)
         if dtype is None:
             raise Refusal(f"the type of {name!r} can't be inferred")
         return dtype
 
     def rank(self, name: str) -> int:
-        shape = self.fact(name).shape
+        shape = self.info(name).shape
         if shape is None:
             raise Refusal(f"the rank of {name!r} can't be inferred")
         return len(shape)
 
 
 @dataclass(eq=False)
-class Site:
+class ScopedNode:
     node: NodeProto
     scope: Scope
     replacement: list[NodeProto] | None = None
@@ -76,7 +89,7 @@ class Draft:
         self.weights, self.replaced = weights, replaced
         self.remarks: list[str] = []  # what else was changed, or left as it was
         self._scopes: list[Scope] = []  # a body before its owner
-        self._read_before = names_read(self.model.graph)
+        self._read_before = count_reads(self.model.graph)
 
     @property
     def opset(self) -> int:
@@ -96,16 +109,16 @@ class Draft:
         self.remarks.append("local functions were inlined")
 
     @cached_property
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[ScopedNode]:
         """Every node outside local functions, those in If, Loop and Scan bodies too."""
         outside = Scope(GraphProto(), ChainMap(), ChainMap(), ChainMap())
         self._enter(self.model.graph, infer_shapes(self.model, {}).graph, outside)
         return [site for scope in self._scopes for site in scope.sites]
 
     def _enter(self, graph: GraphProto, inferred: GraphProto, outer: Scope) -> None:
-        infos = (*inferred.input, *inferred.value_info, *inferred.output)
-        facts = {info.name: from_type(info.type) for info in infos}
-        facts |= {t.name: Fact(t.data_type, tuple(t.dims)) for t in graph.initializer}
+        values = (*inferred.input, *inferred.value_info, *inferred.output)
+        infos = {value.name: from_type(value.type) for value in values}
+        infos |= {t.name: TensorInfo(t.data_type, tuple(t.dims)) for t in graph.initializer}
         inputs = dict.fromkeys(info.name for info in graph.input)
         constants: dict[str, TensorProto | None] = {**inputs}
         # From IR 4, an initializer that is also an input is only a default.
@@ -113,17 +126,17 @@ class Draft:
         constants |= {t.name: t for t in graph.initializer if t.name not in fed}
         scope = Scope(
             graph,
-            outer.facts.new_child(facts),
+            outer.infos.new_child(infos),
             outer.constants.new_child(constants),
             outer.producers.new_child({**inputs}),
         )
         for node in graph.node:
-            scope.sites.append(Site(node, scope))
+            scope.sites.append(ScopedNode(node, scope))
             scope.producers.update(dict.fromkeys(filter(None, node.output), scope.sites[-1]))
             if node.op_type == "Constant" and node.domain in STANDARD:
                 constants[node.output[0]] = constant_tensor(node)
-        for node, twin in zip(graph.node, inferred.node, strict=True):
-            for body, inferred_body in zip(subgraphs(node), subgraphs(twin), strict=True):
+        for node, inferred_node in zip(graph.node, inferred.node, strict=True):
+            for body, inferred_body in zip(subgraphs(node), subgraphs(inferred_node), strict=True):
                 self._enter(body, inferred_body, scope)
         self._scopes.append(scope)
 
@@ -131,10 +144,10 @@ class Draft:
         tensor = scope.constants.get(name)
         return None if tensor is None else self.weights.read(tensor)
 
-    def targets(self, case: Case) -> list[Site]:
+    def targets(self, case: Case) -> list[ScopedNode]:
         others: set[str] = set()
         if case.in_functions:
-            others = {node.output[0] for node in self._nodes() if node.op_type == case.op}
+            others = {n.output[0] for n in all_nodes(self.model.graph.node) if n.op_type == case.op}
             self.inline_functions()
         return [
             site
@@ -144,12 +157,14 @@ class Draft:
             or (case.in_functions and output not in others)
         ]
 
-    def rewrite_each(self, sites: Sequence[Site], rewrite: Callable[["Rewrite"], None]) -> int:
+    def rewrite_each(
+        self, sites: Sequence[ScopedNode], rewrite: Callable[["Replacement"], None]
+    ) -> int:
         """How many were rewritten. It is a refusal only if none was."""
         reasons: Counter[str] = Counter()
         for site in sites:
             try:
-                builder = Rewrite(self, site)
+                builder = Replacement(self, site)
                 rewrite(builder)
                 builder.commit()
             except Refusal as refusal:
@@ -160,13 +175,11 @@ class Draft:
             self.remarks.append(f"{reasons.total()} left, since {reasons.most_common(1)[0][0]}")
         return len(sites) - reasons.total()
 
-    def _nodes(self) -> Iterator[NodeProto]:
-        return (node for graph in all_graphs(self.model.graph) for node in graph.node)
-
     @cached_property
     def _names(self) -> set[str]:
-        names = {name for node in self._nodes() for name in (node.name, *node.output)}
+        names: set[str] = set()
         for graph in all_graphs(self.model.graph):
+            names.update(name for node in graph.node for name in (node.name, *node.output))
             names.update(value.name for value in graph.input)
             names.update(value.name for value in graph.initializer)
         return names
@@ -189,14 +202,14 @@ class Draft:
                 ]
                 del scope.graph.node[:]
                 scope.graph.node.extend(nodes)
-        tidy(self.model, self._read_before)
+        remove_unused(self.model, self._read_before)
         return self.model
 
 
-class Rewrite:
+class Replacement:
     """Collects the nodes that take one node's place. The last must write its outputs."""
 
-    def __init__(self, draft: Draft, site: Site) -> None:
+    def __init__(self, draft: Draft, site: ScopedNode) -> None:
         self.draft, self.site, self.node, self.scope = draft, site, site.node, site.scope
         self.nodes: list[NodeProto] = []
         self._initializers: list[TensorProto] = []

@@ -11,11 +11,11 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from placement.common.text import plural
-from placement.model.inference.declared import Declarations
-from placement.model.inference.facts import Fact, from_tensor, from_type
-from placement.model.inference.walk import Walk
 from placement.model.protos import format_shape, numpy_type
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.model.shapes.propagation import ShapePropagator
+from placement.model.shapes.tensor_info import TensorInfo, from_tensor, from_type
+from placement.model.shapes.value_info import DeclaredShapes
+from placement.remedies.draft import Case, Draft, Refusal, Replacement
 
 # ORT folds floats itself, with its own rounding.
 _FOLDED = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
@@ -31,18 +31,18 @@ def apply(draft: Draft, case: Case) -> str:
     frozen = _freeze(draft.model, case.choice)
     if not frozen:
         raise Refusal("the given sizes are fixed in the file already")
-    facts = _follow_values(draft)
+    infos = _follow_values(draft)
 
-    def fold(new: Rewrite) -> None:
-        fact = facts[new.node.output[0]]
-        value = np.array(fact.constant, numpy_type(fact.elem_type)).reshape(fact.sizes or ())
+    def fold(new: Replacement) -> None:
+        info = infos[new.node.output[0]]
+        value = np.array(info.constant, numpy_type(info.elem_type)).reshape(info.sizes or ())
         new.last("Constant", value=draft.weights.add(value, ""))
 
     foldable = [
         site
         for site in draft.sites
         if site.scope.graph is draft.model.graph and site.node.op_type != "Constant"
-        if len(site.node.output) == 1 and _is_known(facts.get(site.node.output[0]))
+        if len(site.node.output) == 1 and _is_known(infos.get(site.node.output[0]))
     ]
     count = draft.rewrite_each(foldable, fold) if foldable and draft.opset >= 9 else 0
     return f"Froze {', '.join(frozen)} and folded {plural(count, 'node')}"
@@ -51,9 +51,8 @@ def apply(draft: Draft, case: Case) -> str:
 def _freeze(model: ModelProto, sizes: Sizes) -> list[str]:
     dims, frozen = dict(sizes.dims), []
     for value in model.graph.input:
-        if (given := sizes.shapes.get(value.name)) is None or not value.type.HasField(
-            "tensor_type"
-        ):
+        given = sizes.shapes.get(value.name)
+        if given is None or not value.type.HasField("tensor_type"):
             continue
         if from_type(value.type).sizes is None:
             frozen.append(f"{value.name} at {format_shape(given)}")
@@ -73,19 +72,19 @@ def _freeze(model: ModelProto, sizes: Sizes) -> list[str]:
     return list(dict.fromkeys(frozen))
 
 
-def _follow_values(draft: Draft) -> dict[str, Fact]:
+def _follow_values(draft: Draft) -> dict[str, TensorInfo]:
     model = ModelProto()
     model.CopyFrom(draft.model)
     graph = model.graph
-    facts = {tensor.name: from_tensor(tensor) for tensor in graph.initializer}
-    facts |= {
+    infos = {tensor.name: from_tensor(tensor) for tensor in graph.initializer}
+    infos |= {
         value.name: from_type(value.type)
         for value in graph.input
-        if model.ir_version >= 4 or value.name not in facts
+        if model.ir_version >= 4 or value.name not in infos
     }
-    facts |= {name: facts[name]._replace(values=None) for name in draft.replaced if name in facts}
-    return Walk(model, Declarations(graph, {})).nodes(graph.node, facts, {}, {})
+    infos |= {name: infos[name]._replace(values=None) for name in draft.replaced if name in infos}
+    return ShapePropagator(model, DeclaredShapes(graph, {})).nodes(graph.node, infos, {}, {})
 
 
-def _is_known(fact: Fact | None) -> bool:
-    return bool(fact and fact.elem_type in _FOLDED and None not in (fact.constant, fact.sizes))
+def _is_known(info: TensorInfo | None) -> bool:
+    return bool(info and info.elem_type in _FOLDED and None not in (info.constant, info.sizes))

@@ -8,7 +8,7 @@ import numpy as np
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.remedies.draft import Case, Draft, Refusal, Replacement
 
 
 def apply(draft: Draft, case: Case) -> str:
@@ -16,7 +16,7 @@ def apply(draft: Draft, case: Case) -> str:
     return f"Rewrote {plural(count, 'Hardmax node')} with ArgMax"
 
 
-def _rewrite(new: Rewrite) -> None:
+def _rewrite(new: Replacement) -> None:
     new.need_opset(11)
     data, flattens = new.node.input[0], new.draft.opset < 13
     rank = new.scope.rank(data)
@@ -27,4 +27,4 @@ def _rewrite(new: Rewrite) -> None:
     padded = new.op("Pad", data, new.constant(pads), new.constant(-np.inf, new.scope.dtype(data)))
     best = new.op("ArgMax", padded, axis=axis, keepdims=1)
     is_best = new.op("Equal", new.positions(data, axis, np.int64), best)
-    new.last("Cast", is_best, to=new.scope.fact(data).elem_type)
+    new.last("Cast", is_best, to=new.scope.info(data).elem_type)

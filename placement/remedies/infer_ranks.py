@@ -1,4 +1,4 @@
-"""Declare the rank of each tensor that has no shape, which is all that TensorRT needs to start.
+"""Declare the rank of each tensor that has no shape, for providers that need one to start.
 
 Ranks are inferred from the inputs as the file declares them, so they hold at every size. No size
 is written, since ORT would fold it into the graph.

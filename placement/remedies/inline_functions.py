@@ -1,4 +1,4 @@
-"""Put each local function's body in place of its calls, which TensorRT can't look into."""
+"""Put each local function's body in place of its calls, for providers that can't look inside."""
 
 from placement.common.text import plural
 from placement.remedies.draft import Case, Draft, Refusal

@@ -9,7 +9,7 @@ import numpy as np
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.remedies.draft import Case, Draft, Refusal, Replacement
 
 _WHOLE_FLOATS = 2**24
 
@@ -19,12 +19,12 @@ def apply(draft: Draft, case: Case) -> str:
     return f"Rewrote {plural(count, f'{case.op} node')} without select_last_index"
 
 
-def _rewrite(new: Rewrite) -> None:
+def _rewrite(new: Replacement) -> None:
     node, data = new.node, new.node.input[0]
     if not attribute(node, "select_last_index", 0):
         raise Refusal("it does not select the last index")
     axis = attribute(node, "axis", 0)
-    length = new.scope.fact(data).size(axis)
+    length = new.scope.info(data).size(axis)
     dtype = np.float32 if length is not None and length <= _WHOLE_FLOATS else np.float64
 
     first = new.like(node, node.op_type, data, keepdims=1, select_last_index=None)

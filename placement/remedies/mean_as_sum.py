@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from placement.common.text import plural
-from placement.remedies.draft import Case, Draft, Rewrite
+from placement.remedies.draft import Case, Draft, Replacement
 
 
 def apply(draft: Draft, case: Case) -> str:
@@ -12,15 +12,13 @@ def apply(draft: Draft, case: Case) -> str:
     return f"Rewrote {plural(count, 'Mean node')} as a sum"
 
 
-def _rewrite(new: Rewrite) -> None:
+def _rewrite(new: Replacement) -> None:
     new.need_opset(7)
     terms = new.node.input
-    if new.scope.dtype(terms[0]).itemsize >= 4:
-        new.last(
-            "Mul", new.op("Sum", *terms), new.constant(1 / len(terms), new.scope.dtype(terms[0]))
-        )
+    if (dtype := new.scope.dtype(terms[0])).itemsize >= 4:
+        new.last("Mul", new.op("Sum", *terms), new.constant(1 / len(terms), dtype))
         return
     # A sum of 16-bit floats can overflow where their mean does not.
     total = new.op("Sum", *(new.op("Cast", term, to=TensorProto.FLOAT) for term in terms))
     mean = new.op("Mul", total, new.constant(1 / len(terms), np.float32))
-    new.last("Cast", mean, to=new.scope.fact(terms[0]).elem_type)
+    new.last("Cast", mean, to=new.scope.info(terms[0]).elem_type)

@@ -8,7 +8,7 @@ import numpy as np
 
 from placement.common.text import plural
 from placement.model.protos import Array, attribute
-from placement.remedies.draft import Case, Draft, Refusal, Rewrite
+from placement.remedies.draft import Case, Draft, Refusal, Replacement
 
 # The filters grow with the square of this: 4,096 points take 67 MB.
 _MOST_POINTS = 4096
@@ -19,10 +19,10 @@ def apply(draft: Draft, case: Case) -> str:
     return f"Rewrote {plural(count, 'STFT node')} as a convolution"
 
 
-def _rewrite(new: Rewrite) -> None:
+def _rewrite(new: Replacement) -> None:
     signal = new.node.input[0]
     rank, dtype = new.scope.rank(signal), new.scope.dtype(signal)
-    if rank != 2 and new.scope.fact(signal).size(2) != 1:
+    if rank != 2 and new.scope.info(signal).size(2) != 1:
         raise Refusal("its signal is not known to be real")
     step = int(_constant(new, 1, "step").item())
     if new.site.input(2):
@@ -44,7 +44,7 @@ def _rewrite(new: Rewrite) -> None:
     new.last("Reshape", new.op("Transpose", frames, perm=[0, 2, 1]), new.constant([0, 0, bins, 2]))
 
 
-def _constant(new: Rewrite, position: int, what: str) -> Array:
+def _constant(new: Replacement, position: int, what: str) -> Array:
     value = new.draft.constant(new.scope, new.site.input(position))
     if value is None:
         raise Refusal(f"its {what} is not a constant")

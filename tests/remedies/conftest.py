@@ -28,7 +28,7 @@ def ops():
 
 
 @pytest.fixture(scope="session")
-def mend(tmp_path_factory):
+def apply_remedy(tmp_path_factory):
     """Apply one remedy to every `op` of a model, and check what every changed model must keep."""
 
     def apply(model, remedy, op="", choice=None, replaced=()):

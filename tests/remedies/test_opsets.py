@@ -47,9 +47,9 @@ def model_of(nodes, opset):
         ),
     ],
 )
-def test_conversion_keeps_the_results(mend, assert_same, nodes, source, target):
+def test_conversion_keeps_the_results(apply_remedy, assert_same, nodes, source, target):
     model = model_of(nodes, source)
-    fixed = mend(model, "convert_opset", choice=target)
+    fixed = apply_remedy(model, "convert_opset", choice=target)
     assert [entry.version for entry in fixed.opset_import] == [target]
     random = np.random.default_rng(0)
     feeds = [
@@ -86,12 +86,12 @@ def test_conversion_keeps_the_results(mend, assert_same, nodes, source, target):
         ("y = Resize(x, scales)", 10, 11, "something else"),
     ],
 )
-def test_a_change_of_meaning_is_refused(mend, nodes, source, target, reason):
+def test_a_change_of_meaning_is_refused(apply_remedy, nodes, source, target, reason):
     with pytest.raises(Refusal, match=reason):
-        mend(model_of(nodes, source), "convert_opset", choice=target)
+        apply_remedy(model_of(nodes, source), "convert_opset", choice=target)
 
 
-def test_local_functions_are_converted_with_the_model(mend, assert_same):
+def test_local_functions_are_converted_with_the_model(apply_remedy, assert_same):
     model = parse_model(
         """g (float[3] x) => (float[3] y) { y = local.Act <a = 0.5> (x) }
         <domain: "local", opset_import: ["" : 22]>
@@ -99,5 +99,5 @@ def test_local_functions_are_converted_with_the_model(mend, assert_same):
         22,
         '"local" : 1',
     )
-    fixed = mend(model, "convert_opset", choice=21)
+    fixed = apply_remedy(model, "convert_opset", choice=21)
     assert_same(model, fixed, [{"x": np.array([-1, 0, 2], "f")}])

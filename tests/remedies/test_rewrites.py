@@ -8,7 +8,7 @@ import pytest
 from support import parse_model
 
 from placement.remedies import has_remedy, needed_flag
-from placement.remedies.carriers import Carrier, exact_carriers, is_exact
+from placement.remedies.choices import TypeChange, exact_type_changes, is_exact
 from placement.remedies.draft import Refusal
 from placement.remedies.freeze_dims import Sizes
 
@@ -47,20 +47,20 @@ def volumes(name="float", nonempty_axis=None, count=60):
 @pytest.mark.parametrize(
     ("axis", "keep", "opset"), [(0, 1, 12), (1, 0, 17), (-1, 0, 21), (-3, 1, 13)]
 )
-def test_last_index(mend, assert_same, op, name, axis, keep, opset):
+def test_last_index(apply_remedy, assert_same, op, name, axis, keep, opset):
     model = parse_model(
         f"""g ({name}[a,b,c] x) => (int64[{"?,?,?" if keep else "?,?"}] y) {{
             y = {op} <axis={axis}, keepdims={keep}, select_last_index=1> (x) }}""",
         opset,
     )
-    fixed = mend(model, "last_index", op)
+    fixed = apply_remedy(model, "last_index", op)
     assert "select_last_index" not in onnx.printer.to_text(fixed)
     assert_same(model, fixed, volumes(name, axis))
 
 
-def test_last_index_beyond_the_integers_of_a_float(mend, session):
+def test_last_index_beyond_the_integers_of_a_float(apply_remedy, session):
     text = "g (int8[n] x) => (int64[1] y) { y = ArgMax <select_last_index=1> (x) }"
-    fixed = mend(parse_model(text), "last_index", "ArgMax")
+    fixed = apply_remedy(parse_model(text), "last_index", "ArgMax")
     assert session(fixed).run(None, {"x": np.zeros(2**24 + 2, np.int8)})[0] == [2**24 + 1]
 
 
@@ -68,40 +68,40 @@ def test_last_index_beyond_the_integers_of_a_float(mend, session):
     ("opset", "axis"),
     [(13, ""), (13, "<axis=0>"), (13, "<axis=1>"), (21, "<axis=-2>"), (11, "<axis=2>")],
 )
-def test_hardmax(mend, assert_same, ops, opset, axis):
+def test_hardmax(apply_remedy, assert_same, ops, opset, axis):
     text = f"g (float[a,b,c] x) => (float[a,b,c] y) {{ y = Hardmax {axis} (x) }}"
     model = parse_model(text, opset)
-    fixed = mend(model, "hardmax_as_argmax", "Hardmax")
+    fixed = apply_remedy(model, "hardmax_as_argmax", "Hardmax")
     assert "Hardmax" not in ops(fixed)
     feeds = [{"x": np.where(np.isnan(f["x"]), -np.inf, f["x"])} for f in volumes(count=150)]
     assert_same(model, fixed, feeds)
 
 
-def test_hardmax_over_several_axes_is_refused(mend):
+def test_hardmax_over_several_axes_is_refused(apply_remedy):
     model = parse_model("g (float[a,b,c] x) => (float[a,b,c] y) { y = Hardmax(x) }", 11)
     with pytest.raises(Refusal, match="several axes"):
-        mend(model, "hardmax_as_argmax", "Hardmax")
+        apply_remedy(model, "hardmax_as_argmax", "Hardmax")
 
 
 @pytest.mark.parametrize("terms", ["x", "x, x", "x, z, x"])
-def test_mean(mend, assert_same, ops, terms):
+def test_mean(apply_remedy, assert_same, ops, terms):
     model = parse_model(
         f"g (float[a,b,c] x, float[c] z) => (float[a,b,c] y) {{ y = Mean({terms}) }}"
     )
-    fixed = mend(model, "mean_as_sum", "Mean")
+    fixed = apply_remedy(model, "mean_as_sum", "Mean")
     random = np.random.default_rng(1)
     assert "Mean" not in ops(fixed)
     assert_same(model, fixed, (f | {"z": awkward(random, f["x"].shape[2])} for f in volumes()))
 
 
-def test_mean_of_halves_does_not_overflow(mend, session):
+def test_mean_of_halves_does_not_overflow(apply_remedy, session):
     model = parse_model("g (float16[1] x) => (float16[1] y) { y = Mean(x, x) }")
-    fixed = mend(model, "mean_as_sum", "Mean")
+    fixed = apply_remedy(model, "mean_as_sum", "Mean")
     assert session(fixed).run(None, {"x": np.array([60000], np.float16)})[0] == [60000]
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_conv_transpose(mend, assert_same, seed):
+def test_conv_transpose(apply_remedy, assert_same, seed):
     random = np.random.default_rng(seed)
     kernel, strides, dilations = (random.integers(1, high, 2).tolist() for high in (5, 4, 3))
     padding = [
@@ -118,7 +118,7 @@ def test_conv_transpose(mend, assert_same, seed):
                 output_padding={extra}, {padding}> (x, k, b) }}""",
         [9, 17, 22][seed % 3],
     )
-    fixed = mend(model, "crop_conv_transpose", "ConvTranspose")
+    fixed = apply_remedy(model, "crop_conv_transpose", "ConvTranspose")
     attributes = {entry.name: entry for entry in fixed.graph.node[0].attribute}
     assert "auto_pad" not in attributes
     assert attributes["pads"].ints[:2] == attributes["pads"].ints[2:]
@@ -127,22 +127,22 @@ def test_conv_transpose(mend, assert_same, seed):
     assert_same(model, fixed, feeds, 1e-5)
 
 
-def test_conv_transpose_with_an_output_shape_is_refused(mend):
+def test_conv_transpose_with_an_output_shape_is_refused(apply_remedy):
     text = """g (float[1,1,n] x, float[1,1,3] k) => (float[1,1,8] y) {
         y = ConvTranspose <strides=[2], output_shape=[8]> (x, k) }"""
     with pytest.raises(Refusal, match="output_shape"):
-        mend(parse_model(text), "crop_conv_transpose", "ConvTranspose")
+        apply_remedy(parse_model(text), "crop_conv_transpose", "ConvTranspose")
 
 
 @pytest.mark.parametrize("onesided", [0, 1])
 @pytest.mark.parametrize("inputs", ["step, window", 'step, "", length', "step, window, length"])
-def test_stft(mend, assert_same, ops, onesided, inputs):
+def test_stft(apply_remedy, assert_same, ops, onesided, inputs):
     model = parse_model(
         f"""g (float[b,n,1] x) => (float[b,?,?,2] y)
             <int64 step = {{3}}, int64 length = {{6}}, float[6] window = {{0, 0.3, 1, 2, 0.5, 0.1}}>
             {{ y = STFT <onesided={onesided}> (x, {inputs}) }}"""
     )
-    fixed = mend(model, "stft_as_conv", "STFT")
+    fixed = apply_remedy(model, "stft_as_conv", "STFT")
     random = np.random.default_rng(0)
     assert "STFT" not in ops(fixed)
     feeds = [{"x": random.normal(size=(2, n, 1)).astype("f")} for n in (6, 7, 40)]
@@ -169,11 +169,11 @@ CASTS = {
 
 
 @pytest.mark.parametrize("op", CASTS)
-def test_exact_casts(mend, assert_same, session, op):
+def test_exact_casts(apply_remedy, assert_same, session, op):
     result, call = CASTS[op]
     names = ["bool", "int8", "uint8", "int32", "uint32", "int64", "float", "double"]
     checked = 0
-    for name, carrier in itertools.permutations(names, 2):
+    for name, change in itertools.permutations(names, 2):
         model = parse_model(
             f"""g ({name}[a,b] x, {name}[a,b] z, {name}[a,4] wide, {name} low, {name} high,
                    bool[a,b] mask) => ({result.replace("T", name)}[?,?] y)
@@ -181,11 +181,11 @@ def test_exact_casts(mend, assert_same, session, op):
                 {{ y = {call} }}""",
             20,
         )
-        if not is_exact(op, name, carrier):
+        if not is_exact(op, name, change):
             continue
         try:
             session(model)
-            fixed = mend(model, "cast_types", op, Carrier(name, carrier))
+            fixed = apply_remedy(model, "cast_types", op, TypeChange(name, change))
             session(fixed)
         except Exception as error:  # ORT's CPU provider has gaps of its own
             assert any(words in str(error) for words in ("NOT_IMPL", "Type Error", "does not take"))
@@ -203,7 +203,7 @@ def test_exact_casts(mend, assert_same, session, op):
 
 def test_int32_is_never_carried_by_float_without_the_flag():
     facts = {"type": "int32", "accepted": ["float", "float16"]}
-    assert exact_carriers("Clip", facts) == []
+    assert exact_type_changes("Clip", facts) == []
     assert needed_flag("type_gap", "Clip", facts) == "--allow-lossy"
     assert needed_flag("type_gap", "Clip", facts | {"accepted": ["float", "double"]}) is None
     assert not is_exact("Add", "int32", "double")
@@ -234,7 +234,7 @@ def test_has_remedy(kind, op, facts, expected):
     assert has_remedy(kind, op, facts) is expected
 
 
-def test_bodies_and_functions_are_reached(mend, assert_same, ops):
+def test_bodies_and_functions_are_reached(apply_remedy, assert_same, ops):
     model = parse_model(
         """g (float[2] x, bool c, int64 n) => (float[2] y) {
             f = local.Blend(x, x)
@@ -248,27 +248,27 @@ def test_bodies_and_functions_are_reached(mend, assert_same, ops):
         Blend (p, q) => (r) { s = Sin(q)  r = Mean(p, s) }""",
         imports='"local" : 1',
     )
-    fixed = mend(model, "mean_as_sum", "Mean")
+    fixed = apply_remedy(model, "mean_as_sum", "Mean")
     assert ops(fixed).count("Sum") == 3
     x = np.array([1, -2], "f")
     assert_same(model, fixed, [{"x": x, "c": np.array(c), "n": np.array(3)} for c in (True, False)])
 
 
-def test_an_old_file_gets_no_new_inputs(mend, assert_same):
+def test_an_old_file_gets_no_new_inputs(apply_remedy, assert_same):
     model = parse_model(
         """<ir_version: 3, opset_import: ["" : 8]>
         g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> { y = Mean(x, w) }"""
     )
-    assert_same(model, mend(model, "mean_as_sum", "Mean"), [{"x": np.ones(2, "f")}])
+    assert_same(model, apply_remedy(model, "mean_as_sum", "Mean"), [{"x": np.ones(2, "f")}])
 
 
-def test_nodes_out_of_order_and_taken_names(mend, assert_same):
+def test_nodes_out_of_order_and_taken_names(apply_remedy, assert_same):
     model = parse_model(
         """g (float[2] x) => (float[2] y) {
             [m] y = Mean(x, "m/Sum_output")
             ["m/Sum"] "m/Sum_output" = Exp(x) }"""
     )
-    assert_same(model, mend(model, "mean_as_sum", "Mean"), [{"x": np.ones(2, "f")}])
+    assert_same(model, apply_remedy(model, "mean_as_sum", "Mean"), [{"x": np.ones(2, "f")}])
 
 
 RESHAPE = """g (float[n,m] x, int64[1] k) => (float[p,q] y, int64[1] z)
@@ -278,9 +278,9 @@ RESHAPE = """g (float[n,m] x, int64[1] k) => (float[p,q] y, int64[1] z)
 
 
 @pytest.mark.parametrize("sizes", [Sizes({"n": 3}, {}), Sizes({}, {"x": [3, 4]})])
-def test_freezing_folds_only_what_the_sizes_decide(mend, assert_same, ops, sizes):
+def test_freezing_folds_only_what_the_sizes_decide(apply_remedy, assert_same, ops, sizes):
     model = parse_model(RESHAPE)
-    fixed = mend(model, "freeze_dims", choice=sizes)
+    fixed = apply_remedy(model, "freeze_dims", choice=sizes)
     assert [op for op in ops(fixed) if op != "Constant"] == ["Reshape", "Add"]
     dims = fixed.graph.input[0].type.tensor_type.shape.dim
     assert [dim.dim_value or dim.dim_param for dim in dims] == [3, "m" if sizes.dims else 4]
@@ -288,8 +288,21 @@ def test_freezing_folds_only_what_the_sizes_decide(mend, assert_same, ops, sizes
     assert_same(model, fixed, [{"x": x}, {"x": x, "k": np.array([9])}])
 
 
-def test_ranks_are_declared_without_sizes(mend):
-    fixed = mend(parse_model(RESHAPE), "infer_ranks")
+def test_ranks_are_declared_without_sizes(apply_remedy):
+    fixed = apply_remedy(parse_model(RESHAPE), "infer_ranks")
     shapes = {value.name: value.type.tensor_type.shape for value in fixed.graph.value_info}
     assert {name: len(shape.dim) for name, shape in shapes.items()} == dict.fromkeys("srdt", 1)
     assert not any(dim.HasField("dim_value") for shape in shapes.values() for dim in shape.dim)
+
+
+def test_sparse_weights_map_outputs_and_unnamed_nodes_survive(apply_remedy):
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 1]>
+        g (float[1,2] x) => (seq(map(int64, float)) y) {
+            m = Mean(x, x)  y = ai.onnx.ml.ZipMap <classlabels_int64s=[0, 1]> (m) }"""
+    )
+    parts = map(onnx.numpy_helper.from_array, (np.ones(1, "f"), np.array([1])), "wi")
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [4]))
+    fixed = apply_remedy(model, "mean_as_sum", "Mean")
+    assert fixed.graph.sparse_initializer == model.graph.sparse_initializer
+    assert fixed.graph.node[-1] == model.graph.node[-1]

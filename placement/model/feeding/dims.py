@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from placement.common.errors import PlacementError
 from placement.model.feeding import roles
-from placement.model.feeding.flow import EXACT, Flow
+from placement.model.feeding.dataflow import EXACT, Dataflow
 from placement.model.feeding.slots import Slot, no_such
 from placement.model.feeding.symbols import (
     BATCH,
@@ -24,17 +24,17 @@ from placement.record import Dimension
 Axis = tuple[str, int]  # an input's name, and which of its dimensions
 
 
-class Sizes:
+class InputShapes:
     """Shapes for the inputs. Tell it what the user said, then call `complete`."""
 
-    def __init__(self, slots: Sequence[Slot], flow: Flow, dims: Mapping[str, int]) -> None:
+    def __init__(self, slots: Sequence[Slot], flow: Dataflow, dims: Mapping[str, int]) -> None:
         self.slots = slots
         self.flow = flow
         self.dims = dims
         self.symbols = dict(dims)
         self.shapes: dict[str, list[int]] = {}
         self.past: int | None = None  # the cache's length, if the model has one
-        self._stated: list[Slot] = []
+        self._given: list[Slot] = []
         self._axes: dict[str, list[Axis]] = {}
         for slot in slots:
             for at, dim in enumerate(slot.shape or ()):
@@ -49,7 +49,7 @@ class Sizes:
         )
         self._check_dims()
 
-    def state(self, slot: Slot, shape: Sequence[int], flag: str) -> None:
+    def set_shape(self, slot: Slot, shape: Sequence[int], flag: str) -> None:
         """Take an input's whole shape from the user, and with it the sizes of its symbols."""
         problem = f"{flag}: {slot.name!r} has shape {format_shape(shape)}"
         if any(size < 0 for size in shape):
@@ -62,7 +62,7 @@ class Sizes:
                 if self.dims.get(dim, size) != size:
                     raise PlacementError(f"{problem}, but --dim sets {dim} to {self.dims[dim]}")
                 self.symbols.setdefault(dim, size)
-        self._stated.append(slot)
+        self._given.append(slot)
 
     def fit(self, slot: Slot, count: int) -> None:
         """Size the input's last open dimension so that it holds this many values."""
@@ -74,11 +74,11 @@ class Sizes:
         if None in sizes and rest and count % rest == 0:
             shape = [BATCH if size is None else size for size in sizes]
             shape[len(sizes) - 1 - sizes[::-1].index(None)] = count // rest
-            self.state(slot, shape, f"--value {slot.name}")
+            self.set_shape(slot, shape, f"--value {slot.name}")
 
     def complete(self) -> None:
         # A mask's length follows from the cache's and the tokens', so masks come last.
-        masks = [slot for slot in self.slots if self._spans_the_past(slot)]
+        masks = [slot for slot in self.slots if self._masks_the_cache(slot)]
         for slot in self.slots:
             if slot not in masks:
                 self._complete(slot)
@@ -118,7 +118,7 @@ class Sizes:
             if size < 0:
                 raise PlacementError(f"--dim {name}={size}: sizes can't be negative")
 
-    def _spans_the_past(self, slot: Slot) -> bool:
+    def _masks_the_cache(self, slot: Slot) -> bool:
         if not self._caches or not slot.shape or isinstance(last := slot.shape[-1], int):
             return False
         if last is not None and (last in self.symbols or len(self._axes[last]) > 1):
@@ -151,11 +151,11 @@ class Sizes:
     def _choose(self, slot: Slot, at: int, dim: str | None) -> int:
         if dim is not None and (size := evaluate(dim, self._symbol)) is not None:
             return size
-        if is_unnamed(dim) and (size := self._follow(slot, at)) is not None:
+        if is_unnamed(dim) and (size := self._size_from_given_inputs(slot, at)) is not None:
             return size
         axes = self._axes[dim] if dim is not None else [(slot.name, at)]
         for name, axis in axes:
-            if (size := self._dictated(self._by_name[name], axis)) is not None:
+            if (size := self._size_from_weights(self._by_name[name], axis)) is not None:
                 return size
         if all(axis in self._caches for axis in axes):
             return PAST
@@ -178,14 +178,14 @@ class Sizes:
         hint = hinted(name)
         return self.symbols.setdefault(name, OTHER if hint is None else hint)
 
-    def _follow(self, slot: Slot, at: int) -> int | None:
+    def _size_from_given_inputs(self, slot: Slot, at: int) -> int | None:
         """An unnamed dimension's size, from its like on an input that the user sized."""
-        for other in self._stated:
+        for other in self._given:
             if _pattern(other) == _pattern(slot):
                 return self.shapes[other.name][at]
         if not self._is_batch(slot, at):
             return None
-        for other in self._stated:
+        for other in self._given:
             for axis in range(len(other.shape or ())):
                 if self._is_batch(other, axis):
                     return self.shapes[other.name][axis]
@@ -194,7 +194,7 @@ class Sizes:
                 return size
         return None
 
-    def _dictated(self, slot: Slot, at: int) -> int | None:
+    def _size_from_weights(self, slot: Slot, at: int) -> int | None:
         """A size that the weights which the input meets leave no choice about."""
         rank = len(slot.shape or ())
         for step, position, route, _ in self.flow.uses(slot.name):
@@ -239,8 +239,11 @@ class Sizes:
         weights = roles.convolution_weights(self.flow, slot)
         if len(weights) > 2:
             sides = [IMAGE_SIDE if len(weights) == 4 else OTHER] * (len(weights) - 2)
-            return [BATCH, self._dictated(slot, 1) or weights[1], *sides]
-        return [BATCH, self._dictated(slot, -1) or self._dictated(slot, 1) or OTHER]
+            return [BATCH, self._size_from_weights(slot, 1) or weights[1], *sides]
+        return [
+            BATCH,
+            self._size_from_weights(slot, -1) or self._size_from_weights(slot, 1) or OTHER,
+        ]
 
 
 def check_shape(slot: Slot, shape: Sequence[int], flag: str) -> None:

@@ -4,7 +4,7 @@ from itertools import islice
 
 from onnx import TensorProto
 
-from placement.model.feeding.flow import COMPUTED, EXACT, Flow, Use
+from placement.model.feeding.dataflow import COMPUTED, EXACT, Dataflow, Use
 from placement.model.feeding.slots import Slot
 from placement.model.protos import attribute
 
@@ -26,7 +26,7 @@ _MASK_USERS = {"ReduceSum", "CumSum", "Equal", "Attention", "QAttention", "Multi
 _INTEGERS = (TensorProto.INT64, TensorProto.INT32)
 
 
-def length_use(flow: Flow, slot: Slot) -> Use | None:
+def length_use(flow: Dataflow, slot: Slot) -> Use | None:
     """Where the input says how much of a padded sequence counts."""
     # Real numbers that reach a comparison with positions are scales of a predicted length.
     if slot.elem_type not in _INTEGERS or (slot.shape or [])[1:] not in ([], [1]):
@@ -43,7 +43,7 @@ def _is_range_limit(use: Use) -> bool:
     return (use.step.op, use.position) == ("Range", 1) and use.route != COMPUTED
 
 
-def _counts_up(flow: Flow, name: str) -> bool:
+def _counts_up(flow: Dataflow, name: str) -> bool:
     """Whether the value is 0, 1, 2..., made by Range or folded at export."""
     for source in islice(flow.ancestors([name], through_shapes=False), 24):
         step = flow.producers.get(source)
@@ -57,7 +57,7 @@ def _counts_up(flow: Flow, name: str) -> bool:
     return False
 
 
-def past_axis(flow: Flow, slot: Slot) -> int | None:
+def past_axis(flow: Dataflow, slot: Slot) -> int | None:
     """The axis that grows, if the input is a decoder's cache: extended, and handed back."""
     rank = len(slot.shape or ())
     if rank < 3:
@@ -77,7 +77,7 @@ def past_axis(flow: Flow, slot: Slot) -> int | None:
     return None
 
 
-def _is_returned(flow: Flow, name: str) -> bool:
+def _is_returned(flow: Dataflow, name: str) -> bool:
     return name in flow.outputs or any(
         use.route == EXACT
         and use.step.op in ("Identity", "Cast")
@@ -86,7 +86,7 @@ def _is_returned(flow: Flow, name: str) -> bool:
     )
 
 
-def batch_axis(flow: Flow, slot: Slot) -> int | None:
+def batch_axis(flow: Dataflow, slot: Slot) -> int | None:
     """Usually the first, but recurrent layers put the sequence, or the direction, before it."""
     shape = slot.shape or []
     for step, position, route, _ in flow.uses(slot.name) if len(shape) >= 3 else ():
@@ -98,7 +98,7 @@ def batch_axis(flow: Flow, slot: Slot) -> int | None:
     return 0 if len(shape) > 1 or length_use(flow, slot) else None
 
 
-def is_mask(flow: Flow, slot: Slot) -> bool:
+def is_mask(flow: Dataflow, slot: Slot) -> bool:
     """Whether its values are taken as true or false, or as factors of 1 or 0."""
     if len(slot.shape or ()) < 2:
         return False
@@ -119,7 +119,7 @@ def is_mask(flow: Flow, slot: Slot) -> bool:
     return False
 
 
-def convolution_weights(flow: Flow, slot: Slot) -> list[int]:
+def convolution_weights(flow: Dataflow, slot: Slot) -> list[int]:
     """The shape of the weights of the first convolution over the input; empty if there is none."""
     for step, position, _, _ in flow.uses(slot.name):
         if step.op in CONVOLUTIONS and position == 0:

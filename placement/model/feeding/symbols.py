@@ -1,4 +1,4 @@
-"""What the name of a dimension says about its size."""
+"""Default sizes by a dimension's name (`batch`, `height`), and names such as `2*frames + 1`."""
 
 import ast
 import operator

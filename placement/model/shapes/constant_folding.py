@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from placement.model.inference.facts import FOLLOWED, MAX_ELEMENTS, Fact, product
 from placement.model.protos import Array, attribute, tensor_value
+from placement.model.shapes.tensor_info import FOLLOWED, MAX_ELEMENTS, TensorInfo, Tensors, product
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -53,14 +53,14 @@ _REDUCTIONS: dict[str, Callable[[Sequence[Any]], Any]] = {
 }
 
 
-def without_idle_values(op: str, inputs: list[Fact]) -> list[Fact]:
+def without_unused_values(op: str, inputs: Tensors) -> Tensors:
     """Forget values that can't affect the result, so that nodes with other weights look alike."""
-    if op in _WEIGHTED or (op in _ELEMENTWISE and any(fact.values is None for fact in inputs)):
-        return [fact if fact.values is None else Fact(*fact[:2]) for fact in inputs]
+    if op in _WEIGHTED or (op in _ELEMENTWISE and any(info.values is None for info in inputs)):
+        return [info if info.values is None else TensorInfo(*info[:2]) for info in inputs]
     return inputs
 
 
-def with_values(node: NodeProto, inputs: Sequence[Fact], outputs: list[Fact]) -> list[Fact]:
+def fold_outputs(node: NodeProto, inputs: Tensors, outputs: Tensors) -> Tensors:
     """The outputs, whose shapes are already inferred, with their values where those follow."""
     for output in outputs:
         count = None if output.sizes is None else math.prod(output.sizes)
@@ -76,7 +76,7 @@ def with_values(node: NodeProto, inputs: Sequence[Fact], outputs: list[Fact]) ->
         return outputs
 
 
-def _stored(result: Any, output: Fact) -> tuple[Any, ...] | None:
+def _stored(result: Any, output: TensorInfo) -> tuple[Any, ...] | None:
     """The elements as the output's type holds them."""
     items = np.asarray(result, dtype=object).ravel().tolist()
     if len(items) != product(output.shape or ()):
@@ -96,15 +96,15 @@ def _cast(item: Any, elem_type: int) -> Any:
     return int(item) if -bound <= item < bound else None
 
 
-def _array(fact: Fact) -> Array:
-    if fact.sizes is None or math.prod(fact.sizes) > MAX_ELEMENTS:
+def _array(info: TensorInfo) -> Array:
+    if info.sizes is None or math.prod(info.sizes) > MAX_ELEMENTS:
         raise ValueError
-    if fact.values is None:
-        return np.full(fact.sizes, None, dtype=object)
-    return np.array(fact.values, dtype=object).reshape(fact.sizes)
+    if info.values is None:
+        return np.full(info.sizes, None, dtype=object)
+    return np.array(info.values, dtype=object).reshape(info.sizes)
 
 
-def _setting(node: NodeProto, inputs: Sequence[Fact], at: int, name: str) -> Any:
+def _setting(node: NodeProto, inputs: Tensors, at: int, name: str) -> Any:
     """A list that older opsets keep in an attribute. None if it is left out."""
     if at >= len(inputs) or not node.input[at]:
         return attribute(node, name)
@@ -113,7 +113,7 @@ def _setting(node: NodeProto, inputs: Sequence[Fact], at: int, name: str) -> Any
     return inputs[at].constant
 
 
-def _compute(node: NodeProto, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Sequence[Any]:
+def _compute(node: NodeProto, inputs: Tensors, outputs: Tensors) -> Sequence[Any]:
     op, first, sizes = node.op_type, inputs[0], outputs[0].sizes or ()
     if op in ("Shape", "Size") and first.shape is not None:
         window = first.shape[attribute(node, "start") : attribute(node, "end")]
@@ -122,7 +122,7 @@ def _compute(node: NodeProto, inputs: Sequence[Fact], outputs: Sequence[Fact]) -
         fill = attribute(node, "value")
         array = np.zeros(1) if fill is None else tensor_value(fill)
         return [] if array is None else [[array.item()] * math.prod(sizes)]
-    if all(fact.values is None for fact in inputs):
+    if all(info.values is None for info in inputs):
         return []
     if op in _SAME_ORDER:
         return [_array(first)]
@@ -147,13 +147,13 @@ def _element_function(node: NodeProto) -> Callable[..., Any]:
     return lambda *operands: None if None in operands else function(*operands)
 
 
-def _rearrange(node: NodeProto, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Sequence[Any]:
+def _rearrange(node: NodeProto, inputs: Tensors, outputs: Tensors) -> Sequence[Any]:
     axis, sizes = attribute(node, "axis", 0), outputs[0].sizes or ()
     match node.op_type:
         case "Gather":
             return [np.take(_array(inputs[0]), _array(inputs[1]).astype(np.int64), axis)]
         case "Concat":
-            return [np.concatenate([_array(fact) for fact in inputs], axis)]
+            return [np.concatenate([_array(info) for info in inputs], axis)]
         case "Transpose":
             return [np.transpose(_array(inputs[0]), attribute(node, "perm"))]
         case "Expand":
@@ -166,14 +166,14 @@ def _rearrange(node: NodeProto, inputs: Sequence[Fact], outputs: Sequence[Fact])
         case "Slice":
             return [_slice(node, inputs)]
         case "Range" if outputs[0].elem_type in (TensorProto.INT64, TensorProto.INT32):
-            return [list(range(*(_array(fact).item() for fact in inputs)))]
+            return [list(range(*(_array(info).item() for info in inputs)))]
         case "Clip":
             low, high = (_setting(node, inputs, at, name) for at, name in ((1, "min"), (2, "max")))
             return [np.clip(_array(inputs[0]), low, high)]
     return []
 
 
-def _slice(node: NodeProto, inputs: Sequence[Fact]) -> Array:
+def _slice(node: NodeProto, inputs: Tensors) -> Array:
     array = _array(inputs[0])
     names = ("starts", "ends", "axes", "steps")
     starts, ends, axes, steps = (_setting(node, inputs, at + 1, n) for at, n in enumerate(names))

@@ -1,4 +1,4 @@
-"""Which types can carry an operator's work in place of the one that has no kernel."""
+"""Which types and opsets a remedy should try, from what a finding says of the kernels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,10 +39,11 @@ _EXTREMES = frozenset({"ReduceMax", "ReduceMin"})
 # In a float these round where the integer would be exact, or would wrap around.
 _SUMMING = frozenset({"Einsum", "MatMul", "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare"})
 _MOST_TRIED = 2
+_OLDEST_OPSET = 7  # that ORT supports
 
 
 @dataclass(frozen=True)
-class Carrier:
+class TypeChange:
     original: str
     dtype: str
 
@@ -54,26 +55,38 @@ def is_exact(op: str, original: str, dtype: str) -> bool:
     return dtype in _WIDER.get(original, ()) and (op in _SELECTING or wraps)
 
 
-def exact_carriers(op: str, facts: Mapping[str, Any]) -> list[Carrier]:
+def exact_type_changes(op: str, facts: Mapping[str, Any]) -> list[TypeChange]:
     return [c for c in _offered(facts) if is_exact(op, c.original, c.dtype)][:_MOST_TRIED]
 
 
-def lossy_carriers(op: str, facts: Mapping[str, Any]) -> list[Carrier]:
+def lossy_type_changes(op: str, facts: Mapping[str, Any]) -> list[TypeChange]:
     integers_too = op in _SELECTING | _WRAPPING | _EXTREMES | _SUMMING
     return [
-        carrier
-        for carrier in _offered(facts)
-        if not is_exact(op, carrier.original, carrier.dtype)
-        if carrier.original == "double" or (integers_too and "int" in carrier.original)
+        change
+        for change in _offered(facts)
+        if not is_exact(op, change.original, change.dtype)
+        if change.original == "double" or (integers_too and "int" in change.original)
         # For floats, Mod has to be C's fmod, whose sign differs.
-        if op != "Mod" or "int" in carrier.dtype or carrier.original == "double"
+        if op != "Mod" or "int" in change.dtype or change.original == "double"
     ][:_MOST_TRIED]
 
 
-def _offered(facts: Mapping[str, Any]) -> list[Carrier]:
+def _offered(facts: Mapping[str, Any]) -> list[TypeChange]:
     original, accepted = facts.get("type", ""), facts.get("accepted")
     return [
-        Carrier(original, dtype)
+        TypeChange(original, dtype)
         for dtype in (*_WIDER.get(original, ()), *_NARROWER.get(original, ()))
         if accepted is None or dtype in accepted
     ]
+
+
+def nearest_opsets(op: str, facts: Mapping[str, Any]) -> list[int]:
+    """First the one that serves the whole model, then the nearest on either side for `op`."""
+    if facts.get("domain"):
+        return []
+    version, ranges = facts.get("version", 0), facts.get("ranges", ())
+    below = max((high for _, high in ranges if _OLDEST_OPSET <= high < version), default=None)
+    above = min((low for low, _ in ranges if low > version), default=None)
+    # An operator that the lower opset lacks rules it out.
+    choices = [above] if facts.get("newer_ops") else [facts.get("covering_opset"), below, above]
+    return list(dict.fromkeys(filter(None, choices)))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from placement.model.feeding.context import Context, Fill
-from placement.model.feeding.flow import COUNTER, EXACT, Step, Use
-from placement.model.feeding.indices import valid_indices
+from placement.model.feeding.dataflow import COUNTER, EXACT, Step, Use
+from placement.model.feeding.lookup import ShapeLookup, ValueRecipe, valid_indices
 from placement.model.feeding.symbols import OTHER
 from placement.model.protos import attribute
 
-Rule = Callable[[Context, Step, int], Sequence[float] | None]
+Rule = Callable[[ShapeLookup, Step, int], Sequence[float] | None]
 
 _TRIPS = 4
 
@@ -50,7 +49,7 @@ _FIXED: dict[str, dict[int, tuple[str, float]]] = {
 }
 
 
-def parameter_fill(context: Context, use: Use, count: int) -> Fill | None:
+def setting_recipe(lookup: ShapeLookup, use: Use, count: int) -> ValueRecipe | None:
     """None if the operand is not a setting."""
     step, position = use.step, use.position
     rule: Rule
@@ -60,88 +59,88 @@ def parameter_fill(context: Context, use: Use, count: int) -> Fill | None:
         what, rule = _DERIVED[step.op, position]
     elif position in _FIXED.get(step.op, {}):
         what, value = _FIXED[step.op][position]
-        return Fill(f"{what} for {step.op}", [value])
+        return ValueRecipe(f"{what} for {step.op}", [value])
     else:
         return None
     # One piece of a shape that the graph assembles can't be chosen as the whole can.
-    values = rule(context, step, count) if use.route == EXACT else None
+    values = rule(lookup, step, count) if use.route == EXACT else None
     if values is None or len(values) != count:
         values = [0 if what == "axes" else OTHER if step.op == "ConstantOfShape" else 1]
-    return Fill(f"{what} for {step.op}", list(values))
+    return ValueRecipe(f"{what} for {step.op}", list(values))
 
 
-def _known(context: Context, name: str) -> list[int]:
-    return [size if isinstance(size, int) else OTHER for size in context.shape(name)]
+def _known(lookup: ShapeLookup, name: str) -> list[int]:
+    return [size if isinstance(size, int) else OTHER for size in lookup.shape(name)]
 
 
-def _first_axes(context: Context, step: Step, count: int) -> Sequence[float]:
+def _first_axes(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
     return range(count)
 
 
-def _unit_axes(context: Context, step: Step, count: int) -> Sequence[float]:
-    return [at for at, size in enumerate(context.shape(step.inputs[0])) if size == 1][:count]
+def _unit_axes(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    return [at for at, size in enumerate(lookup.shape(step.inputs[0])) if size == 1][:count]
 
 
-def _reshaped(context: Context, step: Step, count: int) -> Sequence[float]:
-    if promised := context.promised(step.outputs[0]):
-        return promised
-    kept = min(count, len(context.shape(step.inputs[0]))) - 1
+def _reshaped(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    if declared := lookup.declared(step.outputs[0]):
+        return declared
+    kept = min(count, len(lookup.shape(step.inputs[0]))) - 1
     if step.node is not None and attribute(step.node, "allowzero"):
         kept = 0
     return [0] * max(kept, 0) + [1] * (count - 1 - max(kept, 0)) + [-1]
 
 
-def _filled(context: Context, step: Step, count: int) -> Sequence[float]:
-    return context.promised(step.outputs[0]) or [OTHER if count <= 3 else 2] * count
+def _filled(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    return lookup.declared(step.outputs[0]) or [OTHER if count <= 3 else 2] * count
 
 
-def _promised(context: Context, step: Step, count: int) -> Sequence[float] | None:
-    return context.promised(step.outputs[0])
+def _declared_shape(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float] | None:
+    return lookup.declared(step.outputs[0])
 
 
-def _resized(context: Context, step: Step, count: int) -> Sequence[float]:
-    shape = context.promised(step.outputs[0]) or _known(context, step.inputs[0])
+def _resized(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    shape = lookup.declared(step.outputs[0]) or _known(lookup, step.inputs[0])
     axes = attribute(step.node, "axes", []) if step.node is not None else None
     return [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)] if axes else shape
 
 
-def _parts(context: Context, step: Step, count: int) -> Sequence[float] | None:
+def _parts(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float] | None:
     axis = attribute(step.node, "axis", 0) if step.node is not None else 0
-    promised = [context.promised(output) for output in step.outputs]
-    if step.op == "Split" and all(shape and -len(shape) <= axis < len(shape) for shape in promised):
-        return [shape[axis] for shape in promised if shape]
-    size = context.size(step.inputs[0], axis)
+    declared = [lookup.declared(output) for output in step.outputs]
+    if step.op == "Split" and all(shape and -len(shape) <= axis < len(shape) for shape in declared):
+        return [shape[axis] for shape in declared if shape]
+    size = lookup.size(step.inputs[0], axis)
     return None if size is None else [(size + at) // count for at in range(count)]
 
 
-def _grid(context: Context, step: Step, count: int) -> Sequence[float]:
-    return [context.size(step.inputs[0], 0) or 1, 1] + [OTHER] * (count - 2)
+def _grid(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    return [lookup.size(step.inputs[0], 0) or 1, 1] + [OTHER] * (count - 2)
 
 
-def _keys_before(context: Context, step: Step, count: int) -> Sequence[float]:
-    return [_all_keys(context, step, 1)[0] - 1] * count
+def _keys_before(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    return [_all_keys(lookup, step, 1)[0] - 1] * count
 
 
-def _all_keys(context: Context, step: Step, count: int) -> Sequence[float]:
-    new = context.size(step.inputs[0], 1) or context.sizes.new_tokens()
-    return [(context.sizes.past or 0) + new] * count
+def _all_keys(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    new = lookup.size(step.inputs[0], 1) or lookup.sizes.new_tokens()
+    return [(lookup.sizes.past or 0) + new] * count
 
 
-def _trips(context: Context, step: Step, count: int) -> Sequence[float]:
-    counters = [s for s, _ in context.flow.consumers[step.inputs[0]] if s.op == COUNTER]
-    uses = [use for counter in counters for use in context.flow.uses(counter.outputs[0])]
-    indices = valid_indices(context, uses, count)
+def _trips(lookup: ShapeLookup, step: Step, count: int) -> Sequence[float]:
+    counters = [s for s, _ in lookup.flow.consumers[step.inputs[0]] if s.op == COUNTER]
+    uses = [use for counter in counters for use in lookup.flow.uses(counter.outputs[0])]
+    indices = valid_indices(lookup, uses, count)
     return [min(_TRIPS, indices.stop) if indices else _TRIPS] * count
 
 
 _DERIVED: dict[tuple[str, int], tuple[str, Rule]] = {
     ("Loop", 0): ("trip count", _trips),
     ("Reshape", 1): ("shape", _reshaped),
-    ("Expand", 1): ("shape", _promised),
+    ("Expand", 1): ("shape", _declared_shape),
     ("ConstantOfShape", 0): ("shape", _filled),
     ("Resize", 3): ("sizes", _resized),
     ("CenterCropPad", 1): ("sizes", _resized),
-    ("MaxUnpool", 2): ("sizes", _promised),
+    ("MaxUnpool", 2): ("sizes", _declared_shape),
     ("AffineGrid", 1): ("sizes", _grid),
     ("Squeeze", 1): ("axes", _unit_axes),
     ("Unsqueeze", 1): ("axes", _first_axes),

@@ -1,17 +1,15 @@
 """Output types of the operators that ORT adds to ONNX, which its optimisers write into files."""
 
-from collections.abc import Sequence
-
 from onnx import NodeProto, TensorProto
 
-from placement.model.inference.facts import Fact, Shape, Size, broadcast
 from placement.model.protos import attribute
+from placement.model.shapes.tensor_info import Shape, Size, TensorInfo, Tensors, broadcast
 
 # ORT keeps a few of its own in ONNX's domain.
 DOMAINS = ("com.microsoft", "")
 
 # A standard operator with the same shapes, and the attributes that it shares.
-STANDARD_TWINS = {
+STANDARD_EQUIVALENTS = {
     "FusedConv": ("Conv", ("auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"), 3),
     "FusedGemm": ("Gemm", ("transA", "transB"), 3),
     "QuantizeLinear": ("QuantizeLinear", ("axis",), 3),
@@ -26,57 +24,60 @@ _LIKE_FIRST_INPUT = {
 }
 
 
-def infer_contrib(node: NodeProto, inputs: Sequence[Fact]) -> list[Fact]:
-    """Facts for the first outputs; none if the operator is not known here."""
+def infer_contrib(node: NodeProto, inputs: Tensors) -> Tensors:
+    """Types and shapes of the first outputs; none if the operator is not known here."""
     op = node.op_type
-    operands = [*inputs, *[Fact()] * 10]
-    first, second = Fact(*operands[0][:2]), operands[1]
+    operands = [*inputs, *[TensorInfo()] * 10]
+    first, second = TensorInfo(*operands[0][:2]), operands[1]
     elem_type = first.elem_type
     if op in _LIKE_FIRST_INPUT:
         return [first]
     match op:
         case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
-            return [first, Fact(TensorProto.FLOAT), Fact(TensorProto.FLOAT), first]
+            return [first, TensorInfo(TensorProto.FLOAT), TensorInfo(TensorProto.FLOAT), first]
         case "EmbedLayerNormalization":
             words = operands[2]
-            embedded = Fact(words.elem_type, (first.size(0), first.size(1), words.size(1)))
-            return [embedded, Fact(TensorProto.INT32, (first.size(0),)), embedded]
+            embedded = TensorInfo(words.elem_type, (first.size(0), first.size(1), words.size(1)))
+            return [embedded, TensorInfo(TensorProto.INT32, (first.size(0),)), embedded]
         case "FusedMatMul" | "TransposeMatMul":
             if attribute(node, "transBatchA") or attribute(node, "transBatchB"):
-                return [Fact(elem_type)]
+                return [TensorInfo(elem_type)]
             left = _swapped(first.shape, attribute(node, "transA"))
             right = _swapped(second.shape, attribute(node, "transB"))
-            return [Fact(elem_type, _multiplied(left, right))]
+            return [TensorInfo(elem_type, _multiplied(left, right))]
         case "DynamicQuantizeMatMul" | "GemmFastGelu":
-            return [Fact(elem_type, _multiplied(first.shape, second.shape))]
+            return [TensorInfo(elem_type, _multiplied(first.shape, second.shape))]
         case "MatMulIntegerToFloat":
-            return [Fact(operands[2].elem_type, _multiplied(first.shape, second.shape))]
+            return [TensorInfo(operands[2].elem_type, _multiplied(first.shape, second.shape))]
         case "MatMulNBits" | "MatMulBnb4":
-            return [Fact(elem_type, _with_last(first, attribute(node, "N")))]
+            return [TensorInfo(elem_type, _with_last(first, attribute(node, "N")))]
         case "QGemm":
             rows = first.size(attribute(node, "transA", 0))
             columns = operands[3].size(1 - attribute(node, "transB", 0))
-            return [Fact(operands[8].elem_type or TensorProto.FLOAT, (rows, columns))]
+            return [TensorInfo(operands[8].elem_type or TensorProto.FLOAT, (rows, columns))]
         case "BiasSplitGelu":
-            return [Fact(elem_type, _with_last(first, _share(first.size(-1), 1, 2)))]
+            return [TensorInfo(elem_type, _with_last(first, _share(first.size(-1), 1, 2)))]
         case "QLinearAdd" | "QLinearMul":
-            return [Fact(elem_type, broadcast([first.shape, operands[3].shape]))]
+            return [TensorInfo(elem_type, broadcast([first.shape, operands[3].shape]))]
         case "QLinearGlobalAveragePool" if first.shape and not attribute(node, "channels_last"):
-            return [Fact(elem_type, (*first.shape[:2], *[1] * (len(first.shape) - 2)))]
+            return [TensorInfo(elem_type, (*first.shape[:2], *[1] * (len(first.shape) - 2)))]
         case "QLinearGlobalAveragePool" | "QLinearAveragePool" | "NhwcConv" | "NhwcMaxPool":
-            return [Fact(elem_type)]
+            return [TensorInfo(elem_type)]
         case "QLinearConcat":
-            return [Fact(second.elem_type)]
+            return [TensorInfo(second.elem_type)]
         case "GatherBlockQuantized":
-            return [Fact(operands[2].elem_type)]
+            return [TensorInfo(operands[2].elem_type)]
         case "DynamicQuantizeLSTM":
             directions = 2 if attribute(node, "direction") == b"bidirectional" else 1
             state = (directions, first.size(1), attribute(node, "hidden_size"))
-            return [Fact(elem_type, (first.size(0), *state)), *[Fact(elem_type, state)] * 2]
+            return [
+                TensorInfo(elem_type, (first.size(0), *state)),
+                *[TensorInfo(elem_type, state)] * 2,
+            ]
     return _attention(node, operands)
 
 
-def _attention(node: NodeProto, operands: Sequence[Fact]) -> list[Fact]:
+def _attention(node: NodeProto, operands: Tensors) -> Tensors:
     query, elem_type = operands[0], operands[0].elem_type
     match node.op_type:
         case "Attention" | "QAttention":
@@ -92,19 +93,24 @@ def _attention(node: NodeProto, operands: Sequence[Fact]) -> list[Fact]:
             width = _share(query.size(2), heads, heads + 2 * shared) if packed else query.size(2)
             # How long the cache grows depends on the values of the lengths.
             past = operands[3]
-            present = Fact(past.elem_type or elem_type, (query.size(0), shared, None, past.size(3)))
-            return [Fact(elem_type, (query.size(0), query.size(1), width)), present, present]
+            present = TensorInfo(
+                past.elem_type or elem_type, (query.size(0), shared, None, past.size(3))
+            )
+            return [TensorInfo(elem_type, (query.size(0), query.size(1), width)), present, present]
         case _:
             return []
-    return [Fact(elem_type, (query.size(0), query.size(1), width)), *[Fact(elem_type)] * 2]
+    return [
+        TensorInfo(elem_type, (query.size(0), query.size(1), width)),
+        *[TensorInfo(elem_type)] * 2,
+    ]
 
 
 def _share(size: Size, part: int, whole: int) -> Size:
     return None if size is None else size * part // whole
 
 
-def _with_last(fact: Fact, size: Size) -> Shape | None:
-    return None if fact.shape is None else (*fact.shape[:-1], size)
+def _with_last(info: TensorInfo, size: Size) -> Shape | None:
+    return None if info.shape is None else (*info.shape[:-1], size)
 
 
 def _swapped(shape: Shape | None, transposed: int | None) -> Shape | None:

@@ -1,7 +1,7 @@
-"""Output types of ONNX's own operators: the onnx package's answer, mended where ORT differs."""
+"""Output shapes of ONNX's own operators: onnx's inference, corrected where ORT differs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -9,18 +9,18 @@ import onnx
 from onnx import NodeProto, TensorProto, helper
 from onnx.defs import OpSchema
 
-from placement.model.inference.facts import (
+from placement.model.protos import attribute
+from placement.model.shapes.tensor_info import (
     UNKNOWN,
-    Fact,
     Shape,
     Size,
+    TensorInfo,
+    Tensors,
     broadcast,
     from_type,
     product,
-    to_type,
     without_shape,
 )
-from placement.model.protos import attribute
 
 # Operators that some opsets define by a function body alone, with no rule for their shapes.
 _BROADCASTING = {"GreaterOrEqual", "LessOrEqual"}
@@ -30,32 +30,35 @@ _MAX_RANK = 64
 
 
 def infer_standard(
-    schema: OpSchema, node: NodeProto, inputs: Sequence[Fact], opsets: Mapping[str, int]
-) -> list[Fact]:
+    schema: OpSchema, node: NodeProto, inputs: Tensors, opsets: Mapping[str, int]
+) -> Tensors:
     if node.op_type == "STFT" and len(signal := inputs[0].shape or ()) == 2:
-        inputs = [Fact(inputs[0].elem_type, (*signal, 1)), *inputs[1:]]  # ORT allows that rank
+        inputs = [
+            TensorInfo(inputs[0].elem_type, (*signal, 1)),
+            *inputs[1:],
+        ]  # ORT allows that rank
     outputs = _ask_onnx(schema, node, inputs, opsets)
     if outputs is None:
         # Shapes that don't fit, or in a branch that they would never take. Types still follow.
-        outputs = _ask_onnx(schema, node, [without_shape(fact) for fact in inputs], opsets)
-        return [without_shape(fact) for fact in outputs or _typed(schema, node, inputs)]
+        outputs = _ask_onnx(schema, node, [without_shape(info) for info in inputs], opsets)
+        return [without_shape(info) for info in outputs or _typed(schema, node, inputs)]
     if outputs and not outputs[0].container:
-        shape = _mended(node, inputs, outputs[0].shape)
+        shape = _as_ort_computes(node, inputs, outputs[0].shape)
         if shape != outputs[0].shape:
             alike = outputs if node.op_type in _POOLS else outputs[:1]
-            outputs[: len(alike)] = [Fact(fact.elem_type, shape) for fact in alike]
+            outputs[: len(alike)] = [TensorInfo(info.elem_type, shape) for info in alike]
     return outputs
 
 
 def _ask_onnx(
-    schema: OpSchema, node: NodeProto, inputs: Sequence[Fact], opsets: Mapping[str, int]
-) -> list[Fact] | None:
+    schema: OpSchema, node: NodeProto, inputs: Tensors, opsets: Mapping[str, int]
+) -> Tensors | None:
     types, data = {}, {}
-    for name, fact in zip(node.input, inputs, strict=True):
+    for name, info in zip(node.input, inputs, strict=True):
         if name:
-            types[name] = to_type(fact.elem_type, fact.shape, fact.container)
-            if fact.constant is not None and fact.sizes is not None:
-                data[name] = _tensor(fact)
+            types[name] = info.proto
+            if info.constant is not None and info.sizes is not None:
+                data[name] = _tensor(info)
     imports = [helper.make_opsetid(schema.domain, opsets[schema.domain])]
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, node, types, data, None, imports)
@@ -65,35 +68,35 @@ def _ask_onnx(
 
 
 @lru_cache(maxsize=4096)
-def _tensor(fact: Fact) -> TensorProto:
-    dtype = helper.tensor_dtype_to_np_dtype(fact.elem_type)
-    return onnx.numpy_helper.from_array(np.array(fact.values, dtype).reshape(fact.sizes or ()))
+def _tensor(info: TensorInfo) -> TensorProto:
+    dtype = helper.tensor_dtype_to_np_dtype(info.elem_type)
+    return onnx.numpy_helper.from_array(np.array(info.values, dtype).reshape(info.sizes or ()))
 
 
-def _typed(schema: OpSchema, node: NodeProto, inputs: Sequence[Fact]) -> list[Fact]:
+def _typed(schema: OpSchema, node: NodeProto, inputs: Tensors) -> Tensors:
     """Types from the schema's constraints alone, for when an input's is not known."""
     bound = {
-        formal.type_str: fact
-        for formal, fact in zip(schema.inputs, inputs, strict=False)
-        if fact != UNKNOWN
+        formal.type_str: info
+        for formal, info in zip(schema.inputs, inputs, strict=False)
+        if info != UNKNOWN
     }
     outputs = []
     for at in range(len(node.output)):
         formal = schema.outputs[min(at, len(schema.outputs) - 1)]
         only = next(iter(formal.types)) if len(formal.types) == 1 else ""
         if only.startswith("tensor("):
-            outputs.append(Fact(TensorProto.DataType.Value(only[7:-1].upper())))
+            outputs.append(TensorInfo(TensorProto.DataType.Value(only[7:-1].upper())))
         elif node.op_type == "Cast" and isinstance(target := attribute(node, "to"), int):
-            outputs.append(Fact(target))
+            outputs.append(TensorInfo(target))
         else:
             outputs.append(bound.get(formal.type_str, UNKNOWN))
     return outputs
 
 
-def _mended(node: NodeProto, inputs: Sequence[Fact], shape: Shape | None) -> Shape | None:
+def _as_ort_computes(node: NodeProto, inputs: Tensors, shape: Shape | None) -> Shape | None:
     op = node.op_type
     if op in _BROADCASTING:
-        return broadcast([fact.shape for fact in inputs])
+        return broadcast([info.shape for info in inputs])
     if op in _KEEPS_SHAPE:
         return inputs[0].shape
     if op in _POOLS and shape is not None:
@@ -120,14 +123,14 @@ def _mended(node: NodeProto, inputs: Sequence[Fact], shape: Shape | None) -> Sha
     return shape
 
 
-def _as_shape(fact: Fact) -> Shape | None:
-    rank = fact.size(0)
+def _as_shape(info: TensorInfo) -> Shape | None:
+    rank = info.size(0)
     if rank is None or rank > _MAX_RANK:
         return None
-    return fact.values or (None,) * rank
+    return info.values or (None,) * rank
 
 
-def _reshaped(node: NodeProto, data: Fact, target: Shape | None) -> Shape | None:
+def _reshaped(node: NodeProto, data: TensorInfo, target: Shape | None) -> Shape | None:
     if target is None:
         return None
     keeps = not attribute(node, "allowzero")
@@ -142,7 +145,7 @@ def _reshaped(node: NodeProto, data: Fact, target: Shape | None) -> Shape | None
     return tuple(shape)
 
 
-def _compressed(node: NodeProto, shape: Shape, condition: Fact) -> Shape:
+def _compressed(node: NodeProto, shape: Shape, condition: TensorInfo) -> Shape:
     axis = attribute(node, "axis")
     sizes = [product(shape)] if axis is None else list(shape)
     size, kept = sizes[axis or 0], condition.constant
@@ -150,7 +153,7 @@ def _compressed(node: NodeProto, shape: Shape, condition: Fact) -> Shape:
     return tuple(sizes)
 
 
-def _pooled(node: NodeProto, data: Fact, shape: Shape) -> Shape:
+def _pooled(node: NodeProto, data: TensorInfo, shape: Shape) -> Shape:
     """At every opset, ORT leaves out a last window that would start in the padding."""
     padding = attribute(node, "auto_pad", b"NOTSET")
     if padding != b"NOTSET":
@@ -169,7 +172,7 @@ def _pooled(node: NodeProto, data: Fact, shape: Shape) -> Shape:
     return (*shape[:2], *sides)
 
 
-def _resized(node: NodeProto, inputs: Sequence[Fact], shape: Shape) -> Shape:
+def _resized(node: NodeProto, inputs: Tensors, shape: Shape) -> Shape:
     """ORT multiplies by the scales in single precision, and onnx in double."""
     scales = inputs[min(2, len(inputs) - 1)].constant
     if not scales:

@@ -1,4 +1,4 @@
-"""What is known of one value before a run."""
+"""A tensor's type, shape and, if it is small, values, as far as they are known before a run."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ FOLLOWED = {
 }
 
 
-class Fact(NamedTuple):
+class TensorInfo(NamedTuple):
     """Hashable, so that a node like one already seen costs a look-up."""
 
     elem_type: int = TensorProto.UNDEFINED
@@ -37,56 +37,67 @@ class Fact(NamedTuple):
     def constant(self) -> tuple[Any, ...] | None:
         return None if self.values is None or None in self.values else self.values
 
+    @property
+    def is_typed(self) -> bool:
+        return bool(self.elem_type or self.container)
+
+    @property
+    def proto(self) -> TypeProto:
+        """Shared between callers, so it must not be changed."""
+        return _type_proto(self.elem_type, self.shape, self.container)
+
     def size(self, axis: int) -> Size:
         shape = self.shape or ()
         return shape[axis] if -len(shape) <= axis < len(shape) else None
 
 
-UNKNOWN = Fact()
+UNKNOWN = TensorInfo()
+Tensors = list[TensorInfo]  # a node's inputs or outputs
 
 
-def from_tensor(tensor: TensorProto) -> Fact:
+def from_tensor(tensor: TensorProto) -> TensorInfo:
     shape = tuple(tensor.dims)
     small = tensor.data_type in FOLLOWED and math.prod(shape) <= MAX_ELEMENTS
     array = tensor_value(tensor) if small else None
-    return Fact(tensor.data_type, shape, None if array is None else tuple(array.ravel().tolist()))
+    return TensorInfo(
+        tensor.data_type, shape, None if array is None else tuple(array.ravel().tolist())
+    )
 
 
-def from_type(proto: TypeProto) -> Fact:
+def from_type(proto: TypeProto) -> TensorInfo:
     if proto.HasField("tensor_type"):
         shape = declared_shape(proto.tensor_type)
         sizes = None if shape is None else tuple(d if isinstance(d, int) else None for d in shape)
-        return Fact(proto.tensor_type.elem_type, sizes)
-    return Fact(container=proto.SerializeToString())
+        return TensorInfo(proto.tensor_type.elem_type, sizes)
+    return TensorInfo(container=proto.SerializeToString())
 
 
 @lru_cache(maxsize=4096)
-def to_type(elem_type: int, shape: Shape | None, container: bytes) -> TypeProto:
-    """Shared between callers, so it must not be changed."""
+def _type_proto(elem_type: int, shape: Shape | None, container: bytes) -> TypeProto:
     if container:
         return TypeProto.FromString(container)
     return helper.make_tensor_type_proto(elem_type, shape)
 
 
-def without_shape(fact: Fact) -> Fact:
-    if not fact.container:
-        return Fact(fact.elem_type)
-    proto = inner = TypeProto.FromString(fact.container)
+def without_shape(info: TensorInfo) -> TensorInfo:
+    if not info.container:
+        return TensorInfo(info.elem_type)
+    proto = inner = TypeProto.FromString(info.container)
     while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
         inner = getattr(inner, kind).elem_type
     if kind == "tensor_type":
         inner.tensor_type.ClearField("shape")
-    return Fact(container=proto.SerializeToString())
+    return TensorInfo(container=proto.SerializeToString())
 
 
-def either(first: Fact, second: Fact) -> Fact:
+def common_info(first: TensorInfo, second: TensorInfo) -> TensorInfo:
     """What holds whichever of the two a run produces."""
     if first == second:
         return first
     if first.shape is None or second.shape is None or len(first.shape) != len(second.shape):
         return without_shape(second if first == UNKNOWN else first)
     shape = tuple(a if a == b else None for a, b in zip(first.shape, second.shape, strict=True))
-    return Fact(first.elem_type or second.elem_type, shape)
+    return TensorInfo(first.elem_type or second.elem_type, shape)
 
 
 def broadcast(shapes: Sequence[Shape | None]) -> Shape | None:

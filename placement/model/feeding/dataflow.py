@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
-from placement.model.protos import Array, call_key, constant_tensor, subgraphs, tensor_value
+from placement.model.protos import (
+    Array,
+    call_key,
+    constant_tensor,
+    local_functions,
+    subgraphs,
+    tensor_value,
+)
 
-# How an input's values arrive at a use.
+# How an input's values reach an operator: as they are, rearranged, or through arithmetic.
 EXACT, MOVED, COMPUTED = 0, 1, 2
 # The step from a Loop's trip count to its body's iteration number.
 COUNTER = "iteration"
@@ -47,14 +54,14 @@ class Use(NamedTuple):
     offset: int = 0  # a constant that was added to the values on the way
 
 
-class Flow:
+class Dataflow:
     def __init__(self, model: ModelProto) -> None:
         self.steps: list[Step] = []
         self.producers: dict[str, Step] = {}
         self.consumers: dict[str, list[tuple[Step, int]]] = defaultdict(list)
         self.outputs = {output.name for output in model.graph.output}
         self._initializers = {tensor.name: tensor for tensor in model.graph.initializer}
-        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._functions = local_functions(model)
         self._scopes = 0
         self._uses: dict[str, list[Use]] = {}
         self._add_nodes(model.graph.node, ChainMap())
@@ -83,7 +90,10 @@ class Flow:
         return self._uses[name]
 
     def ancestors(self, names: Iterable[str], through_shapes: bool = True) -> Iterator[str]:
-        """These values and all that they are computed from, nearest first."""
+        """These values and all that they are computed from, nearest first.
+
+        Most callers stop early, and only building a networkx graph of 60,000 nodes takes 0.4 s.
+        """
         queue = deque(filter(None, dict.fromkeys(names)))
         seen = {"", *queue}
         while queue:

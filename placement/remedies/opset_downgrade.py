@@ -1,24 +1,25 @@
-"""Take a node back through its operator's revisions, or say what it uses that came later.
+"""Converts a node to an older opset, or says what it uses that came later.
 
-Most revisions only add types, or attributes and inputs whose defaults keep the old meaning; the
-schemas show those. The others are listed here. Beyond the opsets that the list covers, a revision
-counts as harmless only if its text did not change either.
+Most operator versions only add types, or attributes and inputs whose defaults keep the old meaning;
+the schemas show those. The others are listed here. Beyond the opsets that the list covers, a
+version counts as harmless only if its text did not change either. onnxscript 0.7 only converts
+upwards, and with onnx's converter behind it manages 7 of the 14 downgrades in our tests.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from onnx import AttributeProto, NodeProto, TypeProto, helper
+from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
 from placement.model.protos import attribute, find_schema, subgraphs, type_name
-from placement.remedies.draft import Refusal, Rewrite
+from placement.remedies.draft import Refusal, Replacement
 
 _COVERED = range(12, 26)
 _REQUIRED = OpSchema.FormalParameterOption.Single
 
 
-def step_down(new: Rewrite, schema: OpSchema, target: OpSchema) -> None:
+def step_down(new: Replacement, schema: OpSchema, target: OpSchema) -> None:
     _check_types(new, target)
     if subgraphs(new.node):
         if target.since_version < 11:
@@ -58,14 +59,14 @@ def _defaults(schema: OpSchema) -> dict[str, Any]:
     }
 
 
-def _check_types(new: Rewrite, schema: OpSchema) -> None:
+def _check_types(new: Replacement, schema: OpSchema) -> None:
     for names, formals in ((new.node.input, schema.inputs), (new.node.output, schema.outputs)):
         for name, formal in zip(names, formals, strict=False):
-            fact = new.scope.fact(name)
-            if fact.elem_type and f"tensor({type_name(fact.elem_type)})" not in formal.types:
-                raise Refusal(f"uses {type_name(fact.elem_type)}")
-            if fact.container:
-                optional = TypeProto.FromString(fact.container).HasField("optional_type")
+            info = new.scope.info(name)
+            if info.elem_type and f"tensor({type_name(info.elem_type)})" not in formal.types:
+                raise Refusal(f"uses {type_name(info.elem_type)}")
+            if info.container:
+                optional = info.proto.HasField("optional_type")
                 start, noun = ("optional", "an optional") if optional else ("seq", "a sequence")
                 if not any(allowed.startswith(start) for allowed in formal.types):
                     raise Refusal(f"uses {noun}")
@@ -105,11 +106,11 @@ def _set(node: NodeProto, name: str, value: Any, kind: Any = None) -> None:
     node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
 
 
-Adapter = Callable[[Rewrite, NodeProto], None]
+Adapter = Callable[[Replacement, NodeProto], None]
 
 
 def _input_to_attribute(name: str) -> Adapter:
-    def adapt(new: Rewrite, node: NodeProto) -> None:
+    def adapt(new: Replacement, node: NodeProto) -> None:
         if len(node.input) < 2 or not (source := node.input.pop()):
             return
         values = new.draft.constant(new.scope, source)
@@ -125,14 +126,14 @@ def _input_to_attribute(name: str) -> Adapter:
 
 
 def _without(name: str, *values: bytes) -> Adapter:
-    def adapt(new: Rewrite, node: NodeProto) -> None:
+    def adapt(new: Replacement, node: NodeProto) -> None:
         if (value := attribute(node, name)) in values:
             raise Refusal(f"has {name}={value.decode()}")
 
     return adapt
 
 
-def check_last_window(new: Rewrite, node: NodeProto) -> None:
+def check_last_window(new: Replacement, node: NodeProto) -> None:
     """From opset 22, pooling drops a last window that would start in the padding."""
     if node.op_type not in ("MaxPool", "AveragePool") or not attribute(node, "ceil_mode", 0):
         return
@@ -142,7 +143,7 @@ def check_last_window(new: Rewrite, node: NodeProto) -> None:
     pads = attribute(node, "pads") or [0] * 2 * rank
     for axis in range(rank):
         stride, reach = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
-        size = new.scope.fact(node.input[0]).size(2 + axis)
+        size = new.scope.info(node.input[0]).size(2 + axis)
         if size is None:
             in_padding = stride > reach - pads[rank + axis]
         else:
@@ -152,46 +153,46 @@ def check_last_window(new: Rewrite, node: NodeProto) -> None:
             raise Refusal("has ceil_mode and a last window that can start in the padding")
 
 
-def _last_axis_only(new: Rewrite, node: NodeProto) -> None:
+def _last_axis_only(new: Replacement, node: NodeProto) -> None:
     """Before opset 13 these work on all axes from `axis` on."""
-    axis, shape = attribute(node, "axis", -1), new.scope.fact(node.input[0]).shape
+    axis, shape = attribute(node, "axis", -1), new.scope.info(node.input[0]).shape
     if axis != -1 and (shape is None or axis != len(shape) - 1):
         raise Refusal("works on an axis other than the last")
     _set(node, "axis", axis)
 
 
-def _split_evenly(new: Rewrite, node: NodeProto) -> None:
+def _split_evenly(new: Replacement, node: NodeProto) -> None:
     if (parts := _take(node, "num_outputs")) is None:
         return
-    size = new.scope.fact(node.input[0]).size(attribute(node, "axis", 0))
+    size = new.scope.info(node.input[0]).size(attribute(node, "axis", 0))
     if size is None or size % parts:
         raise Refusal("may split into unequal parts")
 
 
-def _grid_sample(new: Rewrite, node: NodeProto) -> None:
-    if len(new.scope.fact(node.input[0]).shape or ()) != 4:
+def _grid_sample(new: Replacement, node: NodeProto) -> None:
+    if len(new.scope.info(node.input[0]).shape or ()) != 4:
         raise Refusal("is not known to sample an image of rank 4")
     mode = attribute(node, "mode", b"linear")
     _set(node, "mode", mode if mode == b"nearest" else b"bi" + mode)
 
 
-def _roi_align(new: Rewrite, node: NodeProto) -> None:
+def _roi_align(new: Replacement, node: NodeProto) -> None:
     if _take(node, "coordinate_transformation_mode") != b"output_half_pixel":
         raise Refusal("shifts its coordinates by half a pixel")
 
 
-def _one_scale(new: Rewrite, node: NodeProto) -> None:
-    if new.scope.fact(node.input[1]).shape != ():
+def _one_scale(new: Replacement, node: NodeProto) -> None:
+    if new.scope.info(node.input[1]).shape != ():
         raise Refusal("may have a scale for each channel")
     _take(node, "axis")
 
 
-def _inference_only(new: Rewrite, node: NodeProto) -> None:
+def _inference_only(new: Replacement, node: NodeProto) -> None:
     if any(node.output[1:]):
         raise Refusal("gives out its statistics")
 
 
-def _scale_by_channel(new: Rewrite, node: NodeProto) -> None:
+def _scale_by_channel(new: Replacement, node: NodeProto) -> None:
     raise Refusal("has a scale for each channel, not each group")
 
 

@@ -6,11 +6,10 @@ import numpy as np
 from onnx import TensorProto
 
 from placement.model.feeding import roles
-from placement.model.feeding.context import Context, Fill
 from placement.model.feeding.convert import is_real
-from placement.model.feeding.flow import COMPUTED, EXACT, Use
-from placement.model.feeding.indices import is_index, valid_indices
-from placement.model.feeding.parameters import parameter_fill
+from placement.model.feeding.dataflow import COMPUTED, EXACT, Use
+from placement.model.feeding.lookup import ShapeLookup, ValueRecipe, is_index, valid_indices
+from placement.model.feeding.operator_settings import setting_recipe
 from placement.model.feeding.slots import Slot
 from placement.model.feeding.symbols import OTHER
 from placement.model.protos import Array, attribute, numpy_type
@@ -22,52 +21,54 @@ _FEW = 16
 _WORDS = ("alpha", "beta", "gamma", "delta")
 
 
-def choose_fill(context: Context, slot: Slot) -> Fill:
+def choose_recipe(lookup: ShapeLookup, slot: Slot) -> ValueRecipe:
     if slot.elem_type == TensorProto.STRING:
-        return Fill("words")
-    flow, count = context.flow, context.count(slot.name)
+        return ValueRecipe("words")
+    flow, count = lookup.flow, lookup.count(slot.name)
     uses = [use for use in flow.uses(slot.name) if use.route != COMPUTED]
-    indices = valid_indices(context, uses, count)
+    indices = valid_indices(lookup, uses, count)
     if use := roles.length_use(flow, slot):
-        length = _length(context, slot, use)
+        length = _length(lookup, slot, use)
         length = min(length, indices[-1]) if indices else length
-        return Fill(f"lengths of {length}", [length])
+        return ValueRecipe(f"lengths of {length}", [length])
     if indices:
         stop = min(indices.stop, _countable(slot.elem_type))
         if stop <= indices.start + 1:
-            return Fill(f"indices of {indices.start}", [indices.start])
-        return Fill(f"indices below {stop}", integers=range(indices.start, stop))
+            return ValueRecipe(f"indices of {indices.start}", [indices.start])
+        return ValueRecipe(f"indices below {stop}", integers=range(indices.start, stop))
     for use in uses:
-        if (count <= _FEW or use.route == EXACT) and (fill := parameter_fill(context, use, count)):
-            return fill
+        if (count <= _FEW or use.route == EXACT) and (recipe := setting_recipe(lookup, use, count)):
+            return recipe
     if slot.elem_type == TensorProto.BOOL:
-        if context.sizes.past == 0 and any(use.step.op == "If" for use in uses):
-            return Fill("false, since the past is empty", [0])
-        return Fill("true", [1])
+        if lookup.sizes.past == 0 and any(use.step.op == "If" for use in uses):
+            return ValueRecipe("false, since the past is empty", [0])
+        return ValueRecipe("true", [1])
     if roles.is_mask(flow, slot):
-        return Fill("a mask of ones", [1])
+        return ValueRecipe("a mask of ones", [1])
     operands = {(use.step.op, use.position) for use in uses}
     if not is_real(slot.elem_type):
-        return Fill("ones", [1]) if operands & _DIVISORS else _plain_integers(context, slot)
+        return ValueRecipe("ones", [1]) if operands & _DIVISORS else _plain_integers(lookup, slot)
     if (count == 1 or slot.shape in ([2], [3], [4])) and operands & (_DIVISORS | _FACTORS):
-        return Fill("scales of 1", [1])
+        return ValueRecipe("scales of 1", [1])
     if operands & _DIVISORS:
-        return Fill("random from 0.5 to 1.5", reals=(0.5, 1.5))
-    return Fill("random from 0 to 1", reals=(0, 1))
+        return ValueRecipe("random from 0.5 to 1.5", reals=(0.5, 1.5))
+    return ValueRecipe("random from 0 to 1", reals=(0, 1))
 
 
-def _plain_integers(context: Context, slot: Slot) -> Fill:
-    uses, count = context.flow.uses(slot.name), context.count(slot.name)
+def _plain_integers(lookup: ShapeLookup, slot: Slot) -> ValueRecipe:
+    uses, count = lookup.flow.uses(slot.name), lookup.count(slot.name)
     if any(map(is_index, uses)):
-        return Fill("zeros, from which indices are computed", [0])
+        return ValueRecipe("zeros, from which indices are computed", [0])
     if slot.elem_type == TensorProto.UINT8 and count > _FEW:
-        return Fill("random bytes", integers=range(256))
+        return ValueRecipe("random bytes", integers=range(256))
     for step, position, route, _ in uses:
         if count == 1 and route == EXACT and step.op == "Equal":
-            expected = context.flow.value(step.input(1 - position))
+            expected = lookup.flow.value(step.input(1 - position))
             if expected is not None and expected.size == 1:
-                return Fill(f"{expected.item()}, which the model tests for", [expected.item()])
-    return Fill("ones", [1])
+                return ValueRecipe(
+                    f"{expected.item()}, which the model tests for", [expected.item()]
+                )
+    return ValueRecipe("ones", [1])
 
 
 def _countable(elem_type: int) -> int:
@@ -78,48 +79,50 @@ def _countable(elem_type: int) -> int:
     return 1 << 24 if elem_type in (TensorProto.FLOAT, TensorProto.DOUBLE) else 2
 
 
-def generate(fill: Fill, slot: Slot, shape: Sequence[int], random: np.random.Generator) -> Array:
+def generate(
+    recipe: ValueRecipe, slot: Slot, shape: Sequence[int], random: np.random.Generator
+) -> Array:
     dtype = numpy_type(slot.elem_type)
-    if fill.values is not None:
-        values = np.array(fill.values)
+    if recipe.values is not None:
+        values = np.array(recipe.values)
         if not is_real(slot.elem_type):
             values = values.clip(max=min(_countable(slot.elem_type), 1 << 63) - 1)
-        return spread(values.astype(dtype), shape)
+        return repeat_to_shape(values.astype(dtype), shape)
     if slot.elem_type == TensorProto.STRING:
-        return spread(np.array(_WORDS, dtype=object), shape)
+        return repeat_to_shape(np.array(_WORDS, dtype=object), shape)
     array = np.empty(shape, dtype)
     flat = array.reshape(-1)
     # In pieces, so that a large input is not first made in a wider type.
     for start in range(0, flat.size, 1 << 20):
         piece = flat[start : start + (1 << 20)]
-        if fill.integers is not None:
-            piece[:] = random.integers(fill.integers.start, fill.integers.stop, piece.size)
-        elif fill.reals is not None:
-            low, high = fill.reals
+        if recipe.integers is not None:
+            piece[:] = random.integers(recipe.integers.start, recipe.integers.stop, piece.size)
+        elif recipe.reals is not None:
+            low, high = recipe.reals
             piece[:] = low + (high - low) * random.random(piece.size, np.float32)
     return array
 
 
-def spread(values: Array, shape: Sequence[int]) -> Array:
+def repeat_to_shape(values: Array, shape: Sequence[int]) -> Array:
     """The values, repeated as needed to fill the shape."""
     if values.size == 1:
         return np.full(shape, values[0], values.dtype)
     return np.resize(values, tuple(shape))
 
 
-def _length(context: Context, slot: Slot, use: Use) -> int:
+def _length(lookup: ShapeLookup, slot: Slot, use: Use) -> int:
     """The size of the sequence that the input gives the lengths of."""
-    step, sizes = use.step, context.sizes
+    step, sizes = use.step, lookup.sizes
     direct = step.op not in roles.COMPARISONS
     if direct and step.node is not None and use.route != COMPUTED:
         axis = attribute(step.node, "time_axis", attribute(step.node, "layout", 0))
         source = step.inputs[0]
         if "Attention" in step.op:
             source, axis = step.inputs[use.position == 6], -2
-        if size := context.size(source, axis):
+        if size := lookup.size(source, axis):
             return size
     other = step.inputs[0] if direct else step.input(1 - use.position)
-    sources = set(context.flow.ancestors([other]))
+    sources = set(lookup.flow.ancestors([other]))
     # Lengths usually follow their sequence among the inputs.
     here = sizes.slots.index(slot)
     nearest = [*reversed(sizes.slots[:here]), *sizes.slots[here + 1 :]]
@@ -129,7 +132,7 @@ def _length(context: Context, slot: Slot, use: Use) -> int:
             return sizes.shapes[candidate.name][axes[0]]
     if step.op == "Range":
         return OTHER
-    fixed = [size for size in context.shape(other) if isinstance(size, int)]
+    fixed = [size for size in lookup.shape(other) if isinstance(size, int)]
     if use.route != COMPUTED and max(fixed, default=0) > 1:
         return max(fixed)
     shapes = (sizes.shapes[candidate.name] for candidate in nearest)

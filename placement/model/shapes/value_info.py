@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto, TypeProto
 
-from placement.model.inference.facts import Fact, from_type, without_shape
 from placement.model.protos import declared_shape
+from placement.model.shapes.tensor_info import TensorInfo, from_type, without_shape
 
 
-class Declarations:
+class DeclaredShapes:
     def __init__(self, graph: GraphProto, input_shapes: Mapping[str, Sequence[int]]) -> None:
         self.symbols: dict[str, int | None] = {}
         self.inputs_are_fixed = True
@@ -24,8 +24,8 @@ class Declarations:
                 if isinstance(dim, str):
                     self.symbols[dim] = size if self.symbols.get(dim, size) == size else None
 
-    def reconcile(self, inferred: Fact, proto: TypeProto, understood: bool) -> Fact:
-        if inferred.elem_type or inferred.container:
+    def reconcile(self, inferred: TensorInfo, proto: TypeProto, understood: bool) -> TensorInfo:
+        if inferred.is_typed:
             if inferred.shape is not None and not self.contradicted:
                 declared = self._bound(proto).shape
                 self.contradicted = declared is not None and any(
@@ -39,9 +39,9 @@ class Declarations:
             return without_shape(from_type(proto))
         return self._bound(proto)
 
-    def _bound(self, proto: TypeProto) -> Fact:
+    def _bound(self, proto: TypeProto) -> TensorInfo:
         shape = declared_shape(proto.tensor_type)
         if shape is None:
             return from_type(proto)
         sizes = tuple(self.symbols.get(dim) if isinstance(dim, str) else dim for dim in shape)
-        return Fact(proto.tensor_type.elem_type, sizes)
+        return TensorInfo(proto.tensor_type.elem_type, sizes)

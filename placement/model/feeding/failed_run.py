@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from onnx import ModelProto
 
-from placement.model.feeding.flow import Flow, Step
+from placement.model.feeding.dataflow import Dataflow, Step
 from placement.model.feeding.slots import model_slots
 from placement.record import Input
 
@@ -14,8 +14,10 @@ _GIVE = "--inputs FILE.npz"
 _INDEXING = re.compile("Gather|Scatter|Embed|OneHot")
 
 
-def blame(model: ModelProto, inputs: Sequence[Input], node_name: str) -> tuple[list[str], str]:
-    flow = Flow(model)
+def suspect_inputs(
+    model: ModelProto, inputs: Sequence[Input], node_name: str
+) -> tuple[list[str], str]:
+    flow = Dataflow(model)
     step = _find_step(flow, node_name)
     fed = {entry.name: entry for entry in inputs}
     slots = model_slots(model)
@@ -48,7 +50,7 @@ def blame(model: ModelProto, inputs: Sequence[Input], node_name: str) -> tuple[l
     return suspects, f"--value {shlex.quote(first.name)}=V or {_GIVE}"
 
 
-def _find_step(flow: Flow, name: str) -> Step | None:
+def _find_step(flow: Dataflow, name: str) -> Step | None:
     """ORT names a fused or rewritten kernel after one of its nodes, or after a tensor."""
     if not name:
         return None
