@@ -39,7 +39,7 @@ PAN = """async () => {
   const begun = performance.now();
   document.querySelector("[data-graph=openAll]").click();
   const opening = (performance.now() - begun) / 1000;
-  const canvas = document.querySelector("#picture");
+  const canvas = document.querySelector("#graph-canvas");
   const pan = async () => {
     const ticks = [];
     for (let frame = 0; frame <= 60; frame++) {

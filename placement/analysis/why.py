@@ -1,4 +1,4 @@
-"""One node's story, from a record alone: who was asked, what became of it, and what it cost."""
+"""`placement why`: which providers a node was offered to, and its kernels, copies and findings."""
 
 import difflib
 import re
@@ -15,7 +15,7 @@ _UNNAMED_EVENT = re.compile(r"(\w+)_\d+")
 
 
 @dataclass(slots=True)
-class Turn:
+class Decision:
     provider: str
     outcome: str  # took, passed, not_asked, unavailable, unknown
     reason: str = ""
@@ -23,13 +23,13 @@ class Turn:
 
 
 @dataclass(slots=True)
-class Story:
-    """Of a node of the file; else of a kernel that has none, or of a name in the log."""
+class Explanation:
+    """About a node of the file, or a kernel that has no node, or a name that only the log has."""
 
     name: str
     op: str
     node: Node | None = None
-    turns: list[Turn] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
     kernels: list[Kernel] = field(default_factory=list)
     copies: list[Boundary] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -38,11 +38,17 @@ class Story:
 
 @dataclass(slots=True)
 class Selection:
-    stories: list[Story]
+    explanations: list[Explanation]
     note: str = ""
 
+    @property
+    def stories(self) -> list[Explanation]:
+        return self.explanations
 
-class Stories:
+
+class Explainer:
+    """A record, indexed to explain any of its nodes."""
+
     def __init__(self, record: Record) -> None:
         self.record = record
         self.nodes = {node.id: node for node in record.nodes}
@@ -78,14 +84,14 @@ class Stories:
         return [self.nodes[step] for step in reversed(steps) if step in self.nodes]
 
     def select(self, wanted: str) -> Selection:
-        """The first of these readings that matches anything. A name may look like a glob."""
+        """Try `wanted` as a profile event, a name, an operator, a glob, then an output tensor."""
         event = _EVENT_SUFFIX.sub("", wanted)
         if labelled := [kernel for kernel in self.record.kernels if kernel.label == event]:
             nodes = [self.nodes[node] for kernel in labelled for node in kernel.nodes]
             if nodes and all(node.name != wanted for node in self.record.nodes):
                 return Selection([self._of_node(node) for node in nodes])
         unnamed = _UNNAMED_EVENT.fullmatch(event)
-        readings: list[tuple[Callable[[str, str], bool], str]] = [
+        matchers: list[tuple[Callable[[str, str], bool], str]] = [
             (lambda name, _: name == wanted and bool(name), ""),
             (lambda name, _: name == event and bool(name), ""),
             (lambda _, op: op.lower() == wanted.lower(), ""),
@@ -96,9 +102,9 @@ class Stories:
             ),
             (lambda *texts: any(fnmatchcase(text, wanted) for text in texts if text), ""),
         ]
-        for matches, note in readings:
-            if stories := self._matching(matches):
-                return Selection(stories, note if len(stories) > 1 else "")
+        for matches, note in matchers:
+            if explanations := self._matching(matches):
+                return Selection(explanations, note if len(explanations) > 1 else "")
         # An unnamed node is best known by what it writes.
         outputs = {tensor.id for tensor in self.record.tensors if tensor.name == wanted}
         nodes = [n for n in self.record.nodes if n.id == wanted or outputs.intersection(n.outputs)]
@@ -106,51 +112,56 @@ class Stories:
             raise PlacementError(self._not_found(wanted))
         return Selection([self._of_node(node) for node in nodes])
 
-    def _matching(self, matches: Callable[[str, str], bool]) -> list[Story]:
+    def _matching(self, matches: Callable[[str, str], bool]) -> list[Explanation]:
         record = self.record
         kernels = [kernel for kernel in record.kernels if matches(kernel.name, kernel.op)]
         own = {node.id for node in record.nodes if matches(node.name, node.op)}
         # A fused kernel often has the name or the operator of one of its nodes, which is meant.
         own |= {node for k in kernels if own.isdisjoint(k.nodes) for node in k.nodes}
-        stories = [self._of_node(node) for node in record.nodes if node.id in own]
-        loose = [k for k in kernels if not k.nodes and (k.role == "compute" or not stories)]
-        stories += map(self._of_kernel, loose)
-        return stories or [
+        explanations = [self._of_node(node) for node in record.nodes if node.id in own]
+        loose = [k for k in kernels if not k.nodes and (k.role == "compute" or not explanations)]
+        explanations += map(self._of_kernel, loose)
+        return explanations or [
             self._of_name(name, findings)
             for (kind, name), findings in self._findings.items()
             if kind == "name" and any(matches(name, f.facts.get("op") or "") for f in findings)
         ]
 
-    def _of_node(self, node: Node) -> Story:
-        story = Story(node.name, node.op, node, findings=self._findings.get(("node", node.id), []))
+    def _of_node(self, node: Node) -> Explanation:
+        explanation = Explanation(
+            node.name, node.op, node, findings=self._findings.get(("node", node.id), [])
+        )
         parts = self._inside[node.id] if node.call else [node]
         ids = dict.fromkeys(kernel for part in parts for kernel in part.kernels)
-        story.kernels = [self.kernels[kernel] for kernel in ids]
-        story.copies = self._copies_of(story.kernels, node)
-        story.log = [line for answer in node.answers for line in answer.log]
+        explanation.kernels = [self.kernels[kernel] for kernel in ids]
+        explanation.copies = self._copies_of(explanation.kernels, node)
+        explanation.log = [line for answer in node.answers for line in answer.log]
         if node.call:
             held = (f for part in parts for f in self._findings.get(("node", part.id), []))
-            story.findings = list({finding.id: finding for finding in held}.values())
+            explanation.findings = list({finding.id: finding for finding in held}.values())
         elif node.fate not in ("folded", "removed"):
-            takers = {kernel.provider for kernel in story.kernels} | {node.provider or ""}
-            story.turns = list(self._turns(takers, node.answers))
-        return story
+            takers = {kernel.provider for kernel in explanation.kernels} | {node.provider or ""}
+            explanation.decisions = list(self._decisions(takers, node.answers))
+        return explanation
 
-    def _of_kernel(self, kernel: Kernel) -> Story:
+    def _of_kernel(self, kernel: Kernel) -> Explanation:
         findings = self._findings.get(("kernel", kernel.id), [])
-        story = Story(kernel.name, kernel.op, kernels=[kernel], findings=findings)
-        story.copies, story.log = self._copies_of([kernel], None), _lines(findings, kernel.name)
+        explanation = Explanation(kernel.name, kernel.op, kernels=[kernel], findings=findings)
+        explanation.copies, explanation.log = (
+            self._copies_of([kernel], None),
+            _lines(findings, kernel.name),
+        )
         if kernel.role == "compute":
-            story.turns = list(self._turns({kernel.provider}, _as_answers(findings)))
-        return story
+            explanation.decisions = list(self._decisions({kernel.provider}, _as_answers(findings)))
+        return explanation
 
-    def _of_name(self, name: str, findings: list[Finding]) -> Story:
-        story = Story(name, findings[0].facts.get("op") or "", findings=findings)
-        story.turns, story.log = (
-            list(self._turns(set(), _as_answers(findings))),
+    def _of_name(self, name: str, findings: list[Finding]) -> Explanation:
+        explanation = Explanation(name, findings[0].facts.get("op") or "", findings=findings)
+        explanation.decisions, explanation.log = (
+            list(self._decisions(set(), _as_answers(findings))),
             _lines(findings, name),
         )
-        return story
+        return explanation
 
     def _copies_of(self, kernels: list[Kernel], node: Node | None) -> list[Boundary]:
         """An engine's copies are this node's only if they carry one of its tensors."""
@@ -163,25 +174,25 @@ class Stories:
         }
         return list(found.values())
 
-    def _turns(self, takers: set[str], answers: list[Answer]) -> Iterator[Turn]:
+    def _decisions(self, takers: set[str], answers: list[Answer]) -> Iterator[Decision]:
         by_provider = {answer.provider: answer for answer in answers}
         left = takers & {provider.name for provider in self.record.providers}
         is_settled = bool(left)
         for provider in self.record.providers:
             name, answer = provider.name, by_provider.get(provider.name)
             if provider.status != "active":
-                yield Turn(name, "unavailable", provider.detail, "observed")
+                yield Decision(name, "unavailable", provider.detail, "observed")
             elif name in left:
                 left.remove(name)
                 part = "Only part of it." if left else ""
                 evidence = "predicted" if provider.basis == "predicted" else "observed"
-                yield Turn(
+                yield Decision(
                     name, "took", f"{part} {answer.reason}".strip() if answer else part, evidence
                 )
             elif answer:
-                yield Turn(name, "passed", answer.reason, answer.evidence)
+                yield Decision(name, "passed", answer.reason, answer.evidence)
             else:
-                yield Turn(name, "not_asked" if is_settled and not left else "unknown")
+                yield Decision(name, "not_asked" if is_settled and not left else "unknown")
 
     def _not_found(self, wanted: str) -> str:
         record = self.record
@@ -207,3 +218,6 @@ def _as_answers(findings: list[Finding]) -> list[Answer]:
 def _lines(findings: list[Finding], name: str) -> list[str]:
     named = re.compile(rf"[ (]{re.escape(name)}($|[ )])")
     return [line for finding in findings for line in finding.log if name and named.search(line)]
+
+
+Stories = Explainer

@@ -10,11 +10,10 @@ from rich.text import Text
 from placement.analysis.check import Check, Offender, Violation
 from placement.common.text import plural, printable
 from placement.render import html
-from placement.render.changes import Changes
-from placement.render.grids import labelled, page_line
-from placement.render.markup import code, escape, folded
+from placement.render.console import labelled, make_console, page_line, print_lines
+from placement.render.markdown_syntax import code, escape, folded
 from placement.render.overview import title_of
-from placement.render.terminal import make_console, print_lines
+from placement.render.page.views import Changes
 
 _MOST_SHOWN, _MOST_FOLDED = 10, 100
 _STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}

@@ -13,12 +13,11 @@ from placement.providers import display_name
 from placement.record import Finding, Record
 from placement.record.diff import Difference, NodeChange
 from placement.render import html
-from placement.render.changes import Changes
-from placement.render.grids import labelled, page_line
+from placement.render.console import labelled, make_console, page_line, print_lines
 from placement.render.labels import cost_line
-from placement.render.markup import code, escape, table
+from placement.render.markdown_syntax import code, escape, table
 from placement.render.overview import is_problem
-from placement.render.terminal import make_console, print_lines
+from placement.render.page.views import Changes
 
 _MOST_NAMES, _MOST_OPS, _MOST_FINDINGS = 5, 4, 10
 _STYLES = {"came": "bold yellow", "went": "bold green", "changed": "bold"}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from placement.common.text import format_bytes, format_us, printable
 from placement.record import Boundary, Record
-from placement.render.flow import Flow, Item, Scope, file_flow, run_flow
+from placement.render.diagram import Diagram, Item, Scope, kernel_diagram, model_diagram
 from placement.render.labels import label_provider
 from placement.render.overview import LAUNCH_NOTE, title_of
 from placement.render.palette import (
@@ -24,10 +24,10 @@ _LONGEST_LINE = 200  # Graphviz refuses very long strings and very wide boxes
 
 
 def render_dot(record: Record) -> str:
-    flow = file_flow(record)
+    diagram = model_diagram(record)
     if not record.nodes:
-        flow = run_flow(record, flow)
-    drawing = _Drawing(record, flow)
+        diagram = kernel_diagram(record, diagram)
+    drawing = _Drawing(record, diagram)
     shown = {number for members in drawing.members.values() for number in members}
     launching = any(time.launch_only for time in drawing.times.values())
     mode = "a plan, not a measurement" if record.mode == "planned" else record.mode
@@ -37,14 +37,14 @@ def render_dot(record: Record) -> str:
         'node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11];',
         'edge [color="#8b93a1", arrowsize=0.7];',
         *drawing.scope(None),
-        *(f"n{a} -> n{b};" for a, b in flow.edges if a in shown and b in shown),
+        *(f"n{a} -> n{b};" for a, b in diagram.edges if a in shown and b in shown),
     ]
     return "digraph placement {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
 class _Drawing:
-    def __init__(self, record: Record, flow: Flow) -> None:
-        self.record, self.items = record, flow.items
+    def __init__(self, record: Record, diagram: Diagram) -> None:
+        self.record, self.items = record, diagram.items
         self.colours = assign_colours(providers_in(record))
         times = measured_times(record)
         self.times = times.nodes if record.nodes else times.kernels
@@ -52,7 +52,7 @@ class _Drawing:
         self.boundaries = {boundary.id: boundary for boundary in record.boundaries}
         self.members: dict[Scope | None, list[int]] = {}
         self.bodies: dict[int, list[Scope]] = {}
-        for number, item in enumerate(flow.items):
+        for number, item in enumerate(diagram.items):
             if item.minor != "constant":
                 if item.scope and item.scope not in self.members:
                     self.bodies.setdefault(item.scope.owner, []).append(item.scope)

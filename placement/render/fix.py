@@ -13,8 +13,8 @@ from placement.analysis.fix.score import Score, score_of
 from placement.common.text import format_bytes, format_us, join_words, plural, printable
 from placement.providers import display_name
 from placement.record.fix import FixResult, Kept
-from placement.render.pasting import as_flags, as_python
-from placement.render.terminal import make_console, print_lines
+from placement.render.console import make_console, mode_label, print_lines
+from placement.render.snippets import as_flags, as_python
 
 _MOST_OUTPUTS, _MOST_UNFIXED = 4, 8
 
@@ -51,10 +51,7 @@ def _summary(result: FixResult) -> Iterator[RenderableType]:
     build = f"; ONNX Runtime {before.environment.ort_version}" if before.environment else ""
     name = before.model.name if before.model else ""
     yield Text.assemble((printable(name), "bold"), "  ", (printable(providers + build), "dim"))
-    label = ("MEASURED", "bold green")
-    if before.mode == "planned":
-        label = ("PLAN, not a measurement", "bold magenta")
-    yield Text.assemble(label, "  ", (_verdict(result), "bold"))
+    yield Text.assemble(mode_label(before.mode), "  ", (_verdict(result), "bold"))
     yield ""
     yield _figures(result)
     rows = [("lossy" if kept.caveat else "exact", _step(kept)) for kept in result.remedies]
@@ -115,9 +112,9 @@ def _outputs(result: FixResult) -> list[str]:
 def _figures(result: FixResult) -> Table:
     changed = bool(result.remedies or result.settings)
     records = [result.before, result.after][: 1 + changed]
-    standings = list(map(score_of, records))
+    scores = list(map(score_of, records))
     # A plan that had to infer shapes shows a partition that the file itself does not get.
-    known = [each if each.works else None for each in standings]
+    known = [each if each.works else None for each in scores]
     rows = {}
     if None in known:
         rows["Works"] = ["yes" if each else "no" for each in known]
@@ -157,13 +154,9 @@ def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[RenderableType
     if rows:
         yield ""
         yield Text(title, "bold")
-        yield _indented(rows)
-
-
-def _indented(rows: list[tuple[str, str]]) -> Table:
-    table = Table.grid()
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in rows:
-        table.add_row(f"  {label:8}" if label else "  ", Text(printable(text)))
-    return table
+        table = Table.grid()
+        table.add_column(style="dim", no_wrap=True)
+        table.add_column(overflow="fold")
+        for label, text in rows:
+            table.add_row(f"  {label:8}" if label else "  ", Text(printable(text)))
+        yield table

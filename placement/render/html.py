@@ -4,9 +4,8 @@ import html
 
 from placement.providers import display_name
 from placement.record import Record
-from placement.render.changes import Changes
 from placement.render.overview import LAUNCH_NOTE, title_of
-from placement.render.page.views import build_views
+from placement.render.page.views import Changes, build_views
 from placement.render.palette import assign_colours, providers_in
 from placement.render.templates import render_page
 

@@ -1,10 +1,13 @@
-"""Names for what has none that a reader could use."""
+"""Short texts that several views share: for providers, partitions, engines, inputs and costs."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from placement.common.text import format_bytes, format_share, format_us, plural
 from placement.providers import display_name
-from placement.record import Cost, Partition, Record
+from placement.record import Cost, Input, Partition, Record
+
+_MOST_INPUTS = 4
 
 
 def label_provider(record: Record, name: str) -> str:
@@ -36,6 +39,15 @@ def label_engines(record: Record) -> dict[str, str]:
         for id in filter(labels.__contains__, partition.kernels):
             labels[id] = f"Engine {partitions[partition.id].rpartition(' ')[2]}"
     return labels
+
+
+def list_inputs(inputs: Sequence[Input]) -> str:
+    shown = [
+        f"{entry.name} {entry.dtype}{'' if entry.shape is None else entry.shape}".replace(", ", ",")
+        for entry in inputs[:_MOST_INPUTS]
+    ]
+    rest = len(inputs) - len(shown)
+    return ", ".join(shown + [f"{rest} more"] * bool(rest))
 
 
 def cost_line(cost: Cost | None) -> str:

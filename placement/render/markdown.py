@@ -6,7 +6,7 @@ from placement.common.text import format_share, format_us, plural
 from placement.providers import display_name
 from placement.record import Finding, Record, TimeShare
 from placement.render.labels import cost_line
-from placement.render.markup import code, code_block, escape, folded, table
+from placement.render.markdown_syntax import code, code_block, escape, folded, table
 from placement.render.overview import (
     LAUNCH_NOTE,
     Overview,

@@ -3,40 +3,26 @@
 from collections.abc import Iterator
 from typing import IO
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from placement.common.text import format_bytes, format_share, format_us, plural, printable
 from placement.providers import display_name
 from placement.record import Finding, Record, Timing
-from placement.render.labels import cost_line
+from placement.render.console import (
+    findings_table,
+    labelled,
+    make_console,
+    mode_label,
+    page_line,
+    print_lines,
+)
+from placement.render.labels import list_inputs
 from placement.render.overview import is_healthy
 
-SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "cyan"}
-_SCREEN_LINES, _WIDEST = 40, 110
-_MOST_INPUTS, _MOST_OPERATORS, _MOST_NOTES = 4, 4, 3
-_MODES = {
-    "measured": ("MEASURED", "bold green"),
-    "planned": ("PLAN, not a measurement", "bold magenta"),
-    "imported": ("IMPORTED", "bold blue"),
-}
-
-
-def make_console(stream: IO[str]) -> Console:
-    """Markup is off, so that names from a model are never read as styles."""
-    console = Console(file=stream, markup=False, highlight=False, emoji=False)
-    console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST - 10
-    return console
-
-
-def print_lines(console: Console, parts: list[RenderableType]) -> None:
-    """Without the spaces that tables leave at the ends of lines."""
-    with console.capture() as captured:
-        for part in parts:
-            console.print(part)
-    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
-    console.file.flush()
+_SCREEN_LINES = 40
+_MOST_OPERATORS, _MOST_NOTES = 4, 3
 
 
 def print_summary(record: Record, stream: IO[str], page: str | None) -> None:
@@ -60,9 +46,8 @@ def _summary(record: Record, most_findings: int, page: str | None) -> Iterator[R
         rows.append(("", f"{plural(len(set(notes)) - _MOST_NOTES, 'more note')} on the page"))
     yield ""
     if rows:
-        yield _labelled(rows)
-    if page:
-        yield Text.assemble(("Page     ", "dim"), printable(page), overflow="ignore", no_wrap=True)
+        yield labelled(rows)
+    yield from page_line(page)
 
 
 def _title(record: Record) -> Text:
@@ -78,8 +63,7 @@ def _title(record: Record) -> Text:
 
 
 def _view(record: Record, most_findings: int, second: bool = False) -> Iterator[RenderableType]:
-    label, style = _MODES.get(record.mode, (record.mode, "bold"))
-    yield Text.assemble((printable(label), style), "  ", (printable(record.verdict), "bold"))
+    yield Text.assemble(mode_label(record.mode), "  ", (printable(record.verdict), "bold"))
     # A provider that did not load explains everything below, so it comes first.
     unavailable = [f for f in record.findings if f.kind == "provider_unavailable"]
     if unavailable:
@@ -89,7 +73,7 @@ def _view(record: Record, most_findings: int, second: bool = False) -> Iterator[
         yield _providers(record)
     if not second and (rows := [*_times(record), *_inputs(record)]):
         yield ""
-        yield _labelled(rows)
+        yield labelled(rows)
     yield from _findings(
         record, [f for f in record.findings if f not in unavailable], most_findings
     )
@@ -160,16 +144,10 @@ def _times(record: Record) -> Iterator[tuple[str, str]]:
 
 
 def _inputs(record: Record) -> Iterator[tuple[str, str]]:
-    shown = [
-        f"{entry.name} {entry.dtype}{'' if entry.shape is None else entry.shape}".replace(", ", ",")
-        for entry in record.inputs[:_MOST_INPUTS]
-    ]
-    if len(record.inputs) > _MOST_INPUTS:
-        shown.append(f"{len(record.inputs) - _MOST_INPUTS} more")
     generated = all(entry.source == "generated" for entry in record.inputs)
-    if shown:
+    if record.inputs:
         origin = " (assumed)" if record.mode == "planned" else " (generated)"
-        yield "Inputs", ", ".join(shown) + origin * generated
+        yield "Inputs", list_inputs(record.inputs) + origin * generated
 
 
 def _findings(record: Record, findings: list[Finding], most: int) -> Iterator[RenderableType]:
@@ -188,27 +166,3 @@ def _findings(record: Record, findings: list[Finding], most: int) -> Iterator[Re
     if rest := [finding for finding in findings if finding not in shown]:
         kinds = ", ".join(dict.fromkeys(finding.kind for finding in rest))
         yield Text(f"{plural(len(rest), 'more finding')} on the page: {printable(kinds)}", "dim")
-
-
-def findings_table(findings: list[Finding]) -> Table:
-    table = Table.grid(padding=(0, 2), expand=True)
-    table.add_column(width=7)
-    table.add_column(ratio=1, overflow="fold")
-    table.add_column(style="dim", justify="right", no_wrap=True)
-    for finding in findings:
-        lines = Text(printable(finding.message))
-        for line, style in ((cost_line(finding.cost), ""), (finding.advice, "dim")):
-            if line:
-                lines.append(f"\n{printable(line)}", style)
-        severity = Text(printable(finding.severity), SEVERITY_STYLES.get(finding.severity, ""))
-        table.add_row(severity, lines, printable(finding.evidence))
-    return table
-
-
-def _labelled(rows: list[tuple[str, str]]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", width=7)
-    table.add_column(overflow="fold")
-    for label, text in rows:
-        table.add_row(label, printable(text))
-    return table

@@ -7,8 +7,8 @@ trace with no slices: no time is made up.
 import msgspec
 
 from placement.record import Kernel, Record
-from placement.render.lanes import build_lanes
 from placement.render.overview import title_of
+from placement.render.timeline import build_lanes
 
 _MOST_NODES = 20
 

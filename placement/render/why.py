@@ -1,4 +1,4 @@
-"""Stories of nodes, in the terminal."""
+"""`placement why` in the terminal."""
 
 import re
 from collections import defaultdict
@@ -10,11 +10,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from placement.analysis.why import Selection, Stories, Story
+from placement.analysis.why import Explainer, Explanation, Selection
 from placement.common.text import format_bytes, format_share, format_us, plural, printable, some_of
 from placement.providers import CUDA, TENSORRT, display_name
 from placement.record import Boundary, Finding, Kernel, Node
-from placement.render.terminal import findings_table, make_console, print_lines
+from placement.render.console import findings_table, make_console, mode_label, print_lines
+from placement.render.overview import launch_only_providers
 
 _MOST_IN_FULL, _MOST_KINDS, _MOST_ROWS = 3, 8, 6
 _HEADER = re.compile(r"^.*?\[[VIWEF]:onnxruntime:[^\]]*\] ", re.MULTILINE)
@@ -33,18 +34,22 @@ _WITHOUT_KERNEL = {
 }
 
 
-def print_stories(stories: Stories, selection: Selection, stream: IO[str], every: bool) -> None:
-    record, found = stories.record, selection.stories
+def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every: bool) -> None:
+    record, found = explainer.record, selection.explanations
     parts: list[RenderableType] = []
     if record.mode == "planned":
-        parts.append(Text("PLAN, not a measurement", "bold magenta"))
+        parts.append(mode_label(record.mode))
     if selection.note:
         parts.append(Text(printable(selection.note), "dim"))
-    groups = [[story] for story in found] if every or len(found) <= _MOST_IN_FULL else _alike(found)
+    groups = (
+        [[explanation] for explanation in found]
+        if every or len(found) <= _MOST_IN_FULL
+        else _alike(found)
+    )
     shown = groups if every else groups[:_MOST_KINDS]
     for first, *others in shown:
         parts += [""] * bool(parts)
-        parts += [_heading(first, stories), _table(first, others, stories)]
+        parts += [_heading(first, explainer), _table(first, others, explainer)]
     if len(shown) < len(found):
         told = f"{len(shown)} of {len(found):,} matches shown, one of each kind"
         left = len(groups) - len(shown)
@@ -59,52 +64,64 @@ def print_stories(stories: Stories, selection: Selection, stream: IO[str], every
     print_lines(make_console(stream), parts)
 
 
-def _alike(found: list[Story]) -> list[list[Story]]:
-    """Those with something to answer for come first."""
-    groups: dict[object, list[Story]] = defaultdict(list)
-    for story in found:
-        turns = tuple((turn.outcome, turn.reason) for turn in story.turns)
-        findings = tuple(finding.id for finding in story.findings)
-        groups[story.op, story.node and story.node.fate, turns, findings].append(story)
+def _alike(found: list[Explanation]) -> list[list[Explanation]]:
+    """Group nodes that have the same explanation, those with warnings first."""
+    groups: dict[object, list[Explanation]] = defaultdict(list)
+    for explanation in found:
+        decisions = tuple((decision.outcome, decision.reason) for decision in explanation.decisions)
+        findings = tuple(finding.id for finding in explanation.findings)
+        groups[
+            explanation.op, explanation.node and explanation.node.fate, decisions, findings
+        ].append(explanation)
     return sorted(groups.values(), key=lambda g: all(f.severity == "info" for f in g[0].findings))
 
 
-def _label(story: Story, stories: Stories) -> str:
-    return _node_label(story.node, stories) if story.node else story.name or f"unnamed {story.op}"
+def _label(explanation: Explanation, explainer: Explainer) -> str:
+    return (
+        _node_label(explanation.node, explainer)
+        if explanation.node
+        else explanation.name or f"unnamed {explanation.op}"
+    )
 
 
-def _node_label(node: Node, stories: Stories) -> str:
-    output = stories.tensors.get(node.outputs[0]) if node.outputs else None
+def _node_label(node: Node, explainer: Explainer) -> str:
+    output = explainer.tensors.get(node.outputs[0]) if node.outputs else None
     return node.name or f"unnamed {node.op}" + (f" writing {output.name!r}" if output else "")
 
 
-def _heading(story: Story, stories: Stories) -> Text:
-    node, about = story.node, story.op
+def _heading(explanation: Explanation, explainer: Explainer) -> Text:
+    node, about = explanation.node, explanation.op
     if node:
         about = f"{node.domain}.{about}" if node.domain else about
         about += f", version {node.version}" if node.version and not node.call else ""
-        about += "".join(f", in {_node_label(owner, stories)}" for owner in stories.owners(node))
-    return Text.assemble((printable(_label(story, stories)), "bold"), "  ", printable(about))
+        about += "".join(
+            f", in {_node_label(owner, explainer)}" for owner in explainer.owners(node)
+        )
+    return Text.assemble(
+        (printable(_label(explanation, explainer)), "bold"), "  ", printable(about)
+    )
 
 
-def _table(story: Story, others: list[Story], stories: Stories) -> Table:
+def _table(explanation: Explanation, others: list[Explanation], explainer: Explainer) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True, min_width=10)
     table.add_column(overflow="fold")
-    for turn in story.turns:
-        evidence = f" ({turn.evidence})" if turn.evidence not in ("", "observed") else ""
-        reason = f": {turn.reason}" if turn.reason else ""
+    for decision in explanation.decisions:
+        evidence = f" ({decision.evidence})" if decision.evidence not in ("", "observed") else ""
+        reason = f": {decision.reason}" if decision.reason else ""
         answer = Text.assemble(
-            _OUTCOMES[turn.outcome], printable(reason), (printable(evidence), "dim")
+            _OUTCOMES[decision.outcome], printable(reason), (printable(evidence), "dim")
         )
-        table.add_row(f"  {printable(display_name(turn.provider))}", answer)
+        table.add_row(f"  {printable(display_name(decision.provider))}", answer)
     sections = {
-        "Became": list(_became(story, stories)),
-        "Time": list(_times(story, stories)),
-        "Copies": [_copy(boundary, stories) for boundary in story.copies],
-        "Finding": [", ".join(f.kind for f in story.findings)] if story.findings else [],
-        "Log": [_HEADER.sub("", line) for line in story.log],
-        "Like it": [some_of(_label(other, stories) for other in others)] if others else [],
+        "Became": list(_became(explanation, explainer)),
+        "Time": list(_times(explanation, explainer)),
+        "Copies": [_copy(boundary, explainer) for boundary in explanation.copies],
+        "Finding": [", ".join(f.kind for f in explanation.findings)]
+        if explanation.findings
+        else [],
+        "Log": [_HEADER.sub("", line) for line in explanation.log],
+        "Like it": [some_of(_label(other, explainer) for other in others)] if others else [],
     }
     for label, rows in sections.items():
         if len(rows) > _MOST_ROWS:
@@ -117,18 +134,18 @@ def _table(story: Story, others: list[Story], stories: Stories) -> Table:
     return table
 
 
-def _became(story: Story, stories: Stories) -> Iterator[str]:
-    node = story.node
+def _became(explanation: Explanation, explainer: Explainer) -> Iterator[str]:
+    node = explanation.node
     if node is None:
-        yield from (_unmatched(kernel, stories) for kernel in story.kernels)
-    elif node.call or (node.fate == "expanded" and story.kernels):
-        yield f"its function's body, as {plural(len(story.kernels), 'kernel')}"
-        yield from (_kernel(kernel) for kernel in story.kernels)
-    elif not story.kernels:
+        yield from (_unmatched(kernel, explainer) for kernel in explanation.kernels)
+    elif node.call or (node.fate == "expanded" and explanation.kernels):
+        yield f"its function's body, as {plural(len(explanation.kernels), 'kernel')}"
+        yield from (_kernel(kernel) for kernel in explanation.kernels)
+    elif not explanation.kernels:
         yield _WITHOUT_KERNEL.get(node.fate, "a kernel; the evidence does not show which")
     else:
-        for kernel in story.kernels:
-            rest = [stories.nodes[other] for other in kernel.nodes[:5] if other != node.id]
+        for kernel in explanation.kernels:
+            rest = [explainer.nodes[other] for other in kernel.nodes[:5] if other != node.id]
             count = plural(len(kernel.nodes) - 1, "other node")
             if kernel.engine:
                 yield f"part of the engine {kernel.name!r}" + f", with {count}" * bool(rest)
@@ -140,12 +157,12 @@ def _became(story: Story, stories: Stories) -> Iterator[str]:
                 yield f"the kernel {_kernel(kernel)}"
 
 
-def _unmatched(kernel: Kernel, stories: Stories) -> str:
+def _unmatched(kernel: Kernel, explainer: Explainer) -> str:
     if kernel.role == "compute":
         return (
             f"{'an engine' if kernel.engine else 'a kernel'} that is not traced to a model's nodes"
         )
-    served = some_of(_node_label(stories.nodes[node], stories) for node in kernel.serves)
+    served = some_of(_node_label(explainer.nodes[node], explainer) for node in kernel.serves)
     return "a kernel that ONNX Runtime added" + (f" beside {served}" if served else "")
 
 
@@ -154,11 +171,11 @@ def _kernel(kernel: Kernel) -> str:
     return f"{kernel.op}{name} on {display_name(kernel.provider) or 'an unknown provider'}"
 
 
-def _times(story: Story, stories: Stories) -> Iterator[str]:
-    shares = stories.record.timing.shares if stories.record.timing else []
+def _times(explanation: Explanation, explainer: Explainer) -> Iterator[str]:
+    shares = explainer.record.timing.shares if explainer.record.timing else []
     whole = sum(row.us for row in shares)
-    launching = {row.provider for row in shares if row.launch_only}
-    for kernel in story.kernels:
+    launching = launch_only_providers(explainer.record)
+    for kernel in explanation.kernels:
         if kernel.calls == 0:
             yield "it never ran"
         elif kernel.median_us is not None:
@@ -167,21 +184,21 @@ def _times(story: Story, stories: Stories) -> Iterator[str]:
             words += [f" in {kernel.calls_per_run:,.0f} calls"] * ((kernel.calls_per_run or 0) > 1)
             if len(kernel.nodes) > 1:
                 words.append(f" for the whole {'engine' if kernel.engine else 'kernel'}")
-            elif len(story.kernels) > 1:
+            elif len(explanation.kernels) > 1:
                 words.append(f" for {kernel.op}")
             if kernel.provider in launching and kernel.role != "copy":
                 words.append("; host launch time, not device time")
             yield "".join(words)
 
 
-def _copy(boundary: Boundary, stories: Stories) -> str:
+def _copy(boundary: Boundary, explainer: Explainer) -> str:
     tensor = repr(boundary.name) if boundary.name else "a tensor"
     words = [f"{tensor} to {'CPU memory' if boundary.direction == 'to_host' else 'the device'}"]
     if boundary.bytes is not None:
         words.append(format_bytes(boundary.bytes))
     if boundary.per_run not in (None, 1):
         words.append(f"{boundary.per_run:,.0f} times a run")
-    kernel = stories.kernels.get(boundary.copy or "")
+    kernel = explainer.kernels.get(boundary.copy or "")
     if kernel and kernel.median_us is not None:
         words.append(f"{format_us(kernel.median_us)} a run")
     return ", ".join(words)
@@ -193,3 +210,6 @@ def _findings(findings: list[Finding]) -> Iterator[RenderableType]:
         yield findings_table([finding])
         if finding.basis:
             yield Padding(Text(f"How it is known: {printable(finding.basis)}", "dim"), (0, 0, 0, 9))
+
+
+print_stories = print_why

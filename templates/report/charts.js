@@ -2,13 +2,13 @@
 
 import { element, fill, find } from "../shared/dom.js";
 import { formatShare, formatUs, plural } from "../shared/format.js";
-import { muted, selector, small } from "./pieces.js";
+import { muted, selectButton, small } from "./components.js";
 
 const MOST_DOTS = 400;
 const MOST_OPERATORS = 10;
 const percent = (fraction) => `${(fraction * 100).toFixed(2)}%`;
 
-export function showSpread(view) {
+export function showLatency(view) {
   const { runs, timing } = view.record;
   const latency = timing?.latency;
   const kinds = Object.entries({
@@ -50,7 +50,7 @@ export function showSpread(view) {
     .map((name) => `${name} ${formatUs(latency[`${name}_us`])}`);
   const warmups = runs.filter((run) => run.warmup).map((run) => formatUs(run.us));
   fill(
-    find("#spread"),
+    find("#latency"),
     element("header", {}, element("h2", {}, "Latency"), small(figures.join(" · "))),
     rows.length &&
       element("div", { class: "ranks" }, rows, element("div", {}, element("span"), axis)),
@@ -58,14 +58,14 @@ export function showSpread(view) {
   ).hidden = !runs.length;
 }
 
-export function showCostliest(view) {
+export function showSlowestOperators(view) {
   const { operators } = view.record;
   const costliest = operators.filter((row) => row.us).sort((a, b) => b.us - a.us);
   const rows = costliest.slice(0, MOST_OPERATORS).map((row) => {
     const provider = row.role !== "copy" && row.provider;
     const width = `width: ${percent(row.us / costliest[0].us)}`;
     const time = view.timeText(view.providerTime(row.us, provider));
-    return selector(
+    return selectButton(
       "operator",
       operators.indexOf(row) + 1,
       null,
@@ -80,7 +80,7 @@ export function showCostliest(view) {
     );
   });
   fill(
-    find("#costliest"),
+    find("#slowest-operators"),
     element("h2", {}, "The costliest operators"),
     element("div", { class: "ranks" }, rows),
   ).hidden = !rows.length;

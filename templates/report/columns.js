@@ -1,7 +1,7 @@
 // The tables' rows and columns. A column's `value` sorts and filters; its `show` is what is seen.
 
 import { formatBytes, formatCount, formatShare, formatUs } from "../shared/format.js";
-import { providerName, swatch } from "./pieces.js";
+import { providerName, swatch } from "./components.js";
 import { titleOf } from "./view.js";
 
 const text = (label, value, show = value) => ({ label, value, show });

@@ -2,9 +2,9 @@
 
 import { element, fill, find } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
-import { announce } from "./pieces.js";
+import { announce } from "./components.js";
 import { update } from "./state.js";
-import { STORIES } from "./stories.js";
+import { DETAILS } from "./details-content.js";
 
 const FIRST_ENTRIES = 8;
 const MORE_ENTRIES = 200;
@@ -18,26 +18,26 @@ export function showDetails(view, selection) {
   panel.hidden = !selection;
   if (!selection) return hadFocus && find("[role=tab][aria-selected=true]").focus();
 
-  const story = STORIES[selection.kind](view, selection.subject, selection);
-  const title = element("h2", { tabindex: -1 }, story.title);
+  const details = DETAILS[selection.kind](view, selection.subject, selection);
+  const title = element("h2", { tabindex: -1 }, details.title);
   const close = { class: "icon", "aria-label": "Close", click: () => update({ selected: null }) };
   const header = element(
     "header",
     {},
-    element("p", { class: "eyebrow" }, story.kind + (view.planned ? " · planned" : "")),
+    element("p", { class: "eyebrow" }, details.kind + (view.planned ? " · planned" : "")),
     title,
-    story.name && element("code", {}, story.name),
+    details.name && element("code", {}, details.name),
     element("button", close, "×"),
   );
-  const sections = Object.entries(story.sections ?? {}).map(([heading, content]) =>
+  const sections = Object.entries(details.sections ?? {}).map(([heading, content]) =>
     section(heading, content),
   );
-  fill(panel, header, pairs(Object.entries(story.facts)), sections, logLines(story.log));
+  fill(panel, header, pairs(Object.entries(details.facts)), sections, logLines(details.log));
   panel.scrollTop = 0;
   // On a phone the panel covers the foot of the screen, and the views are far down the page.
   if (getComputedStyle(panel).position === "fixed") find("#workspace").scrollIntoView();
   if (hadFocus) title.focus();
-  announce(`${story.kind}: ${story.title} ${story.name ?? ""}`);
+  announce(`${details.kind}: ${details.title} ${details.name ?? ""}`);
 }
 
 function pairs(entries) {

@@ -1,6 +1,6 @@
-// Turns the mouse, touch, the wheel and keys on a surface into calls on its owner.
+// Turns the mouse, touch, the wheel and keys on a viewport into calls on its owner.
 
-import { tooltip } from "./pieces.js";
+import { tooltip } from "./components.js";
 
 const CLICK_SLOP = 4;
 
@@ -9,9 +9,9 @@ export class Gestures {
    * The owner has pan(dx, dy), zoom(factor, x, y), click(x, y), describe(x, y) for a tooltip's
    * lines, press(event) and scroll(dx, dy); the last two say whether they acted.
    */
-  constructor(surface) {
-    const { canvas, owner } = surface;
-    Object.assign(this, { surface, canvas, owner, pointers: new Map() });
+  constructor(viewport) {
+    const { canvas, owner } = viewport;
+    Object.assign(this, { viewport, canvas, owner, pointers: new Map() });
     canvas.addEventListener("pointerdown", (event) => this.down(event));
     canvas.addEventListener("pointermove", (event) => this.move(event));
     canvas.addEventListener("pointerup", (event) => this.up(event));
@@ -19,7 +19,7 @@ export class Gestures {
     canvas.addEventListener("pointerleave", (event) => tooltip(event, null));
     canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     canvas.addEventListener("keydown", (event) => this.key(event));
-    for (const name of ["focus", "blur"]) canvas.addEventListener(name, () => surface.repaint());
+    for (const name of ["focus", "blur"]) canvas.addEventListener(name, () => viewport.repaint());
   }
 
   down(event) {
@@ -47,13 +47,13 @@ export class Gestures {
     } else {
       this.owner.pan(x - lastX, y - lastY);
     }
-    this.surface.repaint();
+    this.viewport.repaint();
   }
 
   up(event) {
     if (this.pointers.delete(event.pointerId) && this.travelled < CLICK_SLOP) {
       this.owner.click(event.offsetX, event.offsetY);
-      this.surface.repaint();
+      this.viewport.repaint();
     }
   }
 
@@ -69,15 +69,15 @@ export class Gestures {
     }
     event.preventDefault();
     tooltip(event, null);
-    this.surface.repaint();
+    this.viewport.repaint();
   }
 
   key(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const factor = { "+": 1.3, "=": 1.3, "-": 1 / 1.3 }[event.key];
-    if (factor) this.owner.zoom(factor, this.surface.width / 2, this.surface.height / 2);
+    if (factor) this.owner.zoom(factor, this.viewport.width / 2, this.viewport.height / 2);
     else if (!this.owner.press(event)) return;
     event.preventDefault();
-    this.surface.repaint();
+    this.viewport.repaint();
   }
 }

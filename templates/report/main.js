@@ -5,7 +5,7 @@ import { find, findAll } from "../shared/dom.js";
 import { startTheme } from "../shared/theme.js";
 import { showDetails } from "./details.js";
 import { GraphPanel } from "./graph/panel.js";
-import { showRegions } from "./regions.js";
+import { showPartitions } from "./partition.js";
 import { startSearch } from "./search.js";
 import { KINDS, resolve } from "./selection.js";
 import { select, settle, startState, state, update } from "./state.js";
@@ -18,7 +18,7 @@ function start(page) {
   const graph = new GraphPanel();
   const panels = {
     graph,
-    partition: { show: showRegions },
+    partition: { show: showPartitions },
     timeline: new TimelinePanel(),
     tables: new TablePanel(),
   };

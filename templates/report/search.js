@@ -2,7 +2,7 @@
 
 import { element, fill, find } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
-import { muted, small, swatch } from "./pieces.js";
+import { muted, small, swatch } from "./components.js";
 import { select } from "./state.js";
 import { typeOf } from "./view.js";
 

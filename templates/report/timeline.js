@@ -3,18 +3,18 @@
 import { find } from "../shared/dom.js";
 import { formatUs } from "../shared/format.js";
 import { colour } from "../shared/theme.js";
-import { showCostliest, showSpread } from "./charts.js";
+import { showSlowestOperators, showLatency } from "./charts.js";
 import { Gestures } from "./gestures.js";
 import { select } from "./state.js";
-import { fitText, font, Surface } from "./surface.js";
+import { fitText, font, Viewport } from "./viewport.js";
 
 const [AXIS, TITLE, ROW, GAP] = [22, 20, 24, 6];
 const SHORTEST_WINDOW = 20;
 
 export class TimelinePanel {
   constructor() {
-    this.surface = new Surface(find("#run canvas"), this);
-    new Gestures(this.surface);
+    this.viewport = new Viewport(find("#run canvas"), this);
+    new Gestures(this.viewport);
     this.spans = [];
     this.lanes = [];
     find("#whole-run").addEventListener("click", () => this.setWindow(0, this.total));
@@ -25,7 +25,7 @@ export class TimelinePanel {
     this.selection = selection;
     if (view !== this.view) this.load(view);
     if (moved && origin !== this) this.reveal(this.spans.find((span) => this.isSelected(span)));
-    this.surface.repaint();
+    this.viewport.repaint();
   }
 
   load(view) {
@@ -45,7 +45,7 @@ export class TimelinePanel {
     this.spans.sort((a, b) => a.start - b.start);
     this.total = this.spans.reduce((end, span) => Math.max(end, span.start + span.us), 1);
     this.setWindow(0, this.total);
-    this.surface.canvas.style.height = `${top}px`;
+    this.viewport.canvas.style.height = `${top}px`;
     find("#run").hidden = !this.spans.length;
     find("#run-note").textContent =
       `${formatUs(timing?.timeline_us ?? this.total)} under the profiler`;
@@ -57,8 +57,8 @@ export class TimelinePanel {
     find("#untimed").textContent = view.planned
       ? "A plan is never run, so it has no timeline."
       : "This record has no timed run.";
-    showSpread(view);
-    showCostliest(view);
+    showLatency(view);
+    showSlowestOperators(view);
   }
 
   isSelected(span) {
@@ -68,7 +68,7 @@ export class TimelinePanel {
   setWindow(start, length) {
     this.length = Math.min(Math.max(length, SHORTEST_WINDOW), this.total);
     this.start = Math.min(Math.max(start, 0), this.total - this.length);
-    this.surface.repaint();
+    this.viewport.repaint();
   }
 
   reveal(span) {
@@ -78,7 +78,7 @@ export class TimelinePanel {
   }
 
   get scale() {
-    return this.surface.width / this.length;
+    return this.viewport.width / this.length;
   }
 
   listSpans() {
@@ -103,7 +103,7 @@ export class TimelinePanel {
 
   zoom(factor, x) {
     const length = Math.max(this.length / factor, SHORTEST_WINDOW);
-    this.setWindow(this.start + x / this.scale - (x / this.surface.width) * length, length);
+    this.setWindow(this.start + x / this.scale - (x / this.viewport.width) * length, length);
   }
 
   spanAt(x, y) {
@@ -155,7 +155,7 @@ export class TimelinePanel {
   }
 
   paint(context) {
-    const { width } = this.surface;
+    const { width } = this.viewport;
     for (const lane of this.lanes) {
       context.fillStyle = colour("page");
       context.fillRect(0, lane.top + TITLE, width, lane.rows * ROW);
@@ -173,7 +173,7 @@ export class TimelinePanel {
   }
 
   paintAxis(context) {
-    const { width, height } = this.surface;
+    const { width, height } = this.viewport;
     const rough = 110 / this.scale;
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.7);
@@ -192,13 +192,13 @@ export class TimelinePanel {
 
   paintSpans(context, spans, strength, outlined = false) {
     const { scale, start, view } = this;
-    const { width } = this.surface;
+    const { width } = this.viewport;
     for (const span of spans) {
       const left = Math.max((span.start - start) * scale, -2);
       const room = Math.min((span.start + span.us - start) * scale, width + 2) - left;
       if (room < 0) continue;
       const name = span.kernel ? view.kernelColour(span.kernel) : "grey";
-      // Slivers keep their true width, or a thousand small gaps would look like a busy lane.
+      // Slivers keep their true width, or a thousand small gaps would options like a busy lane.
       const drawn = room > 3 ? room - 1 : Math.max(room, outlined ? 2 : span.kernel ? 0.4 : 0);
       context.fillStyle = colour(name, strength);
       context.fillRect(left, span.y + 2, drawn, ROW - 4);

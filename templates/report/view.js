@@ -1,4 +1,4 @@
-// One record, with its ids resolved and its words chosen.
+// One record or its plan: look-ups by id, and the labels that all tabs share.
 
 import { formatBytes, formatCount, formatUs } from "../shared/format.js";
 

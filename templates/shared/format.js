@@ -1,4 +1,4 @@
-// These word numbers as placement/render/text.py does; a test holds the two together.
+// These format numbers as placement/common/text.py does; a test holds the two together.
 
 const grouped = [0, 1, 2].map(
   (digits) => new Intl.NumberFormat("en-US", { minimumFractionDigits: digits }),

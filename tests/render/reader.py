@@ -45,10 +45,10 @@ class Reader:
 
     def click_box(self, **wanted):
         box = self.box(**wanted)
-        self.page.click("#picture", position={"x": box["x"] + 20, "y": box["y"] + 8})
+        self.page.click("#graph-canvas", position={"x": box["x"] + 20, "y": box["y"] + 8})
 
     def sees(self, box):
-        canvas = self.page.locator("#picture").bounding_box()
+        canvas = self.page.locator("#graph-canvas").bounding_box()
         return all(
             box[start] >= 0 and box[start] + box[size] <= canvas[size]
             for start, size in (("x", "width"), ("y", "height"))

@@ -5,8 +5,8 @@ import random
 import pytest
 from render.sketches import chain, gpu_run, record_of, warning
 
-from placement.render.changes import Changes
 from placement.render.html import render_html
+from placement.render.page.views import Changes
 
 
 def layers(**fields):
@@ -73,7 +73,7 @@ def test_boxes_are_painted_in_their_providers_colour_or_by_time(show):
             """async ([x, y]) => {
               await new Promise(requestAnimationFrame);
               const copy = new OffscreenCanvas(1, 1).getContext("2d");
-              copy.drawImage(document.querySelector("#picture"), -x, -y);
+              copy.drawImage(document.querySelector("#graph-canvas"), -x, -y);
               return [...copy.getImageData(0, 0, 1, 1).data].slice(0, 3);
             }""",
             [round(box["x"] + dx), round(box["y"] + box["height"] / 2)],

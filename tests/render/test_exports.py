@@ -18,7 +18,7 @@ from placement.common.text import printable
 from placement.render.csv import render_csv
 from placement.render.dot import render_dot
 from placement.render.markdown import render_markdown
-from placement.render.markup import code, code_block, escape, table
+from placement.render.markdown_syntax import code, code_block, escape, table
 from placement.render.trace import render_trace
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -112,7 +112,7 @@ def test_a_group_has_the_time_of_kernels_wholly_inside_it():
     assert (groups["b"].us, groups["b"].partial) == (20, True)  # the engine reaches outside
     assert (groups["head"].us, groups["head"].copies) == (310, 1)  # without the copy's time
     assert groups["head"].launch_only
-    assert groups["body"].mix == {TENSORRT: 2, CUDA: 2}
+    assert groups["body"].by_provider == {TENSORRT: 2, CUDA: 2}
 
 
 def test_a_module_inside_an_engine_has_no_time():
@@ -203,7 +203,7 @@ def test_every_item_is_in_one_group_and_no_group_is_long(record):
         items = sorted(member for group in groups for member in group.members if member >= 0)
         assert items == list(range(len(graph.items)))
         assert max(len(group.members) for group in groups) <= MOST_MEMBERS + 2  # input and output
-        assert groups[0].us == groups[0].mix[CUDA] == len(record.nodes)
+        assert groups[0].us == groups[0].by_provider[CUDA] == len(record.nodes)
 
 
 def test_in_a_real_plan_every_change_of_provider_passes_a_boundary(detector):

@@ -5,11 +5,11 @@ from render.sketches import gpu_run, node, record_of, unusual_records, warning
 
 from placement.providers import CPU, CUDA, OPENVINO, TENSORRT, WEBGPU
 from placement.record import Provider, Span
-from placement.render.lanes import build_lanes
 from placement.render.overview import is_healthy, list_findings, summarise
-from placement.render.page.turns import list_turns
+from placement.render.page.partition import list_partition_steps
 from placement.render.palette import COLOURS, assign_colours
 from placement.render.templates import join_style
+from placement.render.timeline import build_lanes
 
 
 def figure(record, label):
@@ -75,7 +75,7 @@ def test_only_a_whole_record_without_warnings_has_nothing_to_fix():
 
 
 def test_each_turn_starts_where_the_last_one_stopped():
-    first, second, last = list_turns(gpu_run())
+    first, second, last = list_partition_steps(gpu_run())
     assert (second.before, second.taken, second.passed) == pytest.approx((2 / 6, 3 / 6, 1 / 6))
     assert (first.engines, second.regions) == (1, 2)
     assert dict(first.passed_on) == {"MatMul": 1, "Add": 1, "Tanh": 1, "Atan": 1}

@@ -93,7 +93,7 @@ def test_a_bar_a_row_and_a_chip_select_on_the_graph(show):
     reader.page.click("#rows td:has-text('/head/Tanh')")
     assert selected() == {"tanh"}
     reader.press("tab", "partition")
-    assert "offered 4 · took 3 · passed on 1" in reader.text(".turns")
+    assert "offered 4 · took 3 · passed on 1" in reader.text(".partition-steps")
     reader.page.click("[data-select=passed][value^=CUDA]")
     assert selected() == {"atan"}
 
@@ -129,7 +129,7 @@ def test_the_keyboard_reaches_boxes_tabs_and_bars(show):
     keys.press("/")
     keys.type("atan")
     keys.press("Enter")
-    reader.page.focus("#picture")
+    reader.page.focus("#graph-canvas")
     for key in ["ArrowDown", "ArrowDown", "Enter"]:
         keys.press(key)
     assert reader.fragment == {"node": "tanh"}
@@ -170,7 +170,7 @@ def test_it_fits_a_phone_in_the_dark(show, detector):
         reader.press("tab", tab)
         assert reader.page.evaluate("document.documentElement.scrollWidth") == PHONE[0]
     reader.search("Det")
-    box, canvas = reader.box(selected=True), reader.page.locator("#picture").bounding_box()
+    box, canvas = reader.box(selected=True), reader.page.locator("#graph-canvas").bounding_box()
     assert 0 < canvas["y"] + box["y"] < reader.page.locator("#details").bounding_box()["y"] - 40
 
 

@@ -25,12 +25,12 @@ def diff_records(old: Record, new: Record, old_source: str, new_source: str) -> 
         unit="node" if by_node else "kernel",
         setup=list(_setup_changes(old, new)),
     )
-    unsettled = 0
+    unknown = 0
     if by_node or (old.kernels and new.kernels):
-        unsettled = _add_nodes(result, before, after, matches, new)
+        unknown = _add_nodes(result, before, after, matches, new)
     _add_findings(result, old, new, matches if by_node else {})
-    result.notes = list(_notes(result, old, new, unsettled))
-    result.verdict = _verdict(result, unsettled)
+    result.notes = list(_notes(result, old, new, unknown))
+    result.verdict = _verdict(result, unknown)
     return result
 
 
@@ -89,18 +89,18 @@ def _add_nodes(
             reason=said[-1].reason if said else None,
         )
 
-    unsettled = 0
+    unknown = 0
     for item in (item for item in after if item.counts):
         other = matches.get(item.id)
         if other is None or not other.counts:
             result.added.append(change(None, item))
         elif not (other.places and item.places):
-            unsettled += 1
+            unknown += 1
         elif other.places != item.places and not {*other.places, *item.places} <= {*NOT_RUN}:
             result.moved.append(change(other, item))
     kept = {matches[item.id].id for item in after if item.counts and item.id in matches}
     result.removed = [change(item, None) for item in before if item.counts and item.id not in kept]
-    return unsettled
+    return unknown
 
 
 def _add_findings(
@@ -109,7 +109,7 @@ def _add_findings(
     """The same finding has the same kind and provider, and an operator in common."""
     old_ops, new_ops = _operators(old), _operators(new)
 
-    def likeness(was: Finding, now: Finding) -> int:
+    def similarity(was: Finding, now: Finding) -> int:
         if (was.kind, was.provider) != (now.kind, now.provider):
             return 0
         nodes = {matches[node].id for node in now.nodes if node in matches} & {*was.nodes}
@@ -120,14 +120,14 @@ def _add_findings(
 
     left = list(old.findings)
     for finding in new.findings:
-        twin = max(left, key=lambda other: likeness(other, finding), default=None)
-        if twin is None or not likeness(twin, finding):
+        previous = max(left, key=lambda other: similarity(other, finding), default=None)
+        if previous is None or not similarity(previous, finding):
             result.findings_came.append(finding)
             continue
-        left.remove(twin)
-        resized = result.unit == "node" and len(twin.nodes) != len(finding.nodes)
-        if resized or twin.severity != finding.severity:
-            result.findings_changed.append(FindingChange(old=twin, new=finding))
+        left.remove(previous)
+        resized = result.unit == "node" and len(previous.nodes) != len(finding.nodes)
+        if resized or previous.severity != finding.severity:
+            result.findings_changed.append(FindingChange(old=previous, new=finding))
     result.findings_went = left
 
 
@@ -175,7 +175,7 @@ def _setup(record: Record) -> dict[str, str]:
     return {what: value for what, value in setup.items() if value}
 
 
-def _notes(result: Difference, old: Record, new: Record, unsettled: int) -> Iterator[str]:
+def _notes(result: Difference, old: Record, new: Record, unknown: int) -> Iterator[str]:
     for age, record in (("old", old), ("new", new)):
         if record.error:
             yield f"The {age} record ends in a failure: {record.error}"
@@ -185,8 +185,8 @@ def _notes(result: Difference, old: Record, new: Record, unsettled: int) -> Iter
         yield "This compares what ran. For what would run on the GPU, add --plan."
     if result.unit == "kernel":
         yield "A record was made without its model, so kernels outside engines are matched by name."
-    if unsettled:
-        yield f"One record or both can't say where {plural(unsettled, result.unit)} ran."
+    if unknown:
+        yield f"One record or both can't say where {plural(unknown, result.unit)} ran."
     latencies = [r.timing.latency for r in (old, new) if r.timing and r.timing.latency]
     if len(latencies) == 2:
         if latencies[0].profiled != latencies[1].profiled:
@@ -197,14 +197,14 @@ def _notes(result: Difference, old: Record, new: Record, unsettled: int) -> Iter
         )
 
 
-def _verdict(result: Difference, unsettled: int) -> str:
+def _verdict(result: Difference, unknown: int) -> str:
     old, new, unit = result.old, result.new, result.unit
     if old.copies is None or new.copies is None:
         age, side = ("new", new) if new.copies is None else ("old", old)
         why = "its session failed" if side.outcome == "session_failed" else "it lists no kernels"
         return f"The {age} record has no placement to compare, since {why}."
     clauses = [f"{plural(len(result.moved), unit)} moved"] if result.moved else []
-    clauses = clauses or [f"no {unit} {'is known to have ' * bool(unsettled)}moved"]
+    clauses = clauses or [f"no {unit} {'is known to have ' * bool(unknown)}moved"]
     edits = {"added": result.added, "removed": result.removed}
     if counts := [f"{len(nodes):,} {verb}" for verb, nodes in edits.items() if nodes]:
         clauses[0] += f" ({join_words(counts)})"
@@ -215,8 +215,8 @@ def _verdict(result: Difference, unsettled: int) -> str:
         if was != now:
             clauses.append(f"{name} went from {was:,} to {now:,}")
     findings = {"came": result.findings_came, "went": result.findings_went}
-    if turnover := [f"{plural(len(f), 'finding')} {verb}" for verb, f in findings.items() if f]:
-        clauses.append(join_words(turnover))
+    if changes := [f"{plural(len(f), 'finding')} {verb}" for verb, f in findings.items() if f]:
+        clauses.append(join_words(changes))
     if new.outcome != old.outcome:
         clauses.insert(0, "the run works again" if new.outcome == "ok" else "the run now fails")
     sentence = "; ".join(clauses)

@@ -39,7 +39,7 @@ class Chart:
     lines: list[tuple[Series, list[Mark]]]
 
 
-def value_axis(values: Sequence[float], word: Callable[[float], str]) -> Axis:
+def value_axis(values: Sequence[float], formatter: Callable[[float], str]) -> Axis:
     """From zero, unless that would flatten the small values."""
     low, high = min(values), max(values) or 1
     if low > 0 and high / low > _LOG_ABOVE:
@@ -49,26 +49,26 @@ def value_axis(values: Sequence[float], word: Callable[[float], str]) -> Axis:
             return round(100 * (math.log10(value) - first) / (last - first), 2)
 
         powers = [10.0**power for power in range(first, last + 1)]
-        return Axis([(place(power), word(power)) for power in powers], place, logarithmic=True)
+        return Axis([(place(power), formatter(power)) for power in powers], place, logarithmic=True)
     unit = 10.0 ** math.floor(math.log10(high / 4))
     step = next(unit * factor for factor in (1, 2, 5, 10) if 5 * unit * factor >= high)
     count = math.ceil(high / step)
-    ticks = [(100 * at / count, word(at * step) if at else "0") for at in range(count + 1)]
+    ticks = [(100 * at / count, formatter(at * step) if at else "0") for at in range(count + 1)]
     return Axis(ticks, lambda value: round(100 * value / (count * step), 2))
 
 
 def line_chart(
-    title: str, x_name: str, series: Sequence[Series], word: Callable[[float], str]
+    title: str, x_name: str, series: Sequence[Series], formatter: Callable[[float], str]
 ) -> Chart | None:
     series = [line for line in series if line.points]
     if not series:
         return None
     x = _size_axis(sorted({size for line in series for size, _ in line.points}))
-    y = value_axis([value for line in series for _, value in line.points], word)
+    y = value_axis([value for line in series for _, value in line.points], formatter)
 
     def marks(line: Series) -> list[Mark]:
         return [
-            Mark(x.place(size), 100 - y.place(value), f"{line.label}, {size:,}: {word(value)}")
+            Mark(x.place(size), 100 - y.place(value), f"{line.label}, {size:,}: {formatter(value)}")
             for size, value in line.points
         ]
 

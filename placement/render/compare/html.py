@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from placement.common.text import format_rate, format_share, format_us
 from placement.record.compare import Comparison, LoadPoint, SweepPoint
 from placement.render import html as report
-from placement.render.compare import tables, words
+from placement.render.compare import phrases, tables
 from placement.render.compare.charts import Chart, Series, line_chart, value_axis
 from placement.render.palette import NO_PROVIDER_COLOUR, assign_colours
 from placement.render.templates import render_page
@@ -28,7 +28,7 @@ def render_html(comparison: Comparison) -> str:
         script="compare/main.js",
         data=[report.render_html(entry.record) for entry in reported if entry.record],
         framed_scripts=[report.REPORT_SCRIPT],
-        title=words.title_of(comparison),
+        title=phrases.title_of(comparison),
         comparison=comparison,
         reported=reported,
         colours=colours,
@@ -36,7 +36,7 @@ def render_html(comparison: Comparison) -> str:
         axis=value_axis(rounds, _short_us) if rounds else None,
         sweep_charts=_sweep_charts(comparison, colours),
         load_charts=_load_charts(comparison, colours),
-        words=words,
+        phrases=phrases,
         tables=tables,
     )
 
@@ -54,13 +54,13 @@ def _short_rate(per_second: float) -> str:
 
 def _sweep_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Chart]:
     def chart(
-        title: str, value: Callable[[SweepPoint], float | None], word: Callable[[float], str]
+        title: str, value: Callable[[SweepPoint], float | None], formatter: Callable[[float], str]
     ) -> Chart | None:
         series = [
             Series(e.label, colours[e.label], _known((p.size, value(p)) for p in e.sweep))
             for e in comparison.timed
         ]
-        return line_chart(title, comparison.trial.dimension or "", series, word)
+        return line_chart(title, comparison.trial.dimension or "", series, formatter)
 
     charts = [
         chart("Items a second", lambda p: p.items_per_s, _short_rate),
@@ -75,7 +75,7 @@ def _sweep_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Ch
 
 def _load_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Chart]:
     def chart(
-        title: str, value: Callable[[LoadPoint], float | None], word: Callable[[float], str]
+        title: str, value: Callable[[LoadPoint], float | None], formatter: Callable[[float], str]
     ) -> Chart | None:
         series = [
             Series(
@@ -87,7 +87,7 @@ def _load_charts(comparison: Comparison, colours: Mapping[str, str]) -> list[Cha
             for entry in comparison.timed
             for batched in (False, True)
         ]
-        return line_chart(title, "threads", series, word)
+        return line_chart(title, "threads", series, formatter)
 
     charts = [
         chart("Requests a second", lambda p: p.requests_per_s, _short_rate),

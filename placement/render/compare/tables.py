@@ -6,30 +6,30 @@ from placement.analysis.compare.wording import describe_speed
 from placement.common.text import format_bytes, format_rate, format_share, format_us
 from placement.record import Latency
 from placement.record.compare import Comparison, LoadPoint
-from placement.render.compare import words
+from placement.render.compare import phrases
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # the rest hold numbers
 
 
-def _sheet(header: list[str], rows: list[list[str]], text_columns: int = 1) -> Sheet:
+def _table(header: list[str], rows: list[list[str]], text_columns: int = 1) -> TextTable:
     """Without the columns that have nothing to say, or a name that the row above has."""
     kept = [at for at in range(len(header)) if any(row[at] not in ("", "-") for row in rows)]
     for row, above in zip(rows[:0:-1], rows[-2::-1], strict=False):
         if row[0] == above[0]:
             row[0] = ""
-    return Sheet(
+    return TextTable(
         [header[at] for at in kept],
         [[row[at] for at in kept] for row in rows],
         sum(at < text_columns for at in kept),
     )
 
 
-def times_sheet(comparison: Comparison) -> Sheet:
+def times_table(comparison: Comparison) -> TextTable:
     rows = [
         [
             entry.label,
@@ -42,27 +42,27 @@ def times_sheet(comparison: Comparison) -> Sheet:
         for entry in comparison.timed
         if (latency := entry.latency)
     ]
-    return _sheet(
+    return _table(
         ["", "Median", "Min", "Mean", "To the first", "Load", "First run", "Memory"], rows
     )
 
 
-def placement_sheet(comparison: Comparison) -> Sheet:
+def placement_table(comparison: Comparison) -> TextTable:
     rows = [
         [
             entry.label,
-            words.describe_nodes(entry),
-            words.describe_outputs(entry, comparison),
-            words.describe_gpu(entry),
+            phrases.describe_nodes(entry),
+            phrases.describe_outputs(entry, comparison),
+            phrases.describe_gpu(entry),
             str(entry.engines or ""),
-            words.describe_copies(entry),
+            phrases.describe_copies(entry),
         ]
         for entry in comparison.timed
     ]
-    return _sheet(["", "Nodes", "Outputs", "GPU", "Engines", "Copies"], rows, text_columns=4)
+    return _table(["", "Nodes", "Outputs", "GPU", "Engines", "Copies"], rows, text_columns=4)
 
 
-def sweep_sheet(comparison: Comparison) -> Sheet:
+def sweep_table(comparison: Comparison) -> TextTable:
     rows = [
         [
             entry.label,
@@ -77,10 +77,10 @@ def sweep_sheet(comparison: Comparison) -> Sheet:
         for point in entry.sweep
     ]
     name = comparison.trial.dimension or ""
-    return _sheet(["", name, "Median", "p95", "Items/s", "Copies", "Outside nodes", ""], rows)
+    return _table(["", name, "Median", "p95", "Items/s", "Copies", "Outside nodes", ""], rows)
 
 
-def load_sheet(comparison: Comparison) -> Sheet:
+def load_table(comparison: Comparison) -> TextTable:
     rows = [
         [
             entry.label,
@@ -96,12 +96,12 @@ def load_sheet(comparison: Comparison) -> Sheet:
         for point in entry.load
     ]
     header = ["", "Calls", "Threads", "Requests/s", "Median", "p95", "Batch", "Harness", ""]
-    return _sheet(header, rows, text_columns=2)
+    return _table(header, rows, text_columns=2)
 
 
-def all_sheets(comparison: Comparison) -> list[Sheet]:
-    makers = (times_sheet, placement_sheet, sweep_sheet, load_sheet)
-    return [sheet for make in makers if (sheet := make(comparison)).rows]
+def all_tables(comparison: Comparison) -> list[TextTable]:
+    makers = (times_table, placement_table, sweep_table, load_table)
+    return [data for make in makers if (data := make(comparison)).rows]
 
 
 def _latency(latency: Latency | None) -> list[str]:

@@ -9,10 +9,9 @@ from rich.text import Text
 
 from placement.common.text import printable
 from placement.record.compare import Comparison
-from placement.render.compare import words
-from placement.render.compare.tables import Sheet, all_sheets
-from placement.render.grids import labelled, page_line
-from placement.render.terminal import make_console, print_lines
+from placement.render.compare import phrases
+from placement.render.compare.tables import TextTable, all_tables
+from placement.render.console import labelled, make_console, page_line, print_lines
 
 
 def print_comparison(comparison: Comparison, stream: IO[str], page: str | None) -> None:
@@ -20,28 +19,28 @@ def print_comparison(comparison: Comparison, stream: IO[str], page: str | None) 
 
 
 def _parts(comparison: Comparison) -> Iterator[RenderableType]:
-    title = Text(printable(words.title_of(comparison)), "bold")
+    title = Text(printable(phrases.title_of(comparison)), "bold")
     if environment := comparison.environment:
         build = " + ".join(environment.ort_distributions) or environment.ort_version
         title.append(printable(f"  {build} in {environment.python}"), "dim not bold")
     yield title
     yield Text(printable(comparison.verdict), "bold")
     winner = None if comparison.winner is None else comparison.configurations[comparison.winner]
-    for sheet in all_sheets(comparison):
+    for data in all_tables(comparison):
         yield ""
-        yield _table(sheet, winner.label if winner else None)
+        yield _rich_table(data, winner.label if winner else None)
     left_out = [
         (Text(entry.status, "bold red"), _why(", ".join(labels), entry.error or "", entry.advice))
-        for labels, entry in words.list_left_out(comparison)
+        for labels, entry in phrases.list_left_out(comparison)
     ]
     if left_out:
         yield ""
         yield labelled(left_out)
     rows = [("Result", sentence) for sentence in comparison.conclusions]
-    rows += [("Note", note) for note in words.all_notes(comparison)]
+    rows += [("Note", note) for note in phrases.all_notes(comparison)]
     if comparison.timed:
-        rows.append(("Inputs", words.describe_inputs(comparison)))
-        rows.append(("Method", words.describe_method(comparison)))
+        rows.append(("Inputs", phrases.describe_inputs(comparison)))
+        rows.append(("Method", phrases.describe_method(comparison)))
     yield ""
     yield labelled(rows)
 
@@ -51,17 +50,17 @@ def _why(label: str, error: str, advice: str) -> Text:
     return text.append(f"\n{printable(advice)}", "dim") if advice else text
 
 
-def _table(sheet: Sheet, winner: str | None) -> Table:
+def _rich_table(data: TextTable, winner: str | None) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
-    for place, heading in enumerate(sheet.header):
-        is_text = place < sheet.text_columns
+    for place, heading in enumerate(data.header):
+        is_text = place < data.text_columns
         table.add_column(
             printable(heading),
             justify="left" if is_text else "right",
             no_wrap=not is_text,
             overflow="fold",
         )
-    for label, *cells in sheet.rows:
+    for label, *cells in data.rows:
         name = Text(printable(label), "bold green" if label == winner else "")
         table.add_row(name, *map(printable, cells))
     return table

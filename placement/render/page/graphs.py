@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 
 from placement.record import Record
-from placement.render.flow import Flow, file_flow, run_flow
+from placement.render.diagram import Diagram, kernel_diagram, model_diagram
 from placement.render.labels import label_partitions
 from placement.render.overview import is_counted, is_problem
-from placement.render.page.folders import Region, Sorter
-from placement.render.page.groups import Facts, Group, list_groups
-from placement.render.page.order import flow_positions
-from placement.render.page.sections import Arranger
+from placement.render.page.groups import Group, ItemStats, list_groups
+from placement.render.page.hierarchy import Hierarchy, PartitionLabel
+from placement.render.page.order import topological_positions
+from placement.render.page.sections import SectionSplitter
 from placement.render.times import Times
 
 
@@ -25,86 +25,90 @@ class Graph(Struct):
 
 def build_graphs(record: Record, times: Times, marked: Collection[str]) -> dict[str, Graph]:
     """`marked` nodes come before the findings as the thing to open on."""
-    file = file_flow(record)
+    file = model_diagram(record)
     for item in file.find(marked):
         file.items[item].minor = ""
     graphs = {}
     if record.nodes:
         graphs["file"] = _file_graph(record, file, times, marked)
     if record.kernels:
-        graphs["run"] = _run_graph(record, run_flow(record, file), times, marked)
+        graphs["run"] = _run_graph(record, kernel_diagram(record, file), times, marked)
     return graphs
 
 
-def _file_graph(record: Record, flow: Flow, times: Times, marked: Collection[str]) -> Graph:
+def _file_graph(record: Record, diagram: Diagram, times: Times, marked: Collection[str]) -> Graph:
     copied = {boundary.id for boundary in record.boundaries if boundary.copy}
-    concerns = [list(marked), *(each.nodes for each in record.findings if is_problem(each))]
-    facts = Facts(
+    flagged_ids = [list(marked), *(each.nodes for each in record.findings if is_problem(each))]
+    stats = ItemStats(
         counted=[n for n, node in enumerate(record.nodes) if node.provider and is_counted(node)],
         copies=[
             number
-            for number, item in enumerate(flow.items)
+            for number, item in enumerate(diagram.items)
             if item.kind == "boundary" and item.id in copied
         ],
-        flagged={item for ids in concerns for item in flow.find(ids)},
-        charges=[
+        flagged={item for ids in flagged_ids for item in diagram.find(ids)},
+        kernel_times=[
             (items, times.kernels[kernel.id])
             for kernel in record.kernels
-            if kernel.id in times.kernels and (items := flow.find(kernel.nodes))
+            if kernel.id in times.kernels and (items := diagram.find(kernel.nodes))
         ],
-        focus=_first_found(flow, concerns),
+        focus=_first_found(diagram, flagged_ids),
     )
-    return _graph(record, flow, facts, {each.id: each.nodes for each in record.partitions})
+    return _graph(record, diagram, stats, {each.id: each.nodes for each in record.partitions})
 
 
-def _run_graph(record: Record, flow: Flow, times: Times, marked: Collection[str]) -> Graph:
+def _run_graph(record: Record, diagram: Diagram, times: Times, marked: Collection[str]) -> Graph:
     kernels_of = {node.id: node.kernels for node in record.nodes}
     computing = {kernel.id for kernel in record.kernels if kernel.role != "copy"}
 
     def kernels(node_ids: Iterable[str]) -> list[str]:
         return [id for node_id in node_ids for id in kernels_of.get(node_id, [])]
 
-    concerns = [kernels(marked)] + [
+    flagged_ids = [kernels(marked)] + [
         kernels(finding.nodes) or [id for id in finding.kernels if id in computing]
         for finding in record.findings
         if is_problem(finding)
     ]
-    facts = Facts(
+    stats = ItemStats(
         counted=[n for n, kernel in enumerate(record.kernels) if kernel.role != "copy"],
         copies=[n for n, kernel in enumerate(record.kernels) if kernel.role == "copy"],
-        flagged={item for ids in concerns for item in flow.find(ids)},
-        charges=[([flow.index[id]], time) for id, time in times.kernels.items() if id in computing],
-        focus=_first_found(flow, concerns),
+        flagged={item for ids in flagged_ids for item in diagram.find(ids)},
+        kernel_times=[
+            ([diagram.index[id]], time) for id, time in times.kernels.items() if id in computing
+        ],
+        focus=_first_found(diagram, flagged_ids),
     )
     members = {
         each.id: [id for id in each.kernels if id in computing] for each in record.partitions
     }
-    return _graph(record, flow, facts, members)
+    return _graph(record, diagram, stats, members)
 
 
-def _first_found(flow: Flow, concerns: list[list[str]]) -> list[int]:
-    return next((items for ids in concerns if (items := flow.find(ids))), [])
+def _first_found(diagram: Diagram, flagged_ids: list[list[str]]) -> list[int]:
+    return next((items for ids in flagged_ids if (items := diagram.find(ids))), [])
 
 
-def _graph(record: Record, flow: Flow, facts: Facts, partitions: dict[str, list[str]]) -> Graph:
-    positions = flow_positions(flow)
-    arranger, sorter = Arranger(flow, positions), Sorter(flow, positions)
+def _graph(
+    record: Record, diagram: Diagram, stats: ItemStats, partitions: dict[str, list[str]]
+) -> Graph:
+    positions = topological_positions(diagram)
+    splitter, hierarchy = SectionSplitter(diagram, positions), Hierarchy(diagram, positions)
 
-    def group(regions: dict[int, Region]) -> list[Group]:
-        root = sorter.sort(regions)
-        arranger.arrange(root)
-        return list_groups(root, flow, facts)
+    def group(regions: dict[int, PartitionLabel]) -> list[Group]:
+        root = hierarchy.build(regions)
+        splitter.arrange(root)
+        return list_groups(root, diagram, stats)
 
     groupings = {"module": group({})}
     if len(partitions) > 1:
-        regions = [Region(id, label) for id, label in label_partitions(record).items()]
+        regions = [PartitionLabel(id, label) for id, label in label_partitions(record).items()]
         groupings["partition"] = group(
-            {item: region for region in regions for item in flow.find(partitions[region.id])}
+            {item: region for region in regions for item in diagram.find(partitions[region.id])}
         )
     return Graph(
-        items=[(item.kind, item.id, item.minor) for item in flow.items],
-        edges=flow.edges,
-        flagged=sorted(facts.flagged),
-        focus=facts.focus[0] if facts.focus else None,
+        items=[(item.kind, item.id, item.minor) for item in diagram.items],
+        edges=diagram.edges,
+        flagged=sorted(stats.flagged),
+        focus=stats.focus[0] if stats.focus else None,
         groupings=groupings,
     )

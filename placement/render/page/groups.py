@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct, field
 
-from placement.render.flow import Flow
-from placement.render.page.folders import Folder
+from placement.render.diagram import Diagram
+from placement.render.page.hierarchy import Cluster
 from placement.render.times import Time
 
 _FEWEST_BOXES = 7
@@ -17,10 +17,10 @@ class Group(Struct, omit_defaults=True, rename="camel"):
     kind: str
     label: str
     parent: int  # -1 for the root, which comes first; a parent comes before its children
-    members: list[int]  # in flow order: an item's index, or ~index of a group
-    subject: str | None = None  # the id of its partition
+    members: list[int]  # in topological order: an item's index, or ~index of a group
+    partition: str | None = None  # its id
     owner: int | None = None  # the item whose bodies it holds
-    mix: dict[str, int] = field(default_factory=dict)  # nodes or kernels by provider
+    by_provider: dict[str, int] = field(default_factory=dict)  # nodes or kernels by provider
     copies: int = 0
     flagged: int = 0  # items that a warning, an error or a change is about
     us: float | None = None  # of the kernels that lie wholly inside; copies are left out
@@ -30,64 +30,67 @@ class Group(Struct, omit_defaults=True, rename="camel"):
 
 
 @dataclass(frozen=True)
-class Facts:
+class ItemStats:
     """What groups sum up, by item."""
 
     counted: Sequence[int]
     copies: Sequence[int]
     flagged: Collection[int]
-    charges: Sequence[tuple[list[int], Time]]  # each timed kernel's items
+    kernel_times: Sequence[tuple[list[int], Time]]  # each timed kernel's items
     focus: Sequence[int]  # what the page should open on, most important first
 
 
-def list_groups(root: Folder, flow: Flow, facts: Facts) -> list[Group]:
+def list_groups(root: Cluster, diagram: Diagram, stats: ItemStats) -> list[Group]:
     groups: list[Group] = []
-    homes = [0] * len(flow.items)
+    parents = [0] * len(diagram.items)
 
-    def add(folder: Folder, parent: int) -> int:
+    def add(cluster: Cluster, parent: int) -> int:
         number = len(groups)
-        group = Group(folder.kind, folder.label, parent, [], folder.subject, folder.owner)
+        group = Group(cluster.kind, cluster.label, parent, [], cluster.partition_id, cluster.owner)
         groups.append(group)
-        if folder.owner is not None:
-            homes[folder.owner] = number
-        for member in folder.members:
-            if isinstance(member, Folder):
+        if cluster.owner is not None:
+            parents[cluster.owner] = number
+        for member in cluster.members:
+            if isinstance(member, Cluster):
                 group.members.append(~add(member, number))
             else:
                 group.members.append(member)
-                homes[member] = number
+                parents[member] = number
         return number
 
     add(root, -1)
-    _count(groups, homes, flow, facts)
-    _charge(groups, homes, facts)
+    _count(groups, parents, diagram, stats)
+    _add_times(groups, parents, stats)
     _sum_upwards(groups)
-    _open(groups, homes, flow, facts.focus)
+    _open(groups, parents, diagram, stats.focus)
     return groups
 
 
-def _count(groups: list[Group], homes: list[int], flow: Flow, facts: Facts) -> None:
-    for item in facts.counted:
-        mix, provider = groups[homes[item]].mix, flow.items[item].provider or ""
-        mix[provider] = mix.get(provider, 0) + 1
-    for item in facts.copies:
-        groups[homes[item]].copies += 1
-    for item in facts.flagged:
-        groups[homes[item]].flagged += 1
+def _count(groups: list[Group], parents: list[int], diagram: Diagram, stats: ItemStats) -> None:
+    for item in stats.counted:
+        by_provider, provider = (
+            groups[parents[item]].by_provider,
+            diagram.items[item].provider or "",
+        )
+        by_provider[provider] = by_provider.get(provider, 0) + 1
+    for item in stats.copies:
+        groups[parents[item]].copies += 1
+    for item in stats.flagged:
+        groups[parents[item]].flagged += 1
 
 
-def _charge(groups: list[Group], homes: list[int], facts: Facts) -> None:
+def _add_times(groups: list[Group], parents: list[int], stats: ItemStats) -> None:
     """A kernel's time goes to the innermost group that holds all of it; it is never divided."""
-    for items, time in facts.charges:
-        common = homes[items[0]]
+    for items, time in stats.kernel_times:
+        common = parents[items[0]]
         if time.shared:
             for item in items:
-                number = homes[item]
+                number = parents[item]
                 while number >= 0 and not groups[number].partial:
                     groups[number].partial, number = True, groups[number].parent
             continue
         for item in items:
-            other = homes[item]
+            other = parents[item]
             while other != common:
                 # The later of two groups can't hold the earlier.
                 inner, outer = max(other, common), min(other, common)
@@ -100,8 +103,8 @@ def _charge(groups: list[Group], homes: list[int], facts: Facts) -> None:
 def _sum_upwards(groups: list[Group]) -> None:
     for group in reversed(groups[1:]):
         parent = groups[group.parent]
-        for provider, count in group.mix.items():
-            parent.mix[provider] = parent.mix.get(provider, 0) + count
+        for provider, count in group.by_provider.items():
+            parent.by_provider[provider] = parent.by_provider.get(provider, 0) + count
         parent.copies += group.copies
         parent.flagged += group.flagged
         parent.launch_only |= group.launch_only
@@ -109,16 +112,16 @@ def _sum_upwards(groups: list[Group]) -> None:
             parent.us = (parent.us or 0) + group.us
 
 
-def _open(groups: list[Group], homes: list[int], flow: Flow, focus: Sequence[int]) -> None:
+def _open(groups: list[Group], parents: list[int], diagram: Diagram, focus: Sequence[int]) -> None:
     """Open the way to the first item in focus, and to the others while the picture stays small."""
 
     def boxes(group: Group) -> int:
-        return sum(member < 0 or not flow.items[member].minor for member in group.members)
+        return sum(member < 0 or not diagram.items[member].minor for member in group.members)
 
     groups[0].open = True
     shown = boxes(groups[0])
     for place, item in enumerate(focus):
-        closed, number = [], homes[item]
+        closed, number = [], parents[item]
         while not groups[number].open:
             closed.append(groups[number])
             number = groups[number].parent
@@ -132,6 +135,6 @@ def _open(groups: list[Group], homes: list[int], flow: Flow, focus: Sequence[int
         closed = [group for group in groups if not group.open and groups[group.parent].open]
         if not closed:
             return
-        largest = max(closed, key=lambda group: sum(group.mix.values()))
+        largest = max(closed, key=lambda group: sum(group.by_provider.values()))
         largest.open = True
         shown += boxes(largest) - 1

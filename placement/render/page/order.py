@@ -1,18 +1,22 @@
-"""An order of a graph's boxes in which those that belong together stand together."""
+"""An order of a graph's boxes in which those that belong together stand together.
 
-from placement.render.flow import Flow
+Not networkx: building its graph and finding the depths takes three times as long on 67,000 boxes,
+and it raises on the cycles that kernels with borrowed edges can form.
+"""
+
+from placement.render.diagram import Diagram
 
 
-def flow_positions(flow: Flow) -> list[int]:
+def topological_positions(diagram: Diagram) -> list[int]:
     """Each item's place in a topological order that keeps side branches next to their consumer.
 
     A file's own order will not do: exporters often list all constants first, or go breadth first.
     """
-    count = len(flow.items)
-    owned = [(number, item.scope.owner) for number, item in enumerate(flow.items) if item.scope]
+    count = len(diagram.items)
+    owned = [(number, item.scope.owner) for number, item in enumerate(diagram.items) if item.scope]
     sources: list[list[int]] = [[] for _ in range(count)]
     targets: list[list[int]] = [[] for _ in range(count)]
-    for source, target in flow.edges + owned:
+    for source, target in diagram.edges + owned:
         sources[target].append(source)
         targets[source].append(target)
     depths = _depths(sources, targets)

@@ -1,6 +1,6 @@
-"""Puts each folder's members in flow order, and cuts long folders into sections.
+"""Puts each cluster's members in topological order, and cuts long clusters into sections.
 
-A model without paths is one folder, and some modules hold hundreds of nodes. Either would be
+A model without paths is one cluster, and some modules hold hundreds of nodes. Either would be
 drawn as an unreadable ribbon, so they are cut where the fewest tensors cross.
 """
 
@@ -8,59 +8,61 @@ import itertools
 import operator
 from collections.abc import Iterable
 
-from placement.render.flow import Flow
-from placement.render.page.folders import Folder
+from placement.render.diagram import Diagram
+from placement.render.page.hierarchy import Cluster
 
 MOST_MEMBERS = 28
 _SECTION_SIZE = 14
 _SHORTEST_RUN = 4
 
-Member = Folder | int
+Member = Cluster | int
 
 
-class Arranger:
-    """One serves every grouping of a graph."""
+class SectionSplitter:
+    """Holds what the groupings by module and by partition have in common."""
 
-    def __init__(self, flow: Flow, positions: list[int]) -> None:
-        self.items = flow.items
-        self.crossings = _crossings(flow, positions)
+    def __init__(self, diagram: Diagram, positions: list[int]) -> None:
+        self.items = diagram.items
+        self.crossings = _crossings(diagram, positions)
         # Of each member: how many boxes it has that can't be hidden, their mean position, and
         # its last position.
-        self.weights: dict[Member, int] = {n: not item.minor for n, item in enumerate(flow.items)}
+        self.weights: dict[Member, int] = {
+            n: not item.minor for n, item in enumerate(diagram.items)
+        }
         self.middles: dict[Member, float] = dict(enumerate(positions))
         self.ends: dict[Member, int] = dict(enumerate(positions))
 
-    def arrange(self, folder: Folder) -> None:
-        inner = [member for member in folder.members if isinstance(member, Folder)]
+    def arrange(self, cluster: Cluster) -> None:
+        inner = [member for member in cluster.members if isinstance(member, Cluster)]
         for each in inner:
             self.arrange(each)
         # The branches of an If keep the order that the file gives them.
         if not (inner and inner[0].kind == "body"):
-            folder.members.sort(key=self.middles.__getitem__)
-        self._measure(folder)
-        if self._count(folder.members) <= MOST_MEMBERS or folder.kind == "terminals":
+            cluster.members.sort(key=self.middles.__getitem__)
+        self._measure(cluster)
+        if self._count(cluster.members) <= MOST_MEMBERS or cluster.kind == "terminals":
             return
-        terminals = [member for member in folder.members if self._is_terminal(member)]
-        members = [member for member in folder.members if member not in terminals]
+        terminals = [member for member in cluster.members if self._is_terminal(member)]
+        members = [member for member in cluster.members if member not in terminals]
         if self._count(members) > MOST_MEMBERS:
             members = self._cut_around_landmarks(members)
         while self._count(members) > MOST_MEMBERS:
             members = self._cut(members)
-        folder.members = sorted([*terminals, *members], key=self.middles.__getitem__)
+        cluster.members = sorted([*terminals, *members], key=self.middles.__getitem__)
 
     def _count(self, members: list[Member]) -> int:
         return len(list(filter(self.weights.__getitem__, members)))
 
-    def _measure(self, folder: Folder) -> None:
-        weights = list(map(self.weights.__getitem__, folder.members))
-        total = sum(map(operator.mul, weights, map(self.middles.__getitem__, folder.members)))
+    def _measure(self, cluster: Cluster) -> None:
+        weights = list(map(self.weights.__getitem__, cluster.members))
+        total = sum(map(operator.mul, weights, map(self.middles.__getitem__, cluster.members)))
         weight = sum(weights)
-        self.ends[folder] = end = self.ends[folder.members[-1]] if folder.members else 0
-        self.middles[folder] = total / weight if weight else end
-        self.weights[folder] = weight + (folder.owner is not None)
+        self.ends[cluster] = end = self.ends[cluster.members[-1]] if cluster.members else 0
+        self.middles[cluster] = total / weight if weight else end
+        self.weights[cluster] = weight + (cluster.owner is not None)
 
     def _is_terminal(self, member: Member) -> bool:
-        kind = member.kind if isinstance(member, Folder) else self.items[member].kind
+        kind = member.kind if isinstance(member, Cluster) else self.items[member].kind
         return kind in ("input", "output", "terminals")
 
     def _cut_around_landmarks(self, members: list[Member]) -> list[Member]:
@@ -86,27 +88,29 @@ class Arranger:
             cuts.append(shown[done - 1] + 1)
         return [self._section(members[a:b]) for a, b in itertools.pairwise([*cuts, len(members)])]
 
-    def _section(self, members: list[Member]) -> Folder:
+    def _section(self, members: list[Member]) -> Cluster:
         first = self._first_label(members).partition(" … ")[0]
         last = self._first_label(reversed(members)).rpartition(" … ")[2]
-        section = Folder("section", f"{first} … {last}" if first else "boundaries", members=members)
+        section = Cluster(
+            "section", f"{first} … {last}" if first else "boundaries", members=members
+        )
         self._measure(section)
         return section
 
     def _first_label(self, members: Iterable[Member]) -> str:
         for member in filter(self.weights.__getitem__, members):
-            if isinstance(member, Folder):
+            if isinstance(member, Cluster):
                 return member.label
             if self.items[member].kind != "boundary":
                 return self.items[member].label
         return ""
 
 
-def _crossings(flow: Flow, positions: list[int]) -> list[int]:
+def _crossings(diagram: Diagram, positions: list[int]) -> list[int]:
     """How many boxes' outputs are still wanted after each position."""
     last_use: dict[int, int] = {}
-    for source, target in flow.edges:
-        if not (flow.items[source].minor or flow.items[target].minor):
+    for source, target in diagram.edges:
+        if not (diagram.items[source].minor or diagram.items[target].minor):
             start = positions[source]
             last_use[start] = max(last_use.get(start, start), positions[target])
     steps = [0] * len(positions)

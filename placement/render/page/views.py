@@ -1,11 +1,10 @@
 """A page has one view for the record, and a second for the plan that it may carry."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from placement.record import Provider, Record
-from placement.render.changes import Changes
 from placement.render.labels import cost_line, label_engines, label_partitions
-from placement.render.lanes import build_lanes
 from placement.render.overview import (
     Numbered,
     Overview,
@@ -16,9 +15,19 @@ from placement.render.overview import (
     unavailable_providers,
 )
 from placement.render.page.graphs import build_graphs
+from placement.render.page.partition import PartitionStep, list_partition_steps
 from placement.render.page.setup import Pairs, describe_setup
-from placement.render.page.turns import Turn, list_turns
+from placement.render.timeline import build_lanes
 from placement.render.times import Times, borrowed_times, measured_times
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What `diff` or `check` adds: the page lists these nodes, labels them and opens on them."""
+
+    heading: str
+    lines: Sequence[str]  # a summary, as plain text
+    labels: Mapping[str, str]  # by node id, such as "CUDA → CPU"
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,7 @@ class View:
     failure: str | None
     healthy: bool
     overview: Overview
-    turns: list[Turn]
+    partition_steps: list[PartitionStep]
     setup: dict[str, Pairs]
     problems: Numbered
     remarks: Numbered  # of severity info
@@ -71,7 +80,7 @@ def _view(key: str, record: Record, times: Times, marks: dict[str, str]) -> View
         failure=describe_failure(record),
         healthy=is_healthy(record),
         overview=summarise(record),
-        turns=list_turns(record),
+        partition_steps=list_partition_steps(record),
         setup=describe_setup(record),
         problems=problems,
         remarks=remarks,

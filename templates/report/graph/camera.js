@@ -7,18 +7,18 @@ const MARGIN = 24;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Camera {
-  constructor(surface) {
-    Object.assign(this, { surface, x: 0, y: 0, scale: 1 });
+  constructor(viewport) {
+    Object.assign(this, { viewport, x: 0, y: 0, scale: 1 });
   }
 
   toScene(x, y) {
-    const { width, height } = this.surface;
+    const { width, height } = this.viewport;
     return [this.x + (x - width / 2) / this.scale, this.y + (y - height / 2) / this.scale];
   }
 
   get frame() {
     const [left, top] = this.toScene(0, 0);
-    const [right, bottom] = this.toScene(this.surface.width, this.surface.height);
+    const [right, bottom] = this.toScene(this.viewport.width, this.viewport.height);
     return { left, top, right, bottom };
   }
 
@@ -37,7 +37,7 @@ export class Camera {
 
   /** When the details open or close beside the canvas, move the picture as little as can be. */
   makeRoom(root) {
-    const { width } = this.surface;
+    const { width } = this.viewport;
     if (this.windowWidth === innerWidth && width !== this.width) {
       this.x += (width - this.width) / 2 / this.scale;
       const half = width / 2 / this.scale;
@@ -55,8 +55,8 @@ export class Camera {
   }
 
   scaleToFit({ width, height }) {
-    const { surface } = this;
-    return Math.min((surface.width - MARGIN) / width, (surface.height - MARGIN) / height);
+    const { viewport } = this;
+    return Math.min((viewport.width - MARGIN) / width, (viewport.height - MARGIN) / height);
   }
 
   fit(root) {
@@ -68,14 +68,14 @@ export class Camera {
   open(root, box) {
     this.fit(root);
     if (this.scale >= READABLE && !this.covered) return;
-    this.scale = clamp((this.surface.width - MARGIN) / root.width, READABLE, 1);
+    this.scale = clamp((this.viewport.width - MARGIN) / root.width, READABLE, 1);
     const target = box ?? root.children.reduce((a, b) => (b.top < a.top ? b : a), root.children[0]);
     this.centreOn(root, target ?? root);
   }
 
   /** Centre a box, as far as that leaves no empty space that the picture could fill. */
   centreOn(root, box) {
-    const [across, down] = [this.surface.width, this.surface.height].map(
+    const [across, down] = [this.viewport.width, this.viewport.height].map(
       (size) => size / 2 / this.scale,
     );
     const within = (wanted, half, size) =>

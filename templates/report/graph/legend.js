@@ -2,7 +2,7 @@
 
 import { element, fill, find } from "../../shared/dom.js";
 import { formatUs } from "../../shared/format.js";
-import { swatch } from "../pieces.js";
+import { swatch } from "../components.js";
 
 const entry = (...children) => element("span", {}, ...children);
 
@@ -10,7 +10,7 @@ const entry = (...children) => element("span", {}, ...children);
 export function showLegend(view, graph, hottest) {
   if (!graph) return fill(find("#graph-legend"));
   const [root] = graph.groupings.module;
-  const providers = [...view.styles.keys()].filter((name) => root.mix?.[name]);
+  const providers = [...view.styles.keys()].filter((name) => root.byProvider?.[name]);
   const colours = hottest
     ? entry("0", element("i", { class: "ramp" }), `${formatUs(hottest)} a run`)
     : providers.map((name) => entry(swatch(view.colourOf(name)), view.starredName(name)));

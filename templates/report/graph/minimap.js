@@ -2,7 +2,7 @@
 
 import { find } from "../../shared/dom.js";
 import { colour } from "../../shared/theme.js";
-import { Surface } from "../surface.js";
+import { Viewport } from "../viewport.js";
 
 const INSET = 6;
 const SMALLEST_OPENED = 10;
@@ -11,30 +11,30 @@ export class Minimap {
   /** `moveTo(x, y)` gets a point of the scene. */
   constructor(moveTo) {
     const canvas = find("#minimap");
-    this.surface = new Surface(canvas, this);
+    this.viewport = new Viewport(canvas, this);
     const follow = ({ buttons, offsetX, offsetY }) => {
       if (buttons) moveTo((offsetX - INSET) / this.across, (offsetY - INSET) / this.down);
     };
     for (const name of ["pointerdown", "pointermove"]) canvas.addEventListener(name, follow);
   }
 
-  show(root, look) {
-    Object.assign(this, { root, look });
-    const { left, top, right, bottom } = look.frame;
+  show(root, options) {
+    Object.assign(this, { root, options });
+    const { left, top, right, bottom } = options.frame;
     const allInView = left <= 0 && top <= 0 && right >= root.width && bottom >= root.height;
-    this.surface.canvas.hidden = allInView;
-    this.surface.paint();
+    this.viewport.canvas.hidden = allInView;
+    this.viewport.paint();
   }
 
   paint(context) {
     if (!this.root) return;
-    const { root, surface } = this;
+    const { root, viewport } = this;
     // Graphs are far taller than wide, so the two directions are scaled apart.
-    this.across = (surface.width - 2 * INSET) / root.width;
-    this.down = (surface.height - 2 * INSET) / root.height;
+    this.across = (viewport.width - 2 * INSET) / root.width;
+    this.down = (viewport.height - 2 * INSET) / root.height;
     context.translate(INSET, INSET);
     for (const box of root.children) this.paintBox(context, box);
-    const { left, top, right, bottom } = this.look.frame;
+    const { left, top, right, bottom } = this.options.frame;
     const [x, y] = [Math.max(left * this.across, -3), Math.max(top * this.down, -3)];
     const width = Math.min(right * this.across, root.width * this.across + 3) - x;
     const height = Math.min(bottom * this.down, root.height * this.down + 3) - y;
@@ -50,8 +50,8 @@ export class Minimap {
       for (const child of box.children) this.paintBox(context, child);
       return;
     }
-    const face = this.look.faces.of(box);
-    const parts = face.mix?.length ? face.mix : [[face.colour ?? "grey", 1]];
+    const content = this.options.contents.of(box);
+    const parts = content.byProvider?.length ? content.byProvider : [[content.colour ?? "grey", 1]];
     const total = parts.reduce((sum, [, count]) => sum + count, 0);
     let x = box.left * this.across;
     for (const [name, count] of parts) {

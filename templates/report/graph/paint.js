@@ -2,23 +2,23 @@
 
 import { formatCount } from "../../shared/format.js";
 import { colour } from "../../shared/theme.js";
-import { fitText, font } from "../surface.js";
+import { fitText, font } from "../viewport.js";
 import { HEADER } from "./scene.js";
 
 const LEGIBLE_SCALE = 0.4;
 const ARROW = 5;
 
 /**
- * `look` has: faces; scale; frame (the part in view); selected and cursor (boxes); planned; and
+ * `options` has: contents; scale; frame (the part in view); selected and cursor (boxes); planned; and
  * heatOf(time), which is set only when colouring by time.
  */
-export function paintScene(context, scene, look) {
-  new Painter(context, look).contents(scene.root);
+export function paintScene(context, scene, options) {
+  new Painter(context, options).children(scene.root);
 }
 
 class Painter {
-  constructor(context, look) {
-    Object.assign(this, look, { context, legible: look.scale >= LEGIBLE_SCALE });
+  constructor(context, options) {
+    Object.assign(this, options, { context, legible: options.scale >= LEGIBLE_SCALE });
   }
 
   inView({ left, top, width, height }) {
@@ -31,7 +31,7 @@ class Painter {
     );
   }
 
-  contents(group) {
+  children(group) {
     const { context } = this;
     context.save();
     context.translate(group.left, group.top);
@@ -52,30 +52,33 @@ class Painter {
 
   box(box) {
     const { context } = this;
-    const face = this.faces.of(box);
+    const content = this.contents.of(box);
     if (box.height * this.scale < (box.children ? 24 : 6)) {
-      context.fillStyle = this.selected.has(box) ? colour("ink") : this.speck(face);
+      context.fillStyle = this.selected.has(box) ? colour("ink") : this.dotColour(content);
       context.fillRect(box.left, box.top, Math.max(box.width, 2 / this.scale), box.height);
       return;
     }
-    if (box.children) this.openGroup(box, face);
-    else if (face.shape === "group") this.closedGroup(box, face);
-    else if (face.shape === "step") this.step(box, face);
-    else this.pill(box, face);
+    if (box.children) this.openGroup(box, content);
+    else if (content.shape === "group") this.closedGroup(box, content);
+    else if (content.shape === "step") this.step(box, content);
+    else this.pill(box, content);
     const radius = box.height < 30 ? box.height / 2 : 8;
     if (this.selected.has(box)) this.ring(box, radius, 3, "ink");
     if (this.cursor === box) this.ring(box, radius, 7, "accent");
-    if (face.flagged && !box.children) this.flag(box, face);
+    if (content.flagged && !box.children) this.flag(box, content);
   }
 
-  speck(face) {
-    if (this.heatOf) return this.heat(face);
-    const main = face.mix?.reduce((most, part) => (part[1] > most[1] ? part : most), ["grey", 0]);
-    return colour(main?.[0] ?? face.colour);
+  dotColour(content) {
+    if (this.heatOf) return this.heat(content);
+    const main = content.byProvider?.reduce(
+      (most, part) => (part[1] > most[1] ? part : most),
+      ["grey", 0],
+    );
+    return colour(main?.[0] ?? content.colour);
   }
 
-  heat(face) {
-    return colour("heat", face.time ? Math.round(this.heatOf(face.time) * 30) * 2 : 0);
+  heat(content) {
+    return colour("heat", content.time ? Math.round(this.heatOf(content.time) * 30) * 2 : 0);
   }
 
   shape(left, top, width, height, radius, fill, outline, dashed = false) {
@@ -108,7 +111,7 @@ class Painter {
 
   /** Draws text that fits in `room`, and returns the room that it took. */
   text(
-    face,
+    content,
     text,
     x,
     y,
@@ -118,13 +121,13 @@ class Painter {
     if (!text || !this.legible) return 0;
     const { context } = this;
     context.font = font(size, weight);
-    face.fitted ??= new Map();
+    content.fitted ??= new Map();
     const key = `${room} ${text}`;
-    if (!face.fitted.has(key)) {
+    if (!content.fitted.has(key)) {
       const fitted = fitText(context, text, room, keepEnd);
-      face.fitted.set(key, [fitted, Math.ceil(context.measureText(fitted).width)]);
+      content.fitted.set(key, [fitted, Math.ceil(context.measureText(fitted).width)]);
     }
-    const [fitted, width] = face.fitted.get(key);
+    const [fitted, width] = content.fitted.get(key);
     const start = x - width * { left: 0, centre: 0.5, right: 1 }[align];
     if (backing) this.shape(start - 3, y - 8, width + 6, 16, 0, backing);
     context.fillStyle = colour(name);
@@ -132,38 +135,41 @@ class Painter {
     return width + 8;
   }
 
-  step(box, face) {
+  step(box, content) {
     const { left, top, width, height } = box;
     const fill = this.heatOf
-      ? this.heat(face)
-      : colour(face.colour, face.faint ? 0 : this.legible ? 14 : 60);
-    const outline = this.heatOf ? colour("edge", 70) : colour(face.colour, 75);
-    const dashed = face.faint || (this.heatOf && face.time?.shared);
+      ? this.heat(content)
+      : colour(content.colour, content.faint ? 0 : this.legible ? 14 : 60);
+    const outline = this.heatOf ? colour("edge", 70) : colour(content.colour, 75);
+    const dashed = content.faint || (this.heatOf && content.time?.shared);
     this.shape(left, top, width, height, 7, fill, outline, dashed);
-    if (!face.faint && !this.heatOf)
-      this.shape(left, top, 6, height, [7, 0, 0, 7], colour(face.colour));
+    if (!content.faint && !this.heatOf)
+      this.shape(left, top, 6, height, [7, 0, 0, 7], colour(content.colour));
     const [x, room] = [left + 14, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const title = this.text(face, face.title, x, top + 15, room, {
+    const title = this.text(content, content.title, x, top + 15, room, {
       size: 13,
       weight: 600,
       name: "ink",
     });
-    this.text(face, face.name, x + room, top + 15, room - title, {
+    this.text(content, content.name, x + room, top + 15, room - title, {
       align: "right",
       keepEnd: true,
       name,
     });
-    const aside = this.text(face, face.aside, x + room, top + 32, room, { align: "right", name });
-    this.text(face, face.caption, x, top + 32, room - aside, { name });
-    this.text(face, face.mark, x, top + 50, room, { size: 12, weight: 600, name: "accent" });
+    const aside = this.text(content, content.aside, x + room, top + 32, room, {
+      align: "right",
+      name,
+    });
+    this.text(content, content.caption, x, top + 32, room - aside, { name });
+    this.text(content, content.mark, x, top + 50, room, { size: 12, weight: 600, name: "accent" });
   }
 
-  pill({ left, top, width, height }, face) {
-    const copy = face.colour === "pink";
+  pill({ left, top, width, height }, content) {
+    const copy = content.colour === "pink";
     const fill =
-      this.heatOf && copy ? this.heat(face) : copy ? colour("pink", 26) : colour("surface");
-    const terminal = face.shape === "terminal";
+      this.heatOf && copy ? this.heat(content) : copy ? colour("pink", 26) : colour("surface");
+    const terminal = content.shape === "terminal";
     const outline = copy ? colour("pink") : colour("edge", terminal ? 100 : 70);
     this.shape(
       left,
@@ -173,13 +179,13 @@ class Painter {
       terminal ? 4 : height / 2,
       terminal ? colour("sunken") : fill,
       outline,
-      face.shape === "constant",
+      content.shape === "constant",
     );
     const style = { weight: 600, name: copy || terminal ? "ink" : "muted", align: "centre" };
-    this.text(face, face.title, left + width / 2, top + height / 2 + 0.5, width - 16, style);
+    this.text(content, content.title, left + width / 2, top + height / 2 + 0.5, width - 16, style);
   }
 
-  closedGroup(box, face) {
+  closedGroup(box, content) {
     const { left, top, width } = box;
     const height = box.height - 4;
     const outline = colour("edge", 70);
@@ -190,19 +196,25 @@ class Painter {
       width,
       height,
       8,
-      this.heatOf ? this.heat(face) : colour("surface"),
+      this.heatOf ? this.heat(content) : colour("surface"),
       outline,
     );
     const [x, room] = [left + 12, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const note = this.text(face, face.name, x + room, top + 16, room / 2, { align: "right", name });
-    this.heading(face, x, top + 16, room - note);
-    this.mix(face.mix, x, top + 28, room);
-    const aside = this.text(face, face.aside, x + room, top + 46, room, { align: "right", name });
-    this.text(face, face.caption, x, top + 46, room - aside, { name });
+    const note = this.text(content, content.name, x + room, top + 16, room / 2, {
+      align: "right",
+      name,
+    });
+    this.heading(content, x, top + 16, room - note);
+    this.providerBar(content.byProvider, x, top + 28, room);
+    const aside = this.text(content, content.aside, x + room, top + 46, room, {
+      align: "right",
+      name,
+    });
+    this.text(content, content.caption, x, top + 46, room - aside, { name });
   }
 
-  mix(parts, x, y, width) {
+  providerBar(parts, x, y, width) {
     const least = 4;
     const total = parts.reduce((sum, [, count]) => sum + count, 0);
     const free = width - parts.length * (least + 1) + 1;
@@ -213,23 +225,23 @@ class Painter {
     }
   }
 
-  openGroup(box, face) {
+  openGroup(box, content) {
     const { left, top, width, height } = box;
-    const tint = !this.heatOf && face.colour;
+    const tint = !this.heatOf && content.colour;
     const fill = tint ? colour(tint, 5) : colour("page", box.depth % 2 ? 0 : 70);
     this.shape(left, top, width, height, 10, fill, tint ? colour(tint, 60) : colour("edge", 45));
-    this.contents(box);
+    this.children(box);
     // The title slides along its header to stay in view, over any edge that enters there.
     const start = Math.max(left, Math.min(this.frame.left, left + width - 200));
     const room = 40 * Math.floor((Math.min(left + width, this.frame.right) - start - 24) / 40);
     const y = top + HEADER / 2 + 1;
     const style = { align: "right", backing: fill };
-    const aside = this.text(face, face.aside, left + width - 12, y, 100, style);
-    this.heading(face, start + 12, y, Math.max(room, 160) - aside, fill);
+    const aside = this.text(content, content.aside, left + width - 12, y, 100, style);
+    this.heading(content, start + 12, y, Math.max(room, 160) - aside, fill);
   }
 
   /** An open group's heading has a `backing` colour. */
-  heading(face, x, y, room, backing = null) {
+  heading(content, x, y, room, backing = null) {
     if (!this.legible) return;
     const open = backing !== null;
     const { context } = this;
@@ -254,19 +266,19 @@ class Painter {
       size: open ? 12 : 13,
       weight: 600,
       name: "ink",
-      keepEnd: face.title.includes("/"),
+      keepEnd: content.title.includes("/"),
       backing,
     };
-    this.text(face, face.title, x + 15, y, room - 15, style);
+    this.text(content, content.title, x + 15, y, room - 15, style);
   }
 
-  flag(box, face) {
-    const label = box.group ? formatCount(face.flagged) : "!";
+  flag(box, content) {
+    const label = box.group ? formatCount(content.flagged) : "!";
     const width = 10 + 6 * label.length;
     const [left, top] = [box.left + box.width - width + 5, box.top - 7];
     this.shape(left, top, width, 16, 8, colour("error"), colour("surface"));
     const style = { size: 10, weight: 700, name: "surface", align: "centre" };
-    this.text(face, label, left + width / 2, top + 8.5, width, style);
+    this.text(content, label, left + width / 2, top + 8.5, width, style);
   }
 }
 

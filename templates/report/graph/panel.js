@@ -2,11 +2,11 @@
 
 import { find, findAll } from "../../shared/dom.js";
 import { Gestures } from "../gestures.js";
-import { announce } from "../pieces.js";
+import { announce } from "../components.js";
 import { select, settle, state, update } from "../state.js";
-import { Surface } from "../surface.js";
+import { Viewport } from "../viewport.js";
 import { Camera } from "./camera.js";
-import { Faces } from "./faces.js";
+import { BoxContents } from "./box-content.js";
 import { showLegend } from "./legend.js";
 import { Minimap } from "./minimap.js";
 import { paintScene } from "./paint.js";
@@ -18,15 +18,15 @@ const MOST_LIT = 12;
 
 export class GraphPanel {
   constructor() {
-    this.surface = new Surface(find("#picture"), this);
-    new Gestures(this.surface);
-    this.camera = new Camera(this.surface);
+    this.viewport = new Viewport(find("#graph-canvas"), this);
+    new Gestures(this.viewport);
+    this.camera = new Camera(this.viewport);
     this.minimap = new Minimap((x, y) => {
       Object.assign(this.camera, { x, y }).keepNear(this.scene.root);
-      this.surface.repaint();
+      this.viewport.repaint();
     });
     this.trees = new Map();
-    const [x, y] = [() => this.surface.width / 2, () => this.surface.height / 2];
+    const [x, y] = [() => this.viewport.width / 2, () => this.viewport.height / 2];
     const actions = {
       zoomIn: () => this.zoom(1.3, x(), y()),
       zoomOut: () => this.zoom(1 / 1.3, x(), y()),
@@ -37,7 +37,7 @@ export class GraphPanel {
     for (const button of findAll("[data-graph]")) {
       button.addEventListener("click", () => {
         actions[button.dataset.graph]();
-        this.surface.repaint();
+        this.viewport.repaint();
       });
     }
   }
@@ -46,10 +46,11 @@ export class GraphPanel {
     const graph = this.chooseGraph(view);
     this.view = view;
     find("#graph .empty").hidden = Boolean(graph);
-    for (const part of findAll("#graph :is(.toolbar, .actions, #picture)")) part.hidden = !graph;
+    for (const part of findAll("#graph :is(.toolbar, .actions, #graph-canvas)"))
+      part.hidden = !graph;
     if (!graph) {
       this.tree = this.scene = null;
-      find("#minimap").hidden = find("#whereabouts").hidden = true;
+      find("#minimap").hidden = find("#breadcrumbs").hidden = true;
       return showLegend(view, null);
     }
     const groups = graph.groupings[state.grouping];
@@ -61,7 +62,7 @@ export class GraphPanel {
     const picked = selection !== this.selection;
     const seeks = (fresh || picked) && origin !== this;
     Object.assign(this, { tree, selection, items: tree.itemsOf(selection) });
-    if (fresh) this.faces = new Faces(view, tree);
+    if (fresh) this.contents = new BoxContents(view, tree);
     const reshaped = (seeks && tree.reveal(this.items)) || fresh || clutter !== this.clutter;
     this.clutter = clutter;
     if (reshaped) this.build();
@@ -73,7 +74,7 @@ export class GraphPanel {
     if (reshaped) camera.open(scene.root, box);
     else if (picked && this.items.length) camera.bringIntoView(scene.root, box);
     if (seeks && this.items.length) this.cursor = box;
-    this.surface.repaint();
+    this.viewport.repaint();
   }
 
   /** Falls back from choices that this record can't meet, and disables them. */
@@ -99,7 +100,7 @@ export class GraphPanel {
     const { graph, groups, open, uncovered } = this.tree;
     const hidden = { constant: state.constants === "hide", shape: state.shapes === "hide" };
     const isHidden = ([, , minor], item) => Boolean(hidden[minor]) && !uncovered.has(item);
-    this.scene = new Scene(graph, groups, open, isHidden, (box) => this.faces.measure(box));
+    this.scene = new Scene(graph, groups, open, isHidden, (box) => this.contents.measure(box));
     this.cursor = null;
     this.highlight();
   }
@@ -116,7 +117,7 @@ export class GraphPanel {
   /** The colour scale ends at the slowest box that is showing. */
   longestTime() {
     const closed = this.scene.boxes.filter((box) => !box.children);
-    return closed.reduce((most, box) => Math.max(most, this.faces.of(box).time?.us ?? 0), 1);
+    return closed.reduce((most, box) => Math.max(most, this.contents.of(box).time?.us ?? 0), 1);
   }
 
   reopen(groupNumbers) {
@@ -162,7 +163,7 @@ export class GraphPanel {
 
   describe(x, y) {
     const box = this.scene.boxAt(...this.camera.toScene(x, y));
-    return box && this.faces.of(box).lines;
+    return box && this.contents.of(box).lines;
   }
 
   click(x, y) {
@@ -200,27 +201,27 @@ export class GraphPanel {
     this.cursor = nearest;
     this.camera.bringIntoView(this.scene.root, nearest);
     const kind = nearest.group && (nearest.children ? "open group" : "closed group");
-    announce([kind, ...this.faces.of(nearest).lines].filter(Boolean).join(", "));
+    announce([kind, ...this.contents.of(nearest).lines].filter(Boolean).join(", "));
   }
 
   paint(context) {
     if (!this.scene) return;
-    const { camera, faces, selected, litEdges, hottest } = this;
+    const { camera, contents, selected, litEdges, hottest } = this;
     const { frame, scale } = camera;
     context.scale(scale, scale);
     // Whole pixels keep thin lines sharp.
     const snap = (value) => (Math.round(value * scale) + 0.5) / scale;
     context.translate(snap(-frame.left), snap(-frame.top));
-    const cursor = this.surface.canvas.matches(":focus-visible") ? this.cursor : null;
+    const cursor = this.viewport.canvas.matches(":focus-visible") ? this.cursor : null;
     const heatOf = hottest && ((time) => Math.sqrt(Math.min(time.us / hottest, 1)));
-    const look = { faces, scale, frame, selected, litEdges, cursor, heatOf };
-    paintScene(context, this.scene, look);
-    this.minimap.show(this.scene.root, look);
-    this.showWhereabouts(frame);
+    const options = { contents, scale, frame, selected, litEdges, cursor, heatOf };
+    paintScene(context, this.scene, options);
+    this.minimap.show(this.scene.root, options);
+    this.showBreadcrumbs(frame);
   }
 
   /** Name the open groups whose headers have scrolled away. */
-  showWhereabouts(frame) {
+  showBreadcrumbs(frame) {
     const { x } = this.camera;
     const spans = (box) =>
       box.children &&
@@ -230,8 +231,8 @@ export class GraphPanel {
       box.left + box.width > x;
     const titles = [];
     for (let box = this.scene.root; (box = box.children.find(spans));)
-      titles.push(this.faces.of(box).title);
-    const label = find("#whereabouts");
+      titles.push(this.contents.of(box).title);
+    const label = find("#breadcrumbs");
     if (label.textContent !== titles.join(" › ")) label.textContent = titles.join(" › ");
     label.hidden = !titles.length;
   }
@@ -243,7 +244,7 @@ export class GraphPanel {
       number: box.number,
       parent: box.parent.number,
       id: this.tree.graph.items[box.item]?.[1],
-      ...this.faces.of(box),
+      ...this.contents.of(box),
       open: Boolean(box.children),
       selected: this.selected.has(box),
       x: (box.left - frame.left) * scale,

@@ -3,7 +3,7 @@
 // Every open group is laid out alone. An edge that crosses a group's border is cut there at a
 // port, which the layouts on both sides treat as an end.
 
-import { layOut } from "./layers.js";
+import { layOut } from "./layout.js";
 
 export const HEADER = 28;
 const PADDING = 16;

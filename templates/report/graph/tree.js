@@ -14,10 +14,10 @@ export class Tree {
     Object.assign(this, { graph, groups });
     this.open = new Set([...groups.keys()].filter((number) => groups[number].open));
     this.uncovered = new Set(); // hidden clutter that was asked for by name
-    this.homes = new Int32Array(graph.items.length);
+    this.parents = new Int32Array(graph.items.length);
     groups.forEach((group, number) => {
-      for (const member of group.members) if (member >= 0) this.homes[member] = number;
-      if (group.owner != null) this.homes[group.owner] = group.parent;
+      for (const member of group.members) if (member >= 0) this.parents[member] = number;
+      if (group.owner != null) this.parents[group.owner] = group.parent;
     });
   }
 
@@ -43,7 +43,7 @@ export class Tree {
     const plain = items.filter((item) => !isClutter(item));
     const wanted = plain.length ? plain : items;
     for (const item of wanted.length > MOST_REVEALED ? wanted.slice(0, 1) : wanted) {
-      for (let number = this.homes[item]; number > 0; number = this.groups[number].parent) {
+      for (let number = this.parents[item]; number > 0; number = this.groups[number].parent) {
         this.open.add(number);
       }
     }

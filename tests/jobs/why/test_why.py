@@ -4,11 +4,11 @@ import pytest
 from support import run_cli, save_model
 
 import placement
-from placement.analysis.why import Stories
+from placement.analysis.why import Explainer
 from placement.common.errors import PlacementError
 from placement.providers import CPU, CUDA
 from placement.record import Finding, Provider, Record
-from placement.render.why import print_stories
+from placement.render.why import print_why
 
 MODEL = """
 <ir_version: 10, opset_import: ["" : 17, "local" : 1]>
@@ -41,13 +41,13 @@ def measured(folder):
 
 
 def tell(record, wanted, every=False):
-    stories, stream = Stories(record), io.StringIO()
-    print_stories(stories, stories.select(wanted), stream, every)
+    explainer, stream = Explainer(record), io.StringIO()
+    print_why(explainer, explainer.select(wanted), stream, every)
     return " ".join(stream.getvalue().split())
 
 
 def names(record, wanted):
-    return [story.name for story in Stories(record).select(wanted).stories]
+    return [explanation.name for explanation in Explainer(record).select(wanted).explanations]
 
 
 def test_a_fallback_has_answers_copies_advice_and_the_log(measured):
@@ -79,10 +79,10 @@ def test_an_engines_name_gives_its_nodes_and_no_time_for_any(tmp_path):
     record = placement.plan(save_model(tmp_path, text), "trt,cuda")
     (engine,) = record.kernels
     assert names(record, engine.name) == ["sin", "cos"]
-    story = tell(record, "cos")
-    assert "TensorRT took it (predicted) CUDA not asked" in story
-    assert "part of the engine" in story
-    assert "Time" not in story
+    explanation = tell(record, "cos")
+    assert "TensorRT took it (predicted) CUDA not asked" in explanation
+    assert "part of the engine" in explanation
+    assert "Time" not in explanation
 
 
 def test_a_call_tells_of_its_body(measured):
@@ -125,7 +125,7 @@ def test_names_cannot_steer_the_terminal(measured):
 )
 def test_no_match(measured, wanted, hint):
     with pytest.raises(PlacementError, match=hint):
-        Stories(measured).select(wanted)
+        Explainer(measured).select(wanted)
 
 
 def test_a_name_that_only_a_log_has():

@@ -1,4 +1,4 @@
-"""A record as a graph to draw: the user's file, or what ORT made of it."""
+"""A record as boxes and edges, for the page and Graphviz: the model's nodes, or ORT's kernels."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Item:
 
 
 @dataclass
-class Flow:
+class Diagram:
     items: list[Item] = field(default_factory=list)
     edges: list[tuple[int, int]] = field(default_factory=list)
     index: dict[str, int] = field(default_factory=dict)  # node or kernel id to item
@@ -50,12 +50,12 @@ class Flow:
         return [self.index[id] for id in ids if id in self.index]
 
 
-def file_flow(record: Record) -> Flow:
-    """The file's nodes, with each boundary standing on the edges that it interrupts."""
-    flow = Flow(index={node.id: number for number, node in enumerate(record.nodes)})
-    scopes = {graph: _scope(graph, flow) for graph in {node.graph for node in record.nodes}}
-    minor = _minor_nodes(record)
-    flow.items = [
+def model_diagram(record: Record) -> Diagram:
+    """The file's nodes, with a box for each copy or handover on the edges that it crosses."""
+    diagram = Diagram(index={node.id: number for number, node in enumerate(record.nodes)})
+    scopes = {graph: _scope(graph, diagram) for graph in {node.graph for node in record.nodes}}
+    minor = _hideable_nodes(record)
+    diagram.items = [
         Item(
             "node",
             node.id,
@@ -67,7 +67,7 @@ def file_flow(record: Record) -> Flow:
         )
         for node in record.nodes
     ]
-    wires = _Wires(flow, record, record.nodes)
+    edges = _Edges(diagram, record, record.nodes)
     kernels = {kernel.id: kernel for kernel in record.kernels}
     sources = {tensor.id: tensor.source for tensor in record.tensors if tensor.source}
 
@@ -75,50 +75,55 @@ def file_flow(record: Record) -> Flow:
         # An inserted kernel has no node, so those on either side of it stand in.
         producer = kernels.get(boundary.producer or "")
         made = (
-            flow.find(producer.nodes) or sorted(flow.find(producer.serves))[:1] if producer else []
+            diagram.find(producer.nodes) or sorted(diagram.find(producer.serves))[:1]
+            if producer
+            else []
         )
         consumers = {
             item
             for kernel in filter(None, map(kernels.get, boundary.consumers))
-            for item in flow.find(kernel.nodes or kernel.serves)
+            for item in diagram.find(kernel.nodes or kernel.serves)
         }
         tensor = sources.get(boundary.tensor or "", boundary.tensor or "")
-        maker = wires.makers.get(tensor, max(made, default=None))
-        beyond = wires.readers_beyond(boundary, tensor, maker, consumers.difference(made))
-        wires.interrupt(boundary, maker, beyond)
-    flow.edges = wires.edges()
-    return flow
+        source = edges.producers.get(tensor, max(made, default=None))
+        beyond = edges.readers_beyond(boundary, tensor, source, consumers.difference(made))
+        edges.insert_boundary(boundary, source, beyond)
+    diagram.edges = edges.pairs()
+    return diagram
 
 
-def run_flow(record: Record, file: Flow) -> Flow:
+def kernel_diagram(record: Record, file: Diagram) -> Diagram:
     """ORT's kernels. Where the evidence has no final graph, the file's edges stand in."""
-    flow = Flow(index={kernel.id: number for number, kernel in enumerate(record.kernels)})
+    diagram = Diagram(index={kernel.id: number for number, kernel in enumerate(record.kernels)})
     copies = {boundary.copy: boundary for boundary in record.boundaries if boundary.copy}
-    flow.items = [_kernel_item(kernel, flow, file, copies) for kernel in record.kernels]
+    diagram.items = [_kernel_item(kernel, diagram, file, copies) for kernel in record.kernels]
     for id, label in label_engines(record).items():
-        flow.items[flow.index[id]].label = label
-    wires = _Wires(flow, record, record.kernels)
+        diagram.items[diagram.index[id]].label = label
+    edges = _Edges(diagram, record, record.kernels)
     if not all(kernel.outputs for kernel in record.kernels):
-        wires.borrow(record)
+        edges.copy_from_model(record)
     for boundary in record.boundaries:
-        maker, consumers = flow.index.get(boundary.producer or ""), flow.find(boundary.consumers)
-        if boundary.copy in flow.index:
-            wires.pass_through(flow.index[boundary.copy], maker, consumers)
+        source, consumers = (
+            diagram.index.get(boundary.producer or ""),
+            diagram.find(boundary.consumers),
+        )
+        if boundary.copy in diagram.index:
+            edges.pass_through(diagram.index[boundary.copy], source, consumers)
         else:
-            wires.interrupt(boundary, maker, consumers)
-    flow.edges = wires.edges()
-    return flow
+            edges.insert_boundary(boundary, source, consumers)
+    diagram.edges = edges.pairs()
+    return diagram
 
 
-def _scope(graph: str, flow: Flow) -> Scope | None:
+def _scope(graph: str, diagram: Diagram) -> Scope | None:
     steps, _, attribute = graph.rpartition("/")
     # Ids are opaque and may hold slashes, so try the longest first.
-    while steps and steps not in flow.index:
+    while steps and steps not in diagram.index:
         steps = steps.partition("/")[2]
-    return Scope(flow.index[steps], attribute) if steps else None
+    return Scope(diagram.index[steps], attribute) if steps else None
 
 
-def _minor_nodes(record: Record) -> dict[str, str]:
+def _hideable_nodes(record: Record) -> dict[str, str]:
     """Constants and shape arithmetic, but for nodes that a warning or an error is about."""
     constants = {tensor.id for tensor in record.tensors if tensor.kind == "constant"} | {""}
     wide = {tensor.id for tensor in record.tensors if tensor.shape and len(tensor.shape) > 2}
@@ -151,8 +156,10 @@ def _minor_nodes(record: Record) -> dict[str, str]:
     return minor
 
 
-def _kernel_item(kernel: Kernel, flow: Flow, file: Flow, copies: dict[str, Boundary]) -> Item:
-    scope = Scope(flow.index[kernel.parent], "") if kernel.parent in flow.index else None
+def _kernel_item(
+    kernel: Kernel, diagram: Diagram, file: Diagram, copies: dict[str, Boundary]
+) -> Item:
+    scope = Scope(diagram.index[kernel.parent], "") if kernel.parent in diagram.index else None
     if kernel.role == "copy":
         if kernel.id in copies:
             return Item("boundary", copies[kernel.id].id, kernel.op, scope=scope)
@@ -173,13 +180,13 @@ def _shared_path(members: list[Item]) -> str:
     return "".join(f"{steps[0]}/" for steps in shared)
 
 
-class _Wires:
-    """Edges by tensor, from which boundaries take theirs."""
+class _Edges:
+    """An edge from each tensor's producer to each reader, which a boundary can be spliced into."""
 
-    def __init__(self, flow: Flow, record: Record, steps: Sequence[Node | Kernel]) -> None:
-        self.flow = flow
-        self.makers = {id: number for number, step in enumerate(steps) for id in step.outputs}
-        self.makers.pop("", None)
+    def __init__(self, diagram: Diagram, record: Record, steps: Sequence[Node | Kernel]) -> None:
+        self.diagram = diagram
+        self.producers = {id: number for number, step in enumerate(steps) for id in step.outputs}
+        self.producers.pop("", None)
         self.readers: dict[str, list[int]] = {}
         for number, step in enumerate(steps):
             for id in step.inputs:
@@ -195,37 +202,41 @@ class _Wires:
         names = {tensor.id: tensor.name for tensor in record.tensors if tensor.id in wanted}
         for id in inputs:
             if id in self.readers:
-                self.makers[id] = self.flow.add(Item("input", id, names.get(id, id)))
+                self.producers[id] = self.diagram.add(Item("input", id, names.get(id, id)))
         for id in outputs:
-            if id in self.makers:
-                item = self.flow.add(Item("output", id, names.get(id, id)))
+            if id in self.producers:
+                item = self.diagram.add(Item("output", id, names.get(id, id)))
                 self.readers.setdefault(id, []).append(item)
 
-    def edges(self) -> list[tuple[int, int]]:
-        makers = self.makers
+    def pairs(self) -> list[tuple[int, int]]:
+        producers = self.producers
         direct = [
-            (makers[id], reader)
+            (producers[id], reader)
             for id, readers in self.readers.items()
-            if id in makers
+            if id in producers
             for reader in readers
         ]
         edges = dict.fromkeys(direct + self.extra)
         return [edge for edge in edges if edge not in self.cut and edge[0] != edge[1]]
 
     def readers_beyond(
-        self, boundary: Boundary, tensor: str, maker: int | None, consumers: set[int]
+        self, boundary: Boundary, tensor: str, source: int | None, consumers: set[int]
     ) -> list[int]:
         """The nodes that get the tensor through the boundary, by the best evidence there is."""
         readers = self.readers.get(tensor, [])
         return (
             [reader for reader in readers if reader in consumers]
-            or self._reached(maker, consumers)
-            or [reader for reader in readers if self.flow.items[reader].provider == boundary.target]
+            or self._reached(source, consumers)
+            or [
+                reader
+                for reader in readers
+                if self.diagram.items[reader].provider == boundary.target
+            ]
             or sorted(consumers)[:1]
         )
 
-    def interrupt(self, boundary: Boundary, maker: int | None, readers: list[int]) -> None:
-        sides = [self.flow.items[side] for side in (*readers, maker) if side is not None]
+    def insert_boundary(self, boundary: Boundary, source: int | None, readers: list[int]) -> None:
+        sides = [self.diagram.items[side] for side in (*readers, source) if side is not None]
         if not sides:
             return
         # A copy keeps its neighbours in sight, while a handover hides with them.
@@ -233,40 +244,40 @@ class _Wires:
             side.minor = ""
         minor = max(side.minor for side in sides)
         item = Item("boundary", boundary.id, "", minor=minor, scope=sides[0].scope)
-        self.pass_through(self.flow.add(item), maker, readers)
+        self.pass_through(self.diagram.add(item), source, readers)
 
-    def _reached(self, maker: int | None, consumers: set[int]) -> list[int]:
-        """The maker's readers that lead to the consumers through nodes that ORT dropped."""
-        if maker is None or not consumers:
+    def _reached(self, source: int | None, consumers: set[int]) -> list[int]:
+        """The source's readers that lead to the consumers through nodes that ORT dropped."""
+        if source is None or not consumers:
             return []
         if self.targets is None:
             self.targets = {}
-            for source, target in self.edges():
-                self.targets.setdefault(source, []).append(target)
-        targets, items = self.targets, self.flow.items
+            for start, end in self.pairs():
+                self.targets.setdefault(start, []).append(end)
+        targets, items = self.targets, self.diagram.items
         return [
             target
-            for target in targets.get(maker, [])
+            for target in targets.get(source, [])
             if target in consumers
             or (
                 items[target].provider is None and not consumers.isdisjoint(targets.get(target, []))
             )
         ]
 
-    def pass_through(self, item: int, maker: int | None, readers: list[int]) -> None:
-        if maker is not None:
-            self.cut.update((maker, reader) for reader in readers)
-            self.extra.append((maker, item))
+    def pass_through(self, item: int, source: int | None, readers: list[int]) -> None:
+        if source is not None:
+            self.cut.update((source, reader) for reader in readers)
+            self.extra.append((source, item))
         self.extra += [(item, reader) for reader in readers]
 
-    def borrow(self, record: Record) -> None:
+    def copy_from_model(self, record: Record) -> None:
         """Join kernels that have no tensors as their nodes are joined in the file."""
         bare = {number for number, kernel in enumerate(record.kernels) if not kernel.outputs}
         made_by: dict[str, list[int]] = {}
         for node in record.nodes:
             if node.fate == "folded" or node.call:
                 continue
-            own = self.flow.find(node.kernels)
+            own = self.diagram.find(node.kernels)
             sources = list(dict.fromkeys(k for id in node.inputs for k in made_by.get(id, [])))
             self.extra += [
                 (source, target)

@@ -6,7 +6,7 @@ const FAMILY = getComputedStyle(document.documentElement).getPropertyValue("--sa
 
 export const font = (size, weight = 400) => `${weight} ${size}px ${FAMILY}`;
 
-export class Surface {
+export class Viewport {
   /** `owner` has paint(context). */
   constructor(canvas, owner) {
     Object.assign(this, { canvas, owner, pending: false });

@@ -1,7 +1,7 @@
-// What each box says. A face is made when its box is first measured or drawn.
+// The text, colour and size of each box, worked out when it is first measured or drawn.
 
 import { formatCount, plural } from "../../shared/format.js";
-import { font } from "../surface.js";
+import { font } from "../viewport.js";
 import { titleOf, typeOf } from "../view.js";
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -13,13 +13,13 @@ function widthFor(text, least, most) {
 
 const dimensions = (shape) => `[${shape.map((size) => size ?? "?").join("×")}]`;
 
-export class Faces {
+export class BoxContents {
   constructor(view, { graph, groups }) {
     Object.assign(this, { view, graph, groups, flagged: new Set(graph.flagged) });
   }
 
   of(box) {
-    return (box.face ??= box.group ? this.group(box.group) : this.item(box.item));
+    return (box.content ??= box.group ? this.group(box.group) : this.item(box.item));
   }
 
   measure(box) {
@@ -39,9 +39,10 @@ export class Faces {
 
   item(number) {
     const [kind, id, minor] = this.graph.items[number];
-    const face = kind === "input" || kind === "output" ? this.terminal(kind, id) : this[kind](id);
-    if (minor === "constant") face.shape = "constant";
-    return Object.assign(face, { flagged: Number(this.flagged.has(number)) });
+    const content =
+      kind === "input" || kind === "output" ? this.terminal(kind, id) : this[kind](id);
+    if (minor === "constant") content.shape = "constant";
+    return Object.assign(content, { flagged: Number(this.flagged.has(number)) });
   }
 
   timeOf(time) {
@@ -115,7 +116,7 @@ export class Faces {
     return { shape: "terminal", title: tensor.name + shape, colour: "grey", lines };
   }
 
-  /** Sections have look-alike titles; the shape that one ends on tells them apart. */
+  /** Sections have options-alike titles; the shape that one ends on tells them apart. */
   resultOf(group) {
     const last = group.members.at(-1);
     if (last == null) return "";
@@ -129,14 +130,14 @@ export class Faces {
   group(group) {
     const { view } = this;
     const order = [...view.styles.keys()];
-    const mix = Object.entries(group.mix ?? {}).sort(
+    const byProvider = Object.entries(group.byProvider ?? {}).sort(
       ([a], [b]) => order.indexOf(a) - order.indexOf(b),
     );
     const counts = (name) =>
-      mix.map(([provider, count]) => `${formatCount(count)} ${name(provider)}`).join(" · ");
+      byProvider.map(([provider, count]) => `${formatCount(count)} ${name(provider)}`).join(" · ");
     const time = group.us == null ? null : group;
     const copies = group.copies ? plural(group.copies, "copy", "copies") : "";
-    const partition = view.partitions.get(group.subject);
+    const partition = view.partitions.get(group.partition);
     const owner = group.owner == null ? null : this.item(group.owner);
     const where = owner && !owner.faint ? ` on ${owner.caption}` : "";
     const title = partition
@@ -146,7 +147,7 @@ export class Faces {
       shape: "group",
       title,
       colour: partition ? view.colourOf(partition.provider) : owner?.colour,
-      mix: mix.map(([provider, count]) => [view.colourOf(provider), count]),
+      byProvider: byProvider.map(([provider, count]) => [view.colourOf(provider), count]),
       caption: counts((provider) => view.starredName(provider)),
       // A plan's group is timed only where it stays on CPU.
       aside: view.timeText(time) + (time && view.planned ? " on CPU" : ""),

@@ -3,7 +3,7 @@
 import { element, fill, find } from "../shared/dom.js";
 
 /** main.js handles the click, and marks the button while its subject is selected. */
-export function selector(kind, id, className, ...children) {
+export function selectButton(kind, id, className, ...children) {
   return element("button", { class: className, "data-select": kind, value: id }, ...children);
 }
 

@@ -1,12 +1,11 @@
-"""A comparison's figures as every view words them."""
+"""A comparison's figures as phrases, the same in every view."""
 
 from placement.analysis.compare.noise import RISK
 from placement.analysis.compare.wording import describe_difference
 from placement.common.text import format_bytes, format_share, plural
 from placement.providers import display_name
 from placement.record.compare import MARGIN, Comparison, Configuration
-
-_MOST_INPUTS = 4
+from placement.render.labels import list_inputs
 
 
 def describe_outputs(entry: Configuration, comparison: Comparison) -> str:
@@ -37,13 +36,7 @@ def describe_gpu(entry: Configuration) -> str:
 
 
 def describe_inputs(comparison: Comparison) -> str:
-    inputs = (comparison.timed or comparison.configurations)[0].inputs
-    shown = [
-        f"{entry.name} {entry.dtype}{'' if entry.shape is None else entry.shape}".replace(", ", ",")
-        for entry in inputs[:_MOST_INPUTS]
-    ]
-    rest = len(inputs) - len(shown)
-    return ", ".join(shown + [f"{rest} more"] * bool(rest)) or "none"
+    return list_inputs((comparison.timed or comparison.configurations)[0].inputs) or "none"
 
 
 def describe_method(comparison: Comparison) -> str:

@@ -2,7 +2,7 @@
 
 import { element } from "../shared/dom.js";
 import { formatBytes, formatCount, formatShare, formatUs } from "../shared/format.js";
-import { muted, providerName, selector, small, swatch } from "./pieces.js";
+import { muted, providerName, selectButton, small, swatch } from "./components.js";
 import { titleOf, typeOf } from "./view.js";
 
 const FATES = new Map([
@@ -19,7 +19,7 @@ const ROLES = new Map([
   ["inserted", "added by ORT; not in your file"],
 ]);
 
-const link = (kind, id, ...text) => selector(kind, id, "link", ...text);
+const link = (kind, id, ...text) => selectButton(kind, id, "link", ...text);
 const count = (number) => number != null && formatCount(number);
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
@@ -81,8 +81,8 @@ function ownTime(view, time, kernelIds) {
 }
 
 function node(view, node) {
-  const fellows = new Set(view.all("kernels", node.kernels).flatMap((kernel) => kernel.nodes));
-  fellows.delete(node.id);
+  const fusedWith = new Set(view.all("kernels", node.kernels).flatMap((kernel) => kernel.nodes));
+  fusedWith.delete(node.id);
   const answer = ({ provider, reason, evidence }) => [
     element("strong", {}, `${view.shortName(provider)}: `),
     `${reason} `,
@@ -106,7 +106,7 @@ function node(view, node) {
       "Passed over by": { rows: node.answers, show: answer },
       Findings: findingsAbout(view, "nodes", node.id),
       "Runs as": kernelList(view, node.kernels),
-      [node.fate === "compiled" ? "Compiled with" : "Fused with"]: nodeList(view, fellows),
+      [node.fate === "compiled" ? "Compiled with" : "Fused with"]: nodeList(view, fusedWith),
       Boundaries: node.fate !== "compiled" && crossings(view, node.kernels),
       Inputs: tensorList(view, node.inputs),
       Outputs: tensorList(view, node.outputs),
@@ -265,7 +265,7 @@ function nodesOfType(view, { op, heading }, selection) {
   return { kind: heading, title: op, facts: {}, sections: members(view, selection) };
 }
 
-export const STORIES = {
+export const DETAILS = {
   node,
   kernel,
   boundary,

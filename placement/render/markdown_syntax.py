@@ -1,4 +1,4 @@
-"""Pieces of GitHub's Markdown in which a user's text stays text."""
+"""GitHub's Markdown syntax, escaped so that a user's text stays text."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The greedy partition: each provider in turn is offered what is left, and takes what it can."""
+"""The Partition tab: what ORT offered each provider, in order of priority, and what it took."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from placement.render.overview import Numbered, is_counted
 
 
 @dataclass(frozen=True)
-class Turn:
+class PartitionStep:
     provider: Provider
     before: float  # shares of all that the first was offered: claimed earlier, taken, passed on
     taken: float
@@ -20,7 +20,7 @@ class Turn:
     engines: int
 
 
-def list_turns(record: Record) -> list[Turn]:
+def list_partition_steps(record: Record) -> list[PartitionStep]:
     operators: dict[str, Counter[str]] = {provider.name: Counter() for provider in record.providers}
     for node in record.nodes:
         if node.provider in operators and is_counted(node):
@@ -30,7 +30,7 @@ def list_turns(record: Record) -> list[Turn]:
             if kernel.provider in operators and kernel.role != "copy":
                 operators[kernel.provider][kernel.op] += 1
     total = max((provider.offered or 0 for provider in record.providers), default=0) or 1
-    turns = []
+    steps = []
     for place, provider in enumerate(record.providers):
         later: Counter[str] = Counter()
         for other in record.providers[place + 1 :]:
@@ -38,8 +38,8 @@ def list_turns(record: Record) -> list[Turn]:
         offered, taken = provider.offered or 0, provider.taken or 0
         partitions = [each for each in record.partitions if each.provider == provider.name]
         engines = sum(partition.engine for partition in partitions)
-        turns.append(
-            Turn(
+        steps.append(
+            PartitionStep(
                 provider=provider,
                 before=1 - offered / total,
                 taken=taken / total,
@@ -55,4 +55,4 @@ def list_turns(record: Record) -> list[Turn]:
                 engines=engines,
             )
         )
-    return turns
+    return steps

@@ -1,13 +1,13 @@
-// The partitions, as a row of chips under the providers' turns.
+// The partitions, as a row of chips under the providers' steps.
 
 import { element, fill, find } from "../shared/dom.js";
 import { formatCount, plural } from "../shared/format.js";
-import { muted, selector, small } from "./pieces.js";
+import { muted, selectButton, small } from "./components.js";
 
 const MOST_SHOWN = 60;
 let shownView = null;
 
-export function showRegions(view) {
+export function showPartitions(view) {
   if (view === shownView) return;
   shownView = view;
   const { partitions } = view.record;
@@ -16,7 +16,7 @@ export function showRegions(view) {
   const chips = partitions
     .filter((partition) => largest.has(partition))
     .map((partition) =>
-      selector(
+      selectButton(
         "partition",
         partition.id,
         `chip c-${view.colourOf(partition.provider)}`,
@@ -26,7 +26,7 @@ export function showRegions(view) {
     );
   const rest = partitions.length - chips.length;
   fill(
-    find("#regions"),
+    find("#partitions"),
     element("h2", {}, `The result: ${plural(partitions.length, "partition")}`),
     element("div", { class: "chips" }, chips),
     rest && small(`${formatCount(rest)} smaller ones are listed under Tables.`),

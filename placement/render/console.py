@@ -1,0 +1,76 @@
+"""What every command's terminal output is built from."""
+
+from collections.abc import Iterable
+from typing import IO
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from placement.common.text import printable
+from placement.record import Finding
+from placement.render.labels import cost_line
+
+_WIDEST = 110
+SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "cyan"}
+_MODES = {
+    "measured": ("MEASURED", "bold green"),
+    "planned": ("PLAN, not a measurement", "bold magenta"),
+    "imported": ("IMPORTED", "bold blue"),
+}
+
+
+def make_console(stream: IO[str]) -> Console:
+    """Markup is off, so that names from a model are never read as styles."""
+    console = Console(file=stream, markup=False, highlight=False, emoji=False)
+    console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST - 10
+    return console
+
+
+def print_lines(console: Console, parts: list[RenderableType]) -> None:
+    """Without the spaces that tables leave at the ends of lines."""
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    console.file.flush()
+
+
+def mode_label(mode: str) -> Text:
+    label, style = _MODES.get(mode, (mode, "bold"))
+    return Text(printable(label), style)
+
+
+def findings_table(findings: list[Finding]) -> Table:
+    table = Table.grid(padding=(0, 2), expand=True)
+    table.add_column(width=7)
+    table.add_column(ratio=1, overflow="fold")
+    table.add_column(style="dim", justify="right", no_wrap=True)
+    for finding in findings:
+        lines = Text(printable(finding.message))
+        for line, style in ((cost_line(finding.cost), ""), (finding.advice, "dim")):
+            if line:
+                lines.append(f"\n{printable(line)}", style)
+        severity = Text(printable(finding.severity), SEVERITY_STYLES.get(finding.severity, ""))
+        table.add_row(severity, lines, printable(finding.evidence))
+    return table
+
+
+def labelled(rows: Iterable[tuple[str | Text, RenderableType]]) -> Table:
+    """Plain strings are made safe here; anything else must be safe already."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(min_width=7, no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(
+            Text(printable(label), "dim") if isinstance(label, str) else label,
+            printable(text) if isinstance(text, str) else text,
+        )
+    return table
+
+
+def page_line(page: str | None) -> list[Text]:
+    """Never wrapped, so that the path can be clicked."""
+    line = Text.assemble(("Page     ", "dim"), printable(page or ""))
+    line.overflow, line.no_wrap = "ignore", True
+    return [line] if page else []
