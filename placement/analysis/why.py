@@ -128,40 +128,40 @@ class Explainer:
         ]
 
     def _of_node(self, node: Node) -> Explanation:
-        explanation = Explanation(
+        result = Explanation(
             node.name, node.op, node, findings=self._findings.get(("node", node.id), [])
         )
         parts = self._inside[node.id] if node.call else [node]
         ids = dict.fromkeys(kernel for part in parts for kernel in part.kernels)
-        explanation.kernels = [self.kernels[kernel] for kernel in ids]
-        explanation.copies = self._copies_of(explanation.kernels, node)
-        explanation.log = [line for answer in node.answers for line in answer.log]
+        result.kernels = [self.kernels[kernel] for kernel in ids]
+        result.copies = self._copies_of(result.kernels, node)
+        result.log = [line for answer in node.answers for line in answer.log]
         if node.call:
             held = (f for part in parts for f in self._findings.get(("node", part.id), []))
-            explanation.findings = list({finding.id: finding for finding in held}.values())
+            result.findings = list({finding.id: finding for finding in held}.values())
         elif node.fate not in ("folded", "removed"):
-            takers = {kernel.provider for kernel in explanation.kernels} | {node.provider or ""}
-            explanation.decisions = list(self._decisions(takers, node.answers))
-        return explanation
+            takers = {kernel.provider for kernel in result.kernels} | {node.provider or ""}
+            result.decisions = list(self._decisions(takers, node.answers))
+        return result
 
     def _of_kernel(self, kernel: Kernel) -> Explanation:
         findings = self._findings.get(("kernel", kernel.id), [])
-        explanation = Explanation(kernel.name, kernel.op, kernels=[kernel], findings=findings)
-        explanation.copies, explanation.log = (
+        result = Explanation(kernel.name, kernel.op, kernels=[kernel], findings=findings)
+        result.copies, result.log = (
             self._copies_of([kernel], None),
             _lines(findings, kernel.name),
         )
         if kernel.role == "compute":
-            explanation.decisions = list(self._decisions({kernel.provider}, _as_answers(findings)))
-        return explanation
+            result.decisions = list(self._decisions({kernel.provider}, _as_answers(findings)))
+        return result
 
     def _of_name(self, name: str, findings: list[Finding]) -> Explanation:
-        explanation = Explanation(name, findings[0].facts.get("op") or "", findings=findings)
-        explanation.decisions, explanation.log = (
+        result = Explanation(name, findings[0].facts.get("op") or "", findings=findings)
+        result.decisions, result.log = (
             list(self._decisions(set(), _as_answers(findings))),
             _lines(findings, name),
         )
-        return explanation
+        return result
 
     def _copies_of(self, kernels: list[Kernel], node: Node | None) -> list[Boundary]:
         """An engine's copies are this node's only if they carry one of its tensors."""

@@ -10,7 +10,7 @@ from rich.text import Text
 from placement.analysis.check import Check, Offender, Violation
 from placement.common.text import plural, printable
 from placement.render import html
-from placement.render.console import labelled, make_console, page_line, print_lines
+from placement.render.console import labelled, page_line, print_lines
 from placement.render.markdown_syntax import code, escape, folded
 from placement.render.overview import title_of
 from placement.render.page.views import Changes
@@ -43,7 +43,7 @@ def print_check(check: Check, stream: IO[str], page: str | None) -> None:
     rows += [("Note", note) for note in _notes(check)]
     if rows or page:
         parts += ["", labelled(rows), *page_line(page)]
-    print_lines(make_console(stream), parts)
+    print_lines(stream, parts)
 
 
 def render_text(check: Check) -> str:

@@ -27,13 +27,14 @@ def make_console(stream: IO[str]) -> Console:
     return console
 
 
-def print_lines(console: Console, parts: list[RenderableType]) -> None:
+def print_lines(stream: IO[str], parts: list[RenderableType]) -> None:
     """Without the spaces that tables leave at the ends of lines."""
+    console = make_console(stream)
     with console.capture() as captured:
         for part in parts:
             console.print(part)
-    console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
-    console.file.flush()
+    stream.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    stream.flush()
 
 
 def mode_label(mode: str) -> Text:

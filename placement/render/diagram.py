@@ -56,16 +56,8 @@ def model_diagram(record: Record) -> Diagram:
     scopes = {graph: _scope(graph, diagram) for graph in {node.graph for node in record.nodes}}
     minor = _hideable_nodes(record)
     diagram.items = [
-        Item(
-            "node",
-            node.id,
-            node.op,
-            node.name,
-            node.provider,
-            minor.get(node.id, ""),
-            scopes[node.graph],
-        )
-        for node in record.nodes
+        Item("node", n.id, n.op, n.name, n.provider, minor.get(n.id, ""), scopes[n.graph])
+        for n in record.nodes
     ]
     edges = _Edges(diagram, record, record.nodes)
     kernels = {kernel.id: kernel for kernel in record.kernels}
@@ -166,11 +158,9 @@ def _kernel_item(
         return Item("kernel", kernel.id, kernel.op, scope=scope)
     members = [file.items[item] for item in file.find(kernel.nodes)]
     name = members[-1].name if members else "" if file.items else kernel.name
-    if kernel.engine:
-        return Item(
-            "kernel", kernel.id, kernel.op, _shared_path(members), kernel.provider, "", scope
-        )
     minor = "shape" if members and all(item.minor for item in members) else ""
+    if kernel.engine:
+        name, minor = _shared_path(members), ""
     return Item("kernel", kernel.id, kernel.op, name, kernel.provider, minor, scope)
 
 

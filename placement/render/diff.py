@@ -13,7 +13,7 @@ from placement.providers import display_name
 from placement.record import Finding, Record
 from placement.record.diff import Difference, NodeChange
 from placement.render import html
-from placement.render.console import labelled, make_console, page_line, print_lines
+from placement.render.console import labelled, page_line, print_lines
 from placement.render.labels import cost_line
 from placement.render.markdown_syntax import code, escape, table
 from placement.render.overview import is_problem
@@ -47,7 +47,7 @@ def print_difference(difference: Difference, stream: IO[str], page: str | None) 
     for section in (groups, findings):
         parts += ["", labelled(section)] if section else []
     parts += ["", labelled(("Note", note) for note in difference.notes), *page_line(page)]
-    print_lines(make_console(stream), parts)
+    print_lines(stream, parts)
 
 
 def render_markdown(difference: Difference) -> str:

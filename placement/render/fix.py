@@ -13,7 +13,7 @@ from placement.analysis.fix.score import Score, score_of
 from placement.common.text import format_bytes, format_us, join_words, plural, printable
 from placement.providers import display_name
 from placement.record.fix import FixResult, Kept
-from placement.render.console import make_console, mode_label, print_lines
+from placement.render.console import mode_label, print_lines
 from placement.render.snippets import as_flags, as_python
 
 _MOST_OUTPUTS, _MOST_UNFIXED = 4, 8
@@ -21,8 +21,7 @@ _MOST_OUTPUTS, _MOST_UNFIXED = 4, 8
 
 def print_fix(result: FixResult, stream: IO[str], page: str | None, unsaved: str) -> None:
     """`unsaved` says why a fixed model was not written."""
-    console = make_console(stream)
-    print_lines(console, list(_summary(result)))
+    print_lines(stream, list(_summary(result)))
     if result.settings:
         # Past the console, which would wrap them.
         stream.write("\nAs flags\n  " + " ".join(as_flags(result.options)) + "\n\nIn Python\n")

@@ -36,18 +36,13 @@ def code_block(text: str) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
     """Cells are Markdown already. Columns after the first `text_columns` hold numbers."""
     rule = ["---" if place < text_columns else "--:" for place in range(len(header))]
-    return "\n".join(
-        f"| {' | '.join(_bar_escaped(cell) for cell in row)} |" for row in (header, rule, *rows)
-    )
+    escaped = ([cell.replace("|", "\\|") for cell in row] for row in (header, rule, *rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in escaped)
 
 
 def folded(summary: str, body: str) -> str:
     """`summary` is HTML, so it must be our own words."""
     return f"<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>"
-
-
-def _bar_escaped(cell: str) -> str:
-    return cell.replace("|", "\\|")
 
 
 def _longest_ticks(text: str) -> int:

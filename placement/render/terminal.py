@@ -31,7 +31,7 @@ def print_summary(record: Record, stream: IO[str], page: str | None) -> None:
         parts = list(_summary(record, most, page))
         if sum(len(console.render_lines(part)) for part in parts) <= _SCREEN_LINES:
             break
-    print_lines(console, parts)
+    print_lines(stream, parts)
 
 
 def _summary(record: Record, most_findings: int, page: str | None) -> Iterator[RenderableType]:

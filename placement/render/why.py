@@ -14,7 +14,7 @@ from placement.analysis.why import Explainer, Explanation, Selection
 from placement.common.text import format_bytes, format_share, format_us, plural, printable, some_of
 from placement.providers import CUDA, TENSORRT, display_name
 from placement.record import Boundary, Finding, Kernel, Node
-from placement.render.console import findings_table, make_console, mode_label, print_lines
+from placement.render.console import findings_table, mode_label, print_lines
 from placement.render.overview import launch_only_providers
 
 _MOST_IN_FULL, _MOST_KINDS, _MOST_ROWS = 3, 8, 6
@@ -41,11 +41,7 @@ def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every
         parts.append(mode_label(record.mode))
     if selection.note:
         parts.append(Text(printable(selection.note), "dim"))
-    groups = (
-        [[explanation] for explanation in found]
-        if every or len(found) <= _MOST_IN_FULL
-        else _alike(found)
-    )
+    groups = [[match] for match in found] if every or len(found) <= _MOST_IN_FULL else _alike(found)
     shown = groups if every else groups[:_MOST_KINDS]
     for first, *others in shown:
         parts += [""] * bool(parts)
@@ -61,27 +57,21 @@ def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every
     if record.plan or (missing and record.mode == "measured"):
         how = "--plan" if record.plan else "Given the model, --plan"
         parts += ["", Text(f"{how} shows what would happen on a GPU.", "dim")]
-    print_lines(make_console(stream), parts)
+    print_lines(stream, parts)
 
 
 def _alike(found: list[Explanation]) -> list[list[Explanation]]:
     """Group nodes that have the same explanation, those with warnings first."""
     groups: dict[object, list[Explanation]] = defaultdict(list)
-    for explanation in found:
-        decisions = tuple((decision.outcome, decision.reason) for decision in explanation.decisions)
-        findings = tuple(finding.id for finding in explanation.findings)
-        groups[
-            explanation.op, explanation.node and explanation.node.fate, decisions, findings
-        ].append(explanation)
+    for match in found:
+        decisions = tuple((decision.outcome, decision.reason) for decision in match.decisions)
+        findings = tuple(finding.id for finding in match.findings)
+        groups[match.op, match.node and match.node.fate, decisions, findings].append(match)
     return sorted(groups.values(), key=lambda g: all(f.severity == "info" for f in g[0].findings))
 
 
-def _label(explanation: Explanation, explainer: Explainer) -> str:
-    return (
-        _node_label(explanation.node, explainer)
-        if explanation.node
-        else explanation.name or f"unnamed {explanation.op}"
-    )
+def _label(match: Explanation, explainer: Explainer) -> str:
+    return _node_label(match.node, explainer) if match.node else match.name or f"unnamed {match.op}"
 
 
 def _node_label(node: Node, explainer: Explainer) -> str:
@@ -89,24 +79,22 @@ def _node_label(node: Node, explainer: Explainer) -> str:
     return node.name or f"unnamed {node.op}" + (f" writing {output.name!r}" if output else "")
 
 
-def _heading(explanation: Explanation, explainer: Explainer) -> Text:
-    node, about = explanation.node, explanation.op
+def _heading(match: Explanation, explainer: Explainer) -> Text:
+    node, about = match.node, match.op
     if node:
         about = f"{node.domain}.{about}" if node.domain else about
         about += f", version {node.version}" if node.version and not node.call else ""
         about += "".join(
             f", in {_node_label(owner, explainer)}" for owner in explainer.owners(node)
         )
-    return Text.assemble(
-        (printable(_label(explanation, explainer)), "bold"), "  ", printable(about)
-    )
+    return Text.assemble((printable(_label(match, explainer)), "bold"), "  ", printable(about))
 
 
-def _table(explanation: Explanation, others: list[Explanation], explainer: Explainer) -> Table:
+def _table(match: Explanation, others: list[Explanation], explainer: Explainer) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True, min_width=10)
     table.add_column(overflow="fold")
-    for decision in explanation.decisions:
+    for decision in match.decisions:
         evidence = f" ({decision.evidence})" if decision.evidence not in ("", "observed") else ""
         reason = f": {decision.reason}" if decision.reason else ""
         answer = Text.assemble(
@@ -114,13 +102,11 @@ def _table(explanation: Explanation, others: list[Explanation], explainer: Expla
         )
         table.add_row(f"  {printable(display_name(decision.provider))}", answer)
     sections = {
-        "Became": list(_became(explanation, explainer)),
-        "Time": list(_times(explanation, explainer)),
-        "Copies": [_copy(boundary, explainer) for boundary in explanation.copies],
-        "Finding": [", ".join(f.kind for f in explanation.findings)]
-        if explanation.findings
-        else [],
-        "Log": [_HEADER.sub("", line) for line in explanation.log],
+        "Became": list(_became(match, explainer)),
+        "Time": list(_times(match, explainer)),
+        "Copies": [_copy(boundary, explainer) for boundary in match.copies],
+        "Finding": [", ".join(f.kind for f in match.findings)] if match.findings else [],
+        "Log": [_HEADER.sub("", line) for line in match.log],
         "Like it": [some_of(_label(other, explainer) for other in others)] if others else [],
     }
     for label, rows in sections.items():
@@ -134,17 +120,17 @@ def _table(explanation: Explanation, others: list[Explanation], explainer: Expla
     return table
 
 
-def _became(explanation: Explanation, explainer: Explainer) -> Iterator[str]:
-    node = explanation.node
+def _became(match: Explanation, explainer: Explainer) -> Iterator[str]:
+    node = match.node
     if node is None:
-        yield from (_unmatched(kernel, explainer) for kernel in explanation.kernels)
-    elif node.call or (node.fate == "expanded" and explanation.kernels):
-        yield f"its function's body, as {plural(len(explanation.kernels), 'kernel')}"
-        yield from (_kernel(kernel) for kernel in explanation.kernels)
-    elif not explanation.kernels:
+        yield from (_unmatched(kernel, explainer) for kernel in match.kernels)
+    elif node.call or (node.fate == "expanded" and match.kernels):
+        yield f"its function's body, as {plural(len(match.kernels), 'kernel')}"
+        yield from (_kernel(kernel) for kernel in match.kernels)
+    elif not match.kernels:
         yield _WITHOUT_KERNEL.get(node.fate, "a kernel; the evidence does not show which")
     else:
-        for kernel in explanation.kernels:
+        for kernel in match.kernels:
             rest = [explainer.nodes[other] for other in kernel.nodes[:5] if other != node.id]
             count = plural(len(kernel.nodes) - 1, "other node")
             if kernel.engine:
@@ -171,11 +157,11 @@ def _kernel(kernel: Kernel) -> str:
     return f"{kernel.op}{name} on {display_name(kernel.provider) or 'an unknown provider'}"
 
 
-def _times(explanation: Explanation, explainer: Explainer) -> Iterator[str]:
+def _times(match: Explanation, explainer: Explainer) -> Iterator[str]:
     shares = explainer.record.timing.shares if explainer.record.timing else []
     whole = sum(row.us for row in shares)
     launching = launch_only_providers(explainer.record)
-    for kernel in explanation.kernels:
+    for kernel in match.kernels:
         if kernel.calls == 0:
             yield "it never ran"
         elif kernel.median_us is not None:
@@ -184,7 +170,7 @@ def _times(explanation: Explanation, explainer: Explainer) -> Iterator[str]:
             words += [f" in {kernel.calls_per_run:,.0f} calls"] * ((kernel.calls_per_run or 0) > 1)
             if len(kernel.nodes) > 1:
                 words.append(f" for the whole {'engine' if kernel.engine else 'kernel'}")
-            elif len(explanation.kernels) > 1:
+            elif len(match.kernels) > 1:
                 words.append(f" for {kernel.op}")
             if kernel.provider in launching and kernel.role != "copy":
                 words.append("; host launch time, not device time")

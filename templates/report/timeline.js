@@ -198,7 +198,7 @@ export class TimelinePanel {
       const room = Math.min((span.start + span.us - start) * scale, width + 2) - left;
       if (room < 0) continue;
       const name = span.kernel ? view.kernelColour(span.kernel) : "grey";
-      // Slivers keep their true width, or a thousand small gaps would options like a busy lane.
+      // Slivers keep their true width, or a thousand small gaps would look like a busy lane.
       const drawn = room > 3 ? room - 1 : Math.max(room, outlined ? 2 : span.kernel ? 0.4 : 0);
       context.fillStyle = colour(name, strength);
       context.fillRect(left, span.y + 2, drawn, ROW - 4);

@@ -11,11 +11,11 @@ from placement.common.text import printable
 from placement.record.compare import Comparison
 from placement.render.compare import phrases
 from placement.render.compare.tables import TextTable, all_tables
-from placement.render.console import labelled, make_console, page_line, print_lines
+from placement.render.console import labelled, page_line, print_lines
 
 
 def print_comparison(comparison: Comparison, stream: IO[str], page: str | None) -> None:
-    print_lines(make_console(stream), [*_parts(comparison), *page_line(page)])
+    print_lines(stream, [*_parts(comparison), *page_line(page)])
 
 
 def _parts(comparison: Comparison) -> Iterator[RenderableType]:

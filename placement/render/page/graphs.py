@@ -9,7 +9,7 @@ from placement.render.diagram import Diagram, kernel_diagram, model_diagram
 from placement.render.labels import label_partitions
 from placement.render.overview import is_counted, is_problem
 from placement.render.page.groups import Group, ItemStats, list_groups
-from placement.render.page.hierarchy import Hierarchy, PartitionLabel
+from placement.render.page.hierarchy import Hierarchy
 from placement.render.page.order import topological_positions
 from placement.render.page.sections import SectionSplitter
 from placement.render.times import Times
@@ -46,13 +46,12 @@ def _file_graph(record: Record, diagram: Diagram, times: Times, marked: Collecti
             for number, item in enumerate(diagram.items)
             if item.kind == "boundary" and item.id in copied
         ],
-        flagged={item for ids in flagged_ids for item in diagram.find(ids)},
+        flagged=[diagram.find(ids) for ids in flagged_ids],
         kernel_times=[
             (items, times.kernels[kernel.id])
             for kernel in record.kernels
             if kernel.id in times.kernels and (items := diagram.find(kernel.nodes))
         ],
-        focus=_first_found(diagram, flagged_ids),
     )
     return _graph(record, diagram, stats, {each.id: each.nodes for each in record.partitions})
 
@@ -72,11 +71,10 @@ def _run_graph(record: Record, diagram: Diagram, times: Times, marked: Collectio
     stats = ItemStats(
         counted=[n for n, kernel in enumerate(record.kernels) if kernel.role != "copy"],
         copies=[n for n, kernel in enumerate(record.kernels) if kernel.role == "copy"],
-        flagged={item for ids in flagged_ids for item in diagram.find(ids)},
+        flagged=[diagram.find(ids) for ids in flagged_ids],
         kernel_times=[
             ([diagram.index[id]], time) for id, time in times.kernels.items() if id in computing
         ],
-        focus=_first_found(diagram, flagged_ids),
     )
     members = {
         each.id: [id for id in each.kernels if id in computing] for each in record.partitions
@@ -84,31 +82,26 @@ def _run_graph(record: Record, diagram: Diagram, times: Times, marked: Collectio
     return _graph(record, diagram, stats, members)
 
 
-def _first_found(diagram: Diagram, flagged_ids: list[list[str]]) -> list[int]:
-    return next((items for ids in flagged_ids if (items := diagram.find(ids))), [])
-
-
 def _graph(
     record: Record, diagram: Diagram, stats: ItemStats, partitions: dict[str, list[str]]
 ) -> Graph:
+    labels = label_partitions(record)
     positions = topological_positions(diagram)
     splitter, hierarchy = SectionSplitter(diagram, positions), Hierarchy(diagram, positions)
 
-    def group(regions: dict[int, PartitionLabel]) -> list[Group]:
-        root = hierarchy.build(regions)
+    def group(regions: dict[int, str]) -> list[Group]:
+        root = hierarchy.build(regions, labels)
         splitter.arrange(root)
         return list_groups(root, diagram, stats)
 
     groupings = {"module": group({})}
     if len(partitions) > 1:
-        regions = [PartitionLabel(id, label) for id, label in label_partitions(record).items()]
-        groupings["partition"] = group(
-            {item: region for region in regions for item in diagram.find(partitions[region.id])}
-        )
+        regions = {item: id for id in labels for item in diagram.find(partitions[id])}
+        groupings["partition"] = group(regions)
     return Graph(
         items=[(item.kind, item.id, item.minor) for item in diagram.items],
         edges=diagram.edges,
-        flagged=sorted(stats.flagged),
-        focus=stats.focus[0] if stats.focus else None,
+        flagged=sorted(set().union(*stats.flagged)),
+        focus=next((items[0] for items in stats.flagged if items), None),
         groupings=groupings,
     )

@@ -1,6 +1,6 @@
 """The groups of a graph as the page gets them: what each holds, its time, and which start open."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct, field
@@ -35,9 +35,8 @@ class ItemStats:
 
     counted: Sequence[int]
     copies: Sequence[int]
-    flagged: Collection[int]
+    flagged: Sequence[list[int]]  # of each warning or change, most important first
     kernel_times: Sequence[tuple[list[int], Time]]  # each timed kernel's items
-    focus: Sequence[int]  # what the page should open on, most important first
 
 
 def list_groups(root: Cluster, diagram: Diagram, stats: ItemStats) -> list[Group]:
@@ -62,7 +61,7 @@ def list_groups(root: Cluster, diagram: Diagram, stats: ItemStats) -> list[Group
     _count(groups, parents, diagram, stats)
     _add_times(groups, parents, stats)
     _sum_upwards(groups)
-    _open(groups, parents, diagram, stats.focus)
+    _open(groups, parents, diagram, next(filter(None, stats.flagged), []))
     return groups
 
 
@@ -75,7 +74,7 @@ def _count(groups: list[Group], parents: list[int], diagram: Diagram, stats: Ite
         by_provider[provider] = by_provider.get(provider, 0) + 1
     for item in stats.copies:
         groups[parents[item]].copies += 1
-    for item in stats.flagged:
+    for item in set().union(*stats.flagged):
         groups[parents[item]].flagged += 1
 
 

@@ -13,12 +13,6 @@ _MOST_LOOSE_BOUNDARIES = 16
 _MOST_LOOSE_TERMINALS = 6
 
 
-@dataclass(frozen=True)
-class PartitionLabel:
-    id: str
-    label: str
-
-
 @dataclass(slots=True, eq=False)
 class Cluster:
     kind: str  # module, section, partition, owner (a node and its bodies), body, terminals
@@ -41,11 +35,11 @@ class Cluster:
             self.modules[path] = cluster
         return self.modules[path]
 
-    def partition(self, region: PartitionLabel) -> Cluster:
-        if region.id not in self.partitions:
-            self.partitions[region.id] = self.add_cluster("partition", region.label)
-            self.partitions[region.id].partition_id = region.id
-        return self.partitions[region.id]
+    def partition(self, id: str, label: str) -> Cluster:
+        if id not in self.partitions:
+            self.partitions[id] = self.add_cluster("partition", label)
+            self.partitions[id].partition_id = id
+        return self.partitions[id]
 
     def add_cluster(self, kind: str, label: str) -> Cluster:
         cluster = Cluster(kind, label, self, self.depth + 1)
@@ -77,14 +71,14 @@ class Hierarchy:
         few = len(pathless) > 0.75 * len(steps)
         self.followers = [number for number in pathless if items[number].minor or not few]
 
-    def build(self, regions: Mapping[int, PartitionLabel]) -> Cluster:
-        """`regions` has each item's partition; without any, the clusters follow the path alone."""
+    def build(self, regions: Mapping[int, str], labels: Mapping[str, str]) -> Cluster:
+        """`regions` has each item's partition id; if it is empty, only modules are clustered."""
         scopes = dict.fromkeys(item.scope for item in self.items)
         roots = {scope: Cluster("body", scope.attribute) for scope in scopes if scope}
         main = Cluster("module", "")
         bases = [roots[item.scope] if item.scope else main for item in self.items]
         for number, region in self._spread(regions).items():
-            bases[number] = bases[number].partition(region)
+            bases[number] = bases[number].partition(region, labels[region])
         parents = [
             base.module(path) if path else base
             for path, base in zip(self.paths, bases, strict=True)
@@ -115,7 +109,7 @@ class Hierarchy:
             for consumer in (self.targets[target] if target in self.sides else [target])
         ]
 
-    def _spread(self, regions: Mapping[int, PartitionLabel]) -> dict[int, PartitionLabel]:
+    def _spread(self, regions: Mapping[int, str]) -> dict[int, str]:
         """Constants and dropped nodes have no partition, so they join their consumer's."""
         spread = dict(regions)
         for number in self.backwards if regions else []:

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from placement.record import Provider, Record
+from placement.record import Record
 from placement.render.labels import cost_line, label_engines, label_partitions
 from placement.render.overview import (
-    Numbered,
-    Overview,
     describe_failure,
     is_healthy,
     list_findings,
@@ -15,8 +13,8 @@ from placement.render.overview import (
     unavailable_providers,
 )
 from placement.render.page.graphs import build_graphs
-from placement.render.page.partition import PartitionStep, list_partition_steps
-from placement.render.page.setup import Pairs, describe_setup
+from placement.render.page.partition import list_partition_steps
+from placement.render.page.setup import describe_setup
 from placement.render.timeline import build_lanes
 from placement.render.times import Times, borrowed_times, measured_times
 
@@ -30,21 +28,20 @@ class Changes:
     labels: Mapping[str, str]  # by node id, such as "CUDA → CPU"
 
 
-@dataclass(frozen=True)
 class View:
-    key: str  # as in the URL fragment
-    record: Record
-    planned: bool
-    missing: list[Provider]
-    failure: str | None
-    healthy: bool
-    overview: Overview
-    partition_steps: list[PartitionStep]
-    setup: dict[str, Pairs]
-    problems: Numbered
-    remarks: Numbered  # of severity info
-    times: Times
-    marks: dict[str, str]  # labels by node id
+    """What the templates show of a record. `marks` has labels by node id."""
+
+    def __init__(self, key: str, record: Record, times: Times, marks: dict[str, str]) -> None:
+        self.key = key  # as in the URL fragment
+        self.record, self.times, self.marks = record, times, marks
+        self.planned = key == "plan" or record.mode == "planned"
+        self.missing = unavailable_providers(record)
+        self.failure = describe_failure(record)
+        self.healthy = is_healthy(record)
+        self.overview = summarise(record)
+        self.partition_steps = list_partition_steps(record)
+        self.setup = describe_setup(record)
+        self.problems, self.remarks = list_findings(record)
 
     def script_data(self) -> dict[str, object]:
         """What the scripts need besides the record."""
@@ -64,26 +61,7 @@ class View:
 def build_views(record: Record, changes: Changes | None) -> list[View]:
     labels = changes.labels if changes else {}
     marks = {node.id: labels[node.id] for node in record.nodes if node.id in labels}
-    views = [_view("main", record, measured_times(record), marks)]
+    views = [View("main", record, measured_times(record), marks)]
     if record.plan:
-        views.append(_view("plan", record.plan, borrowed_times(record.plan, record), {}))
+        views.append(View("plan", record.plan, borrowed_times(record.plan, record), {}))
     return views
-
-
-def _view(key: str, record: Record, times: Times, marks: dict[str, str]) -> View:
-    problems, remarks = list_findings(record)
-    return View(
-        key=key,
-        record=record,
-        planned=key == "plan" or record.mode == "planned",
-        missing=unavailable_providers(record),
-        failure=describe_failure(record),
-        healthy=is_healthy(record),
-        overview=summarise(record),
-        partition_steps=list_partition_steps(record),
-        setup=describe_setup(record),
-        problems=problems,
-        remarks=remarks,
-        times=times,
-        marks=marks,
-    )

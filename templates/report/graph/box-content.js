@@ -116,7 +116,7 @@ export class BoxContents {
     return { shape: "terminal", title: tensor.name + shape, colour: "grey", lines };
   }
 
-  /** Sections have options-alike titles; the shape that one ends on tells them apart. */
+  /** Sections have look-alike titles; the shape that one ends on tells them apart. */
   resultOf(group) {
     const last = group.members.at(-1);
     if (last == null) return "";

@@ -52,33 +52,33 @@ class Painter {
 
   box(box) {
     const { context } = this;
-    const content = this.contents.of(box);
+    const info = this.contents.of(box);
     if (box.height * this.scale < (box.children ? 24 : 6)) {
-      context.fillStyle = this.selected.has(box) ? colour("ink") : this.dotColour(content);
+      context.fillStyle = this.selected.has(box) ? colour("ink") : this.dotColour(info);
       context.fillRect(box.left, box.top, Math.max(box.width, 2 / this.scale), box.height);
       return;
     }
-    if (box.children) this.openGroup(box, content);
-    else if (content.shape === "group") this.closedGroup(box, content);
-    else if (content.shape === "step") this.step(box, content);
-    else this.pill(box, content);
+    if (box.children) this.openGroup(box, info);
+    else if (info.shape === "group") this.closedGroup(box, info);
+    else if (info.shape === "step") this.step(box, info);
+    else this.pill(box, info);
     const radius = box.height < 30 ? box.height / 2 : 8;
     if (this.selected.has(box)) this.ring(box, radius, 3, "ink");
     if (this.cursor === box) this.ring(box, radius, 7, "accent");
-    if (content.flagged && !box.children) this.flag(box, content);
+    if (info.flagged && !box.children) this.flag(box, info);
   }
 
-  dotColour(content) {
-    if (this.heatOf) return this.heat(content);
-    const main = content.byProvider?.reduce(
+  dotColour(info) {
+    if (this.heatOf) return this.heat(info);
+    const main = info.byProvider?.reduce(
       (most, part) => (part[1] > most[1] ? part : most),
       ["grey", 0],
     );
-    return colour(main?.[0] ?? content.colour);
+    return colour(main?.[0] ?? info.colour);
   }
 
-  heat(content) {
-    return colour("heat", content.time ? Math.round(this.heatOf(content.time) * 30) * 2 : 0);
+  heat(info) {
+    return colour("heat", info.time ? Math.round(this.heatOf(info.time) * 30) * 2 : 0);
   }
 
   shape(left, top, width, height, radius, fill, outline, dashed = false) {
@@ -111,7 +111,7 @@ class Painter {
 
   /** Draws text that fits in `room`, and returns the room that it took. */
   text(
-    content,
+    info,
     text,
     x,
     y,
@@ -121,13 +121,13 @@ class Painter {
     if (!text || !this.legible) return 0;
     const { context } = this;
     context.font = font(size, weight);
-    content.fitted ??= new Map();
+    info.fitted ??= new Map();
     const key = `${room} ${text}`;
-    if (!content.fitted.has(key)) {
+    if (!info.fitted.has(key)) {
       const fitted = fitText(context, text, room, keepEnd);
-      content.fitted.set(key, [fitted, Math.ceil(context.measureText(fitted).width)]);
+      info.fitted.set(key, [fitted, Math.ceil(context.measureText(fitted).width)]);
     }
-    const [fitted, width] = content.fitted.get(key);
+    const [fitted, width] = info.fitted.get(key);
     const start = x - width * { left: 0, centre: 0.5, right: 1 }[align];
     if (backing) this.shape(start - 3, y - 8, width + 6, 16, 0, backing);
     context.fillStyle = colour(name);
@@ -135,41 +135,41 @@ class Painter {
     return width + 8;
   }
 
-  step(box, content) {
+  step(box, info) {
     const { left, top, width, height } = box;
     const fill = this.heatOf
-      ? this.heat(content)
-      : colour(content.colour, content.faint ? 0 : this.legible ? 14 : 60);
-    const outline = this.heatOf ? colour("edge", 70) : colour(content.colour, 75);
-    const dashed = content.faint || (this.heatOf && content.time?.shared);
+      ? this.heat(info)
+      : colour(info.colour, info.faint ? 0 : this.legible ? 14 : 60);
+    const outline = this.heatOf ? colour("edge", 70) : colour(info.colour, 75);
+    const dashed = info.faint || (this.heatOf && info.time?.shared);
     this.shape(left, top, width, height, 7, fill, outline, dashed);
-    if (!content.faint && !this.heatOf)
-      this.shape(left, top, 6, height, [7, 0, 0, 7], colour(content.colour));
+    if (!info.faint && !this.heatOf)
+      this.shape(left, top, 6, height, [7, 0, 0, 7], colour(info.colour));
     const [x, room] = [left + 14, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const title = this.text(content, content.title, x, top + 15, room, {
+    const title = this.text(info, info.title, x, top + 15, room, {
       size: 13,
       weight: 600,
       name: "ink",
     });
-    this.text(content, content.name, x + room, top + 15, room - title, {
+    this.text(info, info.name, x + room, top + 15, room - title, {
       align: "right",
       keepEnd: true,
       name,
     });
-    const aside = this.text(content, content.aside, x + room, top + 32, room, {
+    const aside = this.text(info, info.aside, x + room, top + 32, room, {
       align: "right",
       name,
     });
-    this.text(content, content.caption, x, top + 32, room - aside, { name });
-    this.text(content, content.mark, x, top + 50, room, { size: 12, weight: 600, name: "accent" });
+    this.text(info, info.caption, x, top + 32, room - aside, { name });
+    this.text(info, info.mark, x, top + 50, room, { size: 12, weight: 600, name: "accent" });
   }
 
-  pill({ left, top, width, height }, content) {
-    const copy = content.colour === "pink";
+  pill({ left, top, width, height }, info) {
+    const copy = info.colour === "pink";
     const fill =
-      this.heatOf && copy ? this.heat(content) : copy ? colour("pink", 26) : colour("surface");
-    const terminal = content.shape === "terminal";
+      this.heatOf && copy ? this.heat(info) : copy ? colour("pink", 26) : colour("surface");
+    const terminal = info.shape === "terminal";
     const outline = copy ? colour("pink") : colour("edge", terminal ? 100 : 70);
     this.shape(
       left,
@@ -179,13 +179,13 @@ class Painter {
       terminal ? 4 : height / 2,
       terminal ? colour("sunken") : fill,
       outline,
-      content.shape === "constant",
+      info.shape === "constant",
     );
     const style = { weight: 600, name: copy || terminal ? "ink" : "muted", align: "centre" };
-    this.text(content, content.title, left + width / 2, top + height / 2 + 0.5, width - 16, style);
+    this.text(info, info.title, left + width / 2, top + height / 2 + 0.5, width - 16, style);
   }
 
-  closedGroup(box, content) {
+  closedGroup(box, info) {
     const { left, top, width } = box;
     const height = box.height - 4;
     const outline = colour("edge", 70);
@@ -196,22 +196,22 @@ class Painter {
       width,
       height,
       8,
-      this.heatOf ? this.heat(content) : colour("surface"),
+      this.heatOf ? this.heat(info) : colour("surface"),
       outline,
     );
     const [x, room] = [left + 12, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const note = this.text(content, content.name, x + room, top + 16, room / 2, {
+    const note = this.text(info, info.name, x + room, top + 16, room / 2, {
       align: "right",
       name,
     });
-    this.heading(content, x, top + 16, room - note);
-    this.providerBar(content.byProvider, x, top + 28, room);
-    const aside = this.text(content, content.aside, x + room, top + 46, room, {
+    this.heading(info, x, top + 16, room - note);
+    this.providerBar(info.byProvider, x, top + 28, room);
+    const aside = this.text(info, info.aside, x + room, top + 46, room, {
       align: "right",
       name,
     });
-    this.text(content, content.caption, x, top + 46, room - aside, { name });
+    this.text(info, info.caption, x, top + 46, room - aside, { name });
   }
 
   providerBar(parts, x, y, width) {
@@ -225,9 +225,9 @@ class Painter {
     }
   }
 
-  openGroup(box, content) {
+  openGroup(box, info) {
     const { left, top, width, height } = box;
-    const tint = !this.heatOf && content.colour;
+    const tint = !this.heatOf && info.colour;
     const fill = tint ? colour(tint, 5) : colour("page", box.depth % 2 ? 0 : 70);
     this.shape(left, top, width, height, 10, fill, tint ? colour(tint, 60) : colour("edge", 45));
     this.children(box);
@@ -236,29 +236,22 @@ class Painter {
     const room = 40 * Math.floor((Math.min(left + width, this.frame.right) - start - 24) / 40);
     const y = top + HEADER / 2 + 1;
     const style = { align: "right", backing: fill };
-    const aside = this.text(content, content.aside, left + width - 12, y, 100, style);
-    this.heading(content, start + 12, y, Math.max(room, 160) - aside, fill);
+    const aside = this.text(info, info.aside, left + width - 12, y, 100, style);
+    this.heading(info, start + 12, y, Math.max(room, 160) - aside, fill);
   }
 
   /** An open group's heading has a `backing` colour. */
-  heading(content, x, y, room, backing = null) {
+  heading(info, x, y, room, backing = null) {
     if (!this.legible) return;
     const open = backing !== null;
     const { context } = this;
     if (open) this.shape(x - 3, y - 8, 18, 16, 0, backing);
-    const corners = open
-      ? [
-          [0, -2],
-          [4, 2],
-          [8, -2],
-        ]
-      : [
-          [2, -4],
-          [6, 0],
-          [2, 4],
-        ];
     context.beginPath();
-    for (const [dx, dy] of corners) context.lineTo(x + dx, y + dy - 0.5);
+    // A chevron that points down when open, and right when closed.
+    for (const along of [-4, 0, 4]) {
+      const across = 2 - Math.abs(along);
+      context.lineTo(x + 4 + (open ? along : across), y - 0.5 + (open ? across : along));
+    }
     context.strokeStyle = colour("muted");
     context.lineWidth = 1.5;
     context.stroke();
@@ -266,19 +259,19 @@ class Painter {
       size: open ? 12 : 13,
       weight: 600,
       name: "ink",
-      keepEnd: content.title.includes("/"),
+      keepEnd: info.title.includes("/"),
       backing,
     };
-    this.text(content, content.title, x + 15, y, room - 15, style);
+    this.text(info, info.title, x + 15, y, room - 15, style);
   }
 
-  flag(box, content) {
-    const label = box.group ? formatCount(content.flagged) : "!";
+  flag(box, info) {
+    const label = box.group ? formatCount(info.flagged) : "!";
     const width = 10 + 6 * label.length;
     const [left, top] = [box.left + box.width - width + 5, box.top - 7];
     this.shape(left, top, width, 16, 8, colour("error"), colour("surface"));
     const style = { size: 10, weight: 700, name: "surface", align: "centre" };
-    this.text(content, label, left + width / 2, top + 8.5, width, style);
+    this.text(info, label, left + width / 2, top + 8.5, width, style);
   }
 }
 

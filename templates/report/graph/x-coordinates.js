@@ -1,32 +1,28 @@
-// Orders the vertices of each rank to spare crossings, then places them to keep edges straight.
+// Orders the nodes of each rank to spare crossings, then places them to keep edges straight.
 
 const SWEEPS = 4;
 const BOX_GAP = 20;
 const LANE_GAP = 8;
 
-/** Sets each vertex's x (its centre), from 0 up, and returns the width. */
+/** Sets each node's x (its centre), from 0 up, and returns the width. */
 export function assignX(ranks, lanes) {
-  for (const vertices of ranks) pack(vertices);
-  sweep(ranks, (vertices, side) => {
-    reorder(vertices, side);
-    pack(vertices);
+  for (const nodes of ranks) pack(nodes);
+  sweep(ranks, (nodes, side) => {
+    reorder(nodes, side);
+    pack(nodes);
   });
   sweep(ranks, align);
   straighten(ranks, lanes);
   const all = ranks.flat();
-  const left = all.reduce(
-    (least, vertex) => Math.min(least, vertex.x - vertex.width / 2),
-    Infinity,
-  );
-  for (const vertex of all) vertex.x = Math.round(vertex.x - left);
-  return all.reduce((most, vertex) => Math.max(most, vertex.x + vertex.width / 2), 0);
+  const left = all.reduce((least, node) => Math.min(least, node.x - node.width / 2), Infinity);
+  for (const node of all) node.x = Math.round(node.x - left);
+  return all.reduce((most, node) => Math.max(most, node.x + node.width / 2), 0);
 }
 
 function sweep(ranks, visit) {
   for (let pass = 0; pass <= SWEEPS; pass++) {
     const down = pass % 2 === 0;
-    for (const vertices of down ? ranks : ranks.toReversed())
-      visit(vertices, down ? "above" : "below");
+    for (const nodes of down ? ranks : ranks.toReversed()) visit(nodes, down ? "above" : "below");
   }
 }
 
@@ -35,45 +31,43 @@ function distance(left, right) {
   return (left.width + right.width) / 2 + gap;
 }
 
-function pack(vertices) {
-  vertices.forEach(
-    (vertex, n) => (vertex.x = n ? vertices[n - 1].x + distance(vertices[n - 1], vertex) : 0),
-  );
-  const middle = vertices.at(-1)?.x / 2;
-  for (const vertex of vertices) vertex.x -= middle;
+function pack(nodes) {
+  nodes.forEach((node, n) => (node.x = n ? nodes[n - 1].x + distance(nodes[n - 1], node) : 0));
+  const middle = nodes.at(-1)?.x / 2;
+  for (const node of nodes) node.x -= middle;
 }
 
-function reorder(vertices, side) {
-  for (const vertex of vertices) {
-    const links = vertex[side];
-    const total = links.reduce((sum, link) => sum + link.vertex.x + link.shift, 0);
-    vertex.idealX = links.length ? total / links.length : vertex.x;
+function reorder(nodes, side) {
+  for (const node of nodes) {
+    const links = node[side];
+    const total = links.reduce((sum, link) => sum + link.node.x + link.shift, 0);
+    node.idealX = links.length ? total / links.length : node.x;
   }
-  for (const vertex of vertices)
-    if (vertex.beside && !vertex[side].length) vertex.idealX = vertex.beside.idealX + 1;
-  vertices.sort((a, b) => a.idealX - b.idealX);
+  for (const node of nodes)
+    if (node.beside && !node[side].length) node.idealX = node.beside.idealX + 1;
+  nodes.sort((a, b) => a.idealX - b.idealX);
 }
 
 /** The median of where the weightiest links would be straight. */
-function idealX(vertex, side) {
-  const links = vertex[side].length ? vertex[side] : vertex[side === "above" ? "below" : "above"];
-  if (!links.length) return (vertex.beside ?? vertex).x;
+function idealX(node, side) {
+  const links = node[side].length ? node[side] : node[side === "above" ? "below" : "above"];
+  if (!links.length) return (node.beside ?? node).x;
   const weight = links.reduce((most, link) => Math.max(most, link.weight), 0);
   const pulls = links
     .filter((link) => link.weight === weight)
-    .map((link) => link.vertex.x + link.shift);
+    .map((link) => link.node.x + link.shift);
   pulls.sort((a, b) => a - b);
   return (pulls[(pulls.length - 1) >> 1] + pulls[pulls.length >> 1]) / 2;
 }
 
 /** As near to their ideal x as the order allows: neighbours that collide move as one block. */
-function align(vertices, side) {
+function align(nodes, side) {
   const blocks = [];
   let shift = 0;
-  const shifts = vertices.map((vertex, n) => (shift += n ? distance(vertices[n - 1], vertex) : 0));
-  vertices.forEach((vertex, n) => {
-    const weight = !vertex.width ? 1 : vertex.box.minor || !vertex[side].length ? 30 : 3000;
-    const block = { start: n, weight, x: idealX(vertex, side) - shifts[n] };
+  const shifts = nodes.map((node, n) => (shift += n ? distance(nodes[n - 1], node) : 0));
+  nodes.forEach((node, n) => {
+    const weight = !node.width ? 1 : node.box.minor || !node[side].length ? 30 : 3000;
+    const block = { start: n, weight, x: idealX(node, side) - shifts[n] };
     while (blocks.length && blocks.at(-1).x > block.x) {
       const other = blocks.pop();
       block.x = (block.x * block.weight + other.x * other.weight) / (block.weight + other.weight);
@@ -83,23 +77,23 @@ function align(vertices, side) {
     blocks.push(block);
   });
   blocks.forEach((block, place) => {
-    const end = blocks[place + 1]?.start ?? vertices.length;
-    for (let n = block.start; n < end; n++) vertices[n].x = block.x + shifts[n];
+    const end = blocks[place + 1]?.start ?? nodes.length;
+    for (let n = block.start; n < end; n++) nodes[n].x = block.x + shifts[n];
   });
 }
 
 /** Moves each lane into as few straight runs as its neighbours leave room for. */
 function straighten(ranks, lanes) {
-  for (const vertices of ranks) vertices.forEach((vertex, place) => (vertex.place = place));
-  const room = (vertex) => {
-    const [left, right] = [-1, 1].map((step) => ranks[vertex.rank][vertex.place + step]);
+  for (const nodes of ranks) nodes.forEach((node, place) => (node.place = place));
+  const room = (node) => {
+    const [left, right] = [-1, 1].map((step) => ranks[node.rank][node.place + step]);
     return [
-      left ? left.x + distance(left, vertex) : -Infinity,
-      right ? right.x - distance(vertex, right) : Infinity,
+      left ? left.x + distance(left, node) : -Infinity,
+      right ? right.x - distance(node, right) : Infinity,
     ];
   };
   // Outer lanes go first, to make room for those inside them.
-  const inset = ([vertex]) => Math.min(vertex.place, ranks[vertex.rank].length - 1 - vertex.place);
+  const inset = ([node]) => Math.min(node.place, ranks[node.rank].length - 1 - node.place);
   lanes.sort((a, b) => inset(a) - inset(b));
   for (const lane of [...lanes, ...lanes]) {
     for (let start = 0, end = 0; start < lane.length; start = end) {
