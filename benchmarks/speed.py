@@ -20,7 +20,7 @@ from onnx import TensorProto, helper
 from placement.common.options import InputOptions
 from placement.model.inputs import make_feed
 from placement.model.load import load_model
-from placement.runtime import standins
+from placement.providers.nvidia import standins
 
 REPEATS = 7
 MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")

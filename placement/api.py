@@ -147,7 +147,7 @@ def check(
 ) -> "Check":
     """Judge a model or a record. What is not given comes from pyproject.toml."""
     from placement.jobs.check import check_model, check_record
-    from placement.jobs.rules import find_rules
+    from placement.jobs.check.rules import find_rules
 
     rules = find_rules(None if config is None else Path(config)).adjusted(
         [allow_ops] if isinstance(allow_ops, str) else allow_ops,

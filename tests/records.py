@@ -4,6 +4,7 @@ from collections import Counter
 
 CPU, CUDA, TRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 OPENVINO, WEBGPU = "OpenVINOExecutionProvider", "WebGpuExecutionProvider"
+TENSORRT, DIRECTML = TRT, "DmlExecutionProvider"
 QUICK = {"warmup": 1, "iterations": 2}
 
 

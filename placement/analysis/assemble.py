@@ -20,14 +20,14 @@ Events = Mapping[FinalKernel, ProfiledKernel | None]
 
 
 def assemble(
-    result: record.Record, file: Graph | None, final: FinalGraph, seen: Observations
+    result: record.Record, file: Graph | None, final: FinalGraph, observed: Observations
 ) -> record.Record:
     """Fill in `result`, which comes with its model, environment, options and inputs."""
-    events: Events = join_profile(final.kernels, seen.profile) if seen.profile else {}
+    events: Events = join_profile(final.kernels, observed.profile) if observed.profile else {}
     ids = {kernel: f"k{number}" for number, kernel in enumerate(final.kernels)}
     tensors = _tensors(file, final, events)
 
-    result.providers, result.runs = seen.providers, seen.runs
+    result.providers, result.runs = observed.providers, observed.runs
     result.tensors = list(tensors.values())
     result.kernels = [_kernel(kernel, ids) for kernel in final.kernels]
     result.nodes = _nodes(file, final, result.kernels) if file else []
@@ -35,10 +35,10 @@ def assemble(
         result.model.inputs = [value.id for value in file.root.inputs]
         result.model.outputs = [value.id for value in file.root.outputs]
 
-    copied_bytes = _add_times(result, final, events, seen.profile) if seen.profile else {}
-    if seen.mode != "planned":
+    copied_bytes = _add_times(result, final, events, observed.profile) if observed.profile else {}
+    if observed.mode != "planned":
         joined = {event: ids[kernel] for kernel, event in events.items() if event}
-        result.timing = summarise_timing(seen, joined)
+        result.timing = summarise_timing(observed, joined)
     result.operators = operator_times(result.kernels, result.timing)
 
     per_run = {
@@ -50,8 +50,8 @@ def assemble(
     result.partitions = partition.find_partitions(result.kernels)
     result.boundaries = partition.find_boundaries(result.kernels, tensors, per_run, copied_bytes)
 
-    result.notes = [*seen.notes, *final.notes, *_gaps(result, seen)]
-    add_findings(Context(result, file, final, seen))
+    result.notes = [*observed.notes, *final.notes, *_gaps(result, observed)]
+    add_findings(Context(result, file, final, observed))
     result.verdict = verdict(result)
     return result
 
@@ -75,7 +75,7 @@ def _nodes(file: Graph, final: FinalGraph, kernels: list[record.Kernel]) -> list
     nodes = {node.id: describe_node(node) for node in file.nodes}
     providers: dict[str, set[str]] = defaultdict(set)
     for kernel in kernels:
-        # A Constant that TensorRT took along in a body is still data, and not part of a kernel.
+        # A Constant that an engine took along in a body is still data, and not part of a kernel.
         kernel.nodes = [node_id for node_id in kernel.nodes if nodes[node_id].op != "Constant"]
         for node_id in kernel.nodes:
             nodes[node_id].kernels.append(kernel.id)
@@ -146,15 +146,15 @@ def _add_times(
     return copied_bytes
 
 
-def _gaps(result: record.Record, seen: Observations) -> list[str]:
+def _gaps(result: record.Record, observed: Observations) -> list[str]:
     # A model that ORT folds whole has runs with no events, and nothing is amiss.
     all_folded = result.nodes and not partition.placed_nodes(result.nodes)
-    notes = list(seen.profile.warnings) if seen.profile and not all_folded else []
+    notes = list(observed.profile.warnings) if observed.profile and not all_folded else []
     unknown = sum(node.fate == "unknown" for node in result.nodes)
     if unknown and result.kernels:
         notes.append(f"The evidence does not settle what became of {plural(unknown, 'node')}.")
     untimed = sum(kernel.calls is None for kernel in result.kernels)
-    if untimed and seen.profile and seen.profile.runs:
+    if untimed and observed.profile and observed.profile.runs:
         notes.append(
             f"No events in the profile could be tied to {plural(untimed, 'kernel')}. "
             "The totals per provider still count every event."

@@ -1,17 +1,16 @@
 """All that a capture or an import brings to the analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from placement.evidence.assignment import Claim
 from placement.evidence.log.types import ParserRefusal, SessionLog
 from placement.evidence.profile.types import Profile
 from placement.evidence.registry import Registry
-from placement.providers import KERNEL_BASED
 from placement.record import Provider, Run
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Failure:
     outcome: str  # run_failed, session_failed
     message: str  # ORT's own words, on one line
@@ -23,15 +22,16 @@ class Failure:
     timed_out: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class MissingShape:
-    """TensorRT would not start, and the plan is for a changed model or provider list."""
+    """A provider would not start, and the plan is for a changed model or provider list."""
 
+    provider: str
     tensor: str
-    inferred: bool  # the plan holds once shapes are inferred; else it leaves TensorRT out
+    inferred: bool  # the plan holds once shapes are inferred; else it leaves the provider out
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Observations:
     mode: str
     providers: list[Provider]
@@ -51,9 +51,8 @@ class Observations:
 
     @property
     def active(self) -> list[str]:
-        return [provider.name for provider in self.providers if provider.status == "active"]
+        return active_names(self.providers)
 
-    @property
-    def may_compile(self) -> bool:
-        """Then ORT can't save its final graph, and tracing needs the worker for second looks."""
-        return not KERNEL_BASED.issuperset(self.active)
+
+def active_names(providers: Iterable[Provider]) -> list[str]:
+    return [provider.name for provider in providers if provider.status == "active"]

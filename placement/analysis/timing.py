@@ -9,7 +9,7 @@ from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import Observations
 from placement.evidence.profile.types import Profile, ProfiledKernel
-from placement.providers import ASYNCHRONOUS, CUDA
+from placement.providers import get
 from placement.record import Kernel, Latency, OperatorTime, Run, Span, TimeShare, Timing
 
 _RUNS_FOR_P95 = 20
@@ -164,26 +164,26 @@ class SteadyRuns:
                 provider=provider,
                 us=us,
                 share=us / whole,
-                launch_only=provider in ASYNCHRONOUS and not (synchronised and provider == CUDA),
+                launch_only=_times_launches(provider, synchronised),
             )
             for (category, provider), us in totals.items()
         ]
 
 
-def summarise_timing(seen: Observations, ids: Mapping[ProfiledKernel, str]) -> Timing:
+def summarise_timing(observed: Observations, ids: Mapping[ProfiledKernel, str]) -> Timing:
     timing = Timing(
-        session_us=seen.session_us,
-        first_run_us=seen.first_run_us,
-        latency=latency(seen.runs),
-        synchronised=seen.synchronised,
-        peak_memory_bytes=seen.peak_memory_bytes,
+        session_us=observed.session_us,
+        first_run_us=observed.first_run_us,
+        latency=latency(observed.runs),
+        synchronised=observed.synchronised,
+        peak_memory_bytes=observed.peak_memory_bytes,
     )
-    profile = seen.profile
+    profile = observed.profile
     timing.truncated = bool(profile and profile.truncated)
     if profile and profile.runs:
         steady = SteadyRuns(profile)
         timing.profiled_run_us = steady.median([run.us for run in profile.runs])
-        timing.shares = steady.shares(seen.active, seen.synchronised)
+        timing.shares = steady.shares(observed.active, observed.synchronised)
         if profile.typical_run is not None:
             timing.timeline_us = float(profile.runs[profile.typical_run].us)
             timing.timeline = [
@@ -224,3 +224,8 @@ def operator_times(kernels: Sequence[Kernel], timing: Timing | None) -> list[Ope
             row.us = (row.us or 0.0) + kernel.median_us
             row.share = row.us / whole if whole else None
     return sorted(rows.values(), key=lambda row: (-(row.us or 0), -row.kernels, row.op))
+
+
+def _times_launches(name: str | None, synchronised: bool) -> bool:
+    provider = get(name or "")
+    return provider.asynchronous and not (synchronised and provider.sync_variables)

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from placement.cli import CHECK_FAILED, fail
-from placement.cli.documents import Documents, document_flags
 from placement.cli.options import (
     PATH,
     evidence_flag,
@@ -16,6 +15,7 @@ from placement.cli.options import (
     refuse_model_flags,
     run_flags,
 )
+from placement.cli.outputs import Outputs, document_flags
 from placement.record import is_record
 
 _LIMIT = click.IntRange(min=0)
@@ -42,7 +42,7 @@ def check(source: Path, **flags: Any) -> None:
     pyproject.toml, under [tool.placement.check].
     """
     from placement.jobs.check import check_model, check_record
-    from placement.jobs.rules import find_rules
+    from placement.jobs.check.rules import find_rules
     from placement.render.check import print_check, render_html, render_markdown
 
     given = {key: flags[key] for key in ("plan", "max_copies", "max_engines", "baseline")}
@@ -50,20 +50,20 @@ def check(source: Path, **flags: Any) -> None:
     options = read_options(flags)
     read = [path for path in (rules.baseline, rules.config) if isinstance(path, Path)]
     inputs = [source, *options.input_files(), *read]
-    documents = Documents(flags, inputs, source if flags["open_page"] else None)
+    outputs = Outputs(flags, source if flags["open_page"] else None, inputs)
     if is_record(source):
         refuse_model_flags(source)
         result = check_record(source, rules)
     else:
-        result = check_model(source, options, rules, documents.protect)
-    documents.write(
+        result = check_model(source, options, rules, outputs.protect)
+    outputs.write(
         {
             "html": lambda: render_html(result),
             "json": result.record.to_json,
             "markdown": lambda: render_markdown(result),
         }
     )
-    print_check(result, documents.summary_stream, documents.page)
+    print_check(result, outputs.summary_stream, outputs.page)
     if result.error:
         fail(result.error)
     if not result.passed:

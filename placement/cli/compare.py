@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from placement.cli import fail
-from placement.cli.documents import Documents, document_flags
 from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
+from placement.cli.outputs import Outputs, document_flags
 from placement.common.errors import PlacementError
 
 _NUMBERS = r"\d+(?:,\d+)*"
@@ -41,16 +41,16 @@ def compare(models: tuple[Path, ...], **flags: Any) -> None:
 
     options = read_options({**flags, "providers": ()})
     trial = Trial(**_read_trial(flags))
-    documents = Documents(flags, [*models, *options.input_files()], models[0])
-    comparison = compare_models(models, flags["providers"], options, trial, documents.protect)
-    documents.write(
+    outputs = Outputs(flags, models[0], [*models, *options.input_files()])
+    comparison = compare_models(models, flags["providers"], options, trial, outputs.protect)
+    outputs.write(
         {
             "html": lambda: render_html(comparison),
             "json": comparison.to_json,
             "markdown": lambda: render_markdown(comparison),
         }
     )
-    print_comparison(comparison, documents.summary_stream, documents.page)
+    print_comparison(comparison, outputs.summary_stream, outputs.page)
     if not comparison.timed:
         fail("no configuration ran")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from placement.cli.documents import Documents, document_flags
 from placement.cli.options import PATH
+from placement.cli.outputs import Outputs, document_flags
 
 
 @click.command()
@@ -20,14 +20,14 @@ def diff(old: Path, new: Path, plan: bool, **flags: Any) -> None:
     from placement.jobs.records import read_record
     from placement.render.diff import print_difference, render_html, render_markdown
 
-    documents = Documents(flags, [old, new], new)
+    outputs = Outputs(flags, new, [old])
     before, after = read_record(old, plan), read_record(new, plan)
     difference = diff_records(before, after, str(old), str(new))
-    documents.write(
+    outputs.write(
         {
             "html": lambda: render_html(difference, after),
             "json": difference.to_json,
             "markdown": lambda: render_markdown(difference),
         }
     )
-    print_difference(difference, documents.summary_stream, documents.page)
+    print_difference(difference, outputs.summary_stream, outputs.page)

@@ -47,7 +47,9 @@ def fix(model: Path, budget: float, allow_lossy: bool, freeze_dims: bool, **flag
         raise PlacementError(f"{FREEZE_DIMS} needs sizes: give --dim NAME=N or --shape INPUT:1x8")
     dry_run, target = flags["dry_run"], _output_model(flags)
     target = None if dry_run else target
-    outputs = Outputs(flags, model, options, [target, data_file(target)] if target else [])
+    outputs = Outputs(
+        flags, model, options.input_files(), [target, data_file(target)] if target else []
+    )
     allowed = [ALLOW_LOSSY] * allow_lossy + [FREEZE_DIMS] * freeze_dims
     result = fix_model(model, options, target, allowed, budget, outputs.protect)
     result.after.notes[:0] = page_notes(result)

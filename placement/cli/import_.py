@@ -30,11 +30,11 @@ def import_(**flags: Any) -> None:
 
     Either file is enough. The other, and MODEL, each add detail.
     """
-    from placement.jobs.importing import Capture, import_capture
+    from placement.jobs.importing import import_capture
+    from placement.jobs.importing.files import Capture
 
     capture = Capture(**{name: flags[name] for name in Capture.__dataclass_fields__})
-    outputs = Outputs(flags, capture.files()[0])
-    outputs.protect(capture.files())
+    outputs = Outputs(flags, capture.files()[0], capture.files())
     record = import_capture(capture, outputs.protect)
     outputs.deliver(record)
     exit_if_failed(record)

@@ -1,8 +1,8 @@
-"""Where a record goes: the terminal, the page and the exports."""
+"""Where a result goes: the terminal, the page and the exports."""
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -10,10 +10,9 @@ from typing import IO
 import click
 
 from placement.cli import fail
-from placement.cli.options import Flags, together
+from placement.cli.options import Command, Flags, together
 from placement.common.errors import PlacementError
 from placement.common.files import check_outputs, write_atomically
-from placement.common.options import Options
 from placement.record import Record
 
 Summariser = Callable[[IO[str], str | None], None]  # takes the stream and the page's name
@@ -26,13 +25,23 @@ _EXPORTS = {
     "trace": "A typical run, for Perfetto.",
 }
 
-output_flags = together(
-    click.option(
-        "-o", "--output", "html", metavar="F", help="The page. [default: MODEL.placement.html]"
-    ),
-    click.option("--open", "open_page", is_flag=True, help="Open the page in a browser."),
-    *(click.option(f"--{name}", metavar="F", help=text) for name, text in _EXPORTS.items()),
-)
+_OPEN = click.option("--open", "open_page", is_flag=True, help="Open the page in a browser.")
+
+
+def output_flags_with(page: str, **exports: str) -> Callable[[Command], Command]:
+    """`page` and each of `exports` is a flag's help."""
+    return together(
+        click.option("-o", "--output", "html", metavar="F", help=page),
+        _OPEN,
+        *(click.option(f"--{name}", metavar="F", help=text) for name, text in exports.items()),
+    )
+
+
+def document_flags(page: str, json: str) -> Callable[[Command], Command]:
+    return output_flags_with(page, json=json, markdown=_EXPORTS["markdown"])
+
+
+output_flags = output_flags_with("The page. [default: MODEL.placement.html]", **_EXPORTS)
 
 
 class Outputs:
@@ -41,23 +50,29 @@ class Outputs:
     def __init__(
         self,
         flags: Flags,
-        source: Path,
-        options: Options | None = None,
+        page_after: Path | None,
+        inputs: Iterable[Path] = (),
         other_files: Sequence[Path] = (),
     ) -> None:
-        stem = Path(source.name.removesuffix(".gz")).stem.removesuffix(".placement")
-        targets: dict[str, str] = {"html": flags["html"] or f"{stem}.placement.html"}
-        targets |= {name: flags[name] for name in _EXPORTS if flags[name] is not None}
+        """Without -o, the page is named after `page_after`, or not written."""
+        targets: dict[str, str] = {
+            k: flags[k] for k in ("html", *_EXPORTS) if flags.get(k) is not None
+        }
+        if page_after:
+            stem = Path(page_after.name.removesuffix(".gz")).stem.removesuffix(".placement")
+            targets["html"] = flags["html"] or f"{stem}.placement.html"
         if list(targets.values()).count(_STDOUT) > 1:
             raise PlacementError("only one output can go to stdout")
         self._targets = {
             k: to for k, to in targets.items() if to == _STDOUT or not flags.get("dry_run")
         }
+        self.page = None if self._targets.get("html") == _STDOUT else self._targets.get("html")
+        self.summary_stream: IO[str] = sys.stderr if _STDOUT in targets.values() else sys.stdout
         self._open_page = flags["open_page"]
         self._files = [*other_files, *(Path(to) for to in self._targets.values() if to != _STDOUT)]
-        if options and options.save_evidence:
-            self._files += [options.save_evidence / name for name in ("ort.log", "profile.json")]
-        self.protect([source, *(options.input_files() if options else ())])
+        if evidence := flags.get("save_evidence"):
+            self._files += [evidence / name for name in ("ort.log", "profile.json")]
+        self.protect([*filter(None, [page_after]), *inputs])
 
     def protect(self, inputs: Iterable[Path]) -> None:
         check_outputs(self._files, inputs)
@@ -68,40 +83,34 @@ class Outputs:
             importlib.import_module(f"placement.render.{module}")
         importlib.import_module("placement.render.templates").compile_templates("report")
 
+    def write(self, renderers: Mapping[str, Callable[[], str | bytes]]) -> None:
+        for name, target in self._targets.items():
+            content = renderers[name]()
+            content = content.encode(errors="replace") if isinstance(content, str) else content
+            if target == _STDOUT:
+                sys.stdout.buffer.write(content)
+                sys.stdout.buffer.flush()
+            else:
+                write_atomically(Path(target), content)
+        if self._open_page and self.page:
+            import webbrowser
+
+            if not webbrowser.open(Path(self.page).absolute().as_uri()):
+                click.echo(f"warning: found no browser to open {self.page}", err=True)
+
     def deliver(self, record: Record, summarise: Summariser | None = None) -> None:
         from placement.render.terminal import print_summary
 
-        for name, target in self._targets.items():
-            write_output(target, _render(name, record))
-        page = None if self._targets.get("html") == _STDOUT else self._targets.get("html")
-        stream = sys.stderr if _STDOUT in self._targets.values() else sys.stdout
-        (summarise or partial(print_summary, record))(stream, page)
-        if self._open_page and page:
-            open_in_browser(Path(page))
+        self.write({name: partial(_render, name, record) for name in self._targets})
+        (summarise or partial(print_summary, record))(self.summary_stream, self.page)
 
 
-def _render(name: str, record: Record) -> bytes:
+def _render(name: str, record: Record) -> str | bytes:
     if name == "json":
         return record.to_json()
-    text: str = getattr(importlib.import_module(f"placement.render.{name}"), f"render_{name}")(
-        record
+    return str(
+        getattr(importlib.import_module(f"placement.render.{name}"), f"render_{name}")(record)
     )
-    return text.encode(errors="replace")
-
-
-def write_output(target: str, content: bytes) -> None:
-    if target == _STDOUT:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
-    else:
-        write_atomically(Path(target), content)
-
-
-def open_in_browser(page: Path) -> None:
-    import webbrowser
-
-    if not webbrowser.open(page.absolute().as_uri()):
-        click.echo(f"warning: found no browser to open {page}", err=True)
 
 
 def exit_if_failed(record: Record) -> None:

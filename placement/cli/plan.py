@@ -23,7 +23,7 @@ def plan(model: Path, **flags: Any) -> None:
     if is_record(model):
         raise PlacementError(f"{model} is not a model; placement report renders a record")
     options = read_options(flags)
-    outputs = Outputs(flags, model, options)
+    outputs = Outputs(flags, model, options.input_files())
     record = plan_model(model, options, outputs.protect, outputs.prepare)
     outputs.deliver(record)
     exit_if_failed(record)

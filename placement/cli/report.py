@@ -41,7 +41,7 @@ def report(model: Path, strict: bool, no_plan: bool, **flags: Any) -> None:
         outputs.deliver(record)
     else:
         options = read_options(flags)
-        outputs = Outputs(flags, model, options)
+        outputs = Outputs(flags, model, options.input_files())
         record = report_model(model, options, not no_plan, outputs.protect, outputs.prepare)
         outputs.deliver(record)
         exit_if_failed(record)

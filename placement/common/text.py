@@ -1,5 +1,6 @@
 """Numbers and names as every view words them."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -70,3 +71,8 @@ def format_rate(per_second: float | None) -> str:
     if per_second is None:
         return "-"
     return f"{per_second:,.0f}" if per_second >= 99.5 else f"{per_second:.3g}"
+
+
+def path_text(path: str | os.PathLike[str]) -> str:
+    """A file's name need not be valid Unicode, and JSON must be."""
+    return os.fsencode(path).decode(errors="replace")

@@ -1,10 +1,12 @@
 """Options written back as flags, so that a record can say how to reproduce it."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from placement.common.options import Options
+from placement.common.text import path_text
 from placement.providers import short_name
 
 _ONLY_FOR_RUNS = ("warmup", "iterations", "seed", "sync", "threads")
@@ -48,11 +50,13 @@ def describe_options(options: Options, command: str) -> dict[str, Any]:
 
 def command_line(command: str, model: Path, options: Options) -> str:
     defaults = describe_options(Options(), command)
-    words = ["placement", command, str(model)]
-    for flag, value in describe_options(options, command).items():
-        if value is True:
-            words.append(f"--{flag}")
-        elif value != defaults.get(flag):
-            for item in value if isinstance(value, list) else [value]:
-                words += [f"--{flag}", str(item)]
-    return shlex.join(words)
+    flags = describe_options(options, command)
+    return join_command(command, model, {f: v for f, v in flags.items() if v != defaults.get(f)})
+
+
+def join_command(command: str, model: Path | None, flags: Mapping[str, Any]) -> str:
+    words = ["placement", command, *([str(model)] if model else [])]
+    for flag, value in flags.items():
+        for item in value if isinstance(value, list) else [value]:
+            words += [f"--{flag}"] if item is True else [f"--{flag}", str(item)]
+    return path_text(shlex.join(words))

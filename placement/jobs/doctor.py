@@ -1,4 +1,4 @@
-"""Examine an environment: its ORT, each provider, NVIDIA's libraries, and whether plans work."""
+"""Examine an environment: its ORT, each provider, their libraries, and whether plans work."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,22 +7,31 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 
+from placement import providers
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.common.text import join_words
 from placement.evidence.ort_errors import own_words
-from placement.providers import CPU, CUDA, TENSORRT, display_name, match_offered
-from placement.record.doctor import Checkup, Planning, ProviderCheck
-from placement.runtime import standins
-from placement.runtime.diagnosis import (
+from placement.providers import (
+    CPU,
+    DEFAULT_ORDER,
+    display_name,
+    match_offered,
+    plannable,
+    stand_ins_for,
+)
+from placement.providers.diagnosis import (
     NO_DEVICE,
-    describe_missing,
+    Survey,
     explain_collision,
     explain_no_device,
     explain_unavailable,
+    list_gpus,
+    mending_command,
+    survey,
 )
-from placement.runtime.gpus import list_gpus
-from placement.runtime.libraries import Installation, Survey, mending_command, pip_command, survey
+from placement.record.doctor import Checkup, Planning, ProviderCheck
+from placement.runtime.ort import Installation, pip_command
 from placement.runtime.process import (
     CallFailed,
     Worker,
@@ -32,18 +41,17 @@ from placement.runtime.process import (
 )
 
 _TIMEOUT = 120  # for each provider: enough to build a tiny engine, and a hung driver ends
-# A convolution, because from ORT 1.28 nothing else shows that cuDNN is missing.
+# A convolution, because a provider may open its library for those only when it meets one.
 _TINY_MODEL = """<ir_version: 8, opset_import: ["" : 13]>
 tiny (float[1,1,2,2] x) => (float[1,1,2,2] y) <float[1,1,1,1] w = {2}> {
     doubled = Conv(x, w)
     y = Relu(doubled)
 }"""
 _TINY_INPUT, _TINY_OUTPUT = [[[[1, -2], [3, 4]]]], [[[[2, 0], [6, 8]]]]
-_RUNS_NO_NODES = "AzureExecutionProvider"
 
 
 @dataclass(frozen=True)
-class _Site:
+class _Environment:
     """What is known of the environment before any provider is tried."""
 
     installation: Installation
@@ -54,7 +62,7 @@ class _Site:
 
 def examine(
     python: Path | None = None,
-    providers: Sequence[ProviderRequest] | None = None,
+    requests: Sequence[ProviderRequest] | None = None,
     plugins: Sequence[Path] = (),
 ) -> Checkup:
     interpreter = Path(find_interpreter(python))
@@ -91,8 +99,8 @@ def examine(
         idle_plugins += [idle] if idle else []
     found = _survey_libraries(checkup, installation)
     has_gpu = False if found.lacks_driver else bool(gpus) or None
-    site = _Site(installation, found, has_gpu, offered)
-    checkup.providers = [_check(request, site) for request in _choose(providers, site)]
+    environment = _Environment(installation, found, has_gpu, offered)
+    checkup.providers = [_check(request, environment) for request in _choose(requests, environment)]
     checkup.providers += idle_plugins
     checkup.plan = _check_planning(interpreter, installation)
     return checkup
@@ -136,20 +144,22 @@ def _register(python: Path, library: Path) -> tuple[list[str], ProviderCheck | N
     return [], check
 
 
-def _choose(requests: Sequence[ProviderRequest] | None, site: _Site) -> list[ProviderRequest]:
-    offered = [*site.installation["built_in_providers"], *site.plugins]
+def _choose(
+    requests: Sequence[ProviderRequest] | None, environment: _Environment
+) -> list[ProviderRequest]:
+    offered = [*environment.installation["built_in_providers"], *environment.plugins]
     if requests is not None:
         return [ProviderRequest(match_offered(r.name, offered), r.options) for r in requests]
-    others = [name for name in offered if name not in (CPU, _RUNS_NO_NODES)]
-    return [ProviderRequest(name) for name in dict.fromkeys([TENSORRT, CUDA, *others, CPU])]
+    others = [name for name in offered if name != CPU and providers.get(name).runs_nodes]
+    return [ProviderRequest(name) for name in dict.fromkeys([*DEFAULT_ORDER[:-1], *others, CPU])]
 
 
-def _check(request: ProviderRequest, site: _Site) -> ProviderCheck:
+def _check(request: ProviderRequest, environment: _Environment) -> ProviderCheck:
     """Each provider has a process of its own, so that a crash spoils no other answer."""
-    name, installation = request.name, site.installation
+    name, installation = request.name, environment.installation
     built_in = name in installation["built_in_providers"]
     check = ProviderCheck(
-        name=name, built_in=built_in, plugin=name in site.plugins and not built_in
+        name=name, built_in=built_in, plugin=name in environment.plugins and not built_in
     )
     if not built_in and not check.plugin:
         check.detail, check.advice = explain_unavailable(name, installation, "")
@@ -157,9 +167,9 @@ def _check(request: ProviderRequest, site: _Site) -> ProviderCheck:
     check.loads = False
     try:
         with Worker(Path(installation["python"]), timeout=_TIMEOUT) as worker:
-            if _loads(worker, request, site, check):
+            if _loads(worker, request, environment, check):
                 check.runs = False
-                _run_tiny_model(worker, request, site, check)
+                _run_tiny_model(worker, request, environment, check)
     except WorkerTimedOut:
         check.detail = f"It gave no answer in {_TIMEOUT} s."
     except WorkerError as error:
@@ -170,12 +180,14 @@ def _check(request: ProviderRequest, site: _Site) -> ProviderCheck:
     return check
 
 
-def _loads(worker: Worker, request: ProviderRequest, site: _Site, check: ProviderCheck) -> bool:
+def _loads(
+    worker: Worker, request: ProviderRequest, environment: _Environment, check: ProviderCheck
+) -> bool:
     name, step = request.name, f"loading {display_name(request.name)}"
-    if name in (CUDA, TENSORRT):
-        check.has_device = site.has_gpu
-        worker.call("providers.preload_nvidia_libraries", step=step, tensorrt=name == TENSORRT)
-    libraries = [str(library)] if (library := site.plugins.get(name)) else []
+    for function in providers.get(name).preload:
+        check.has_device = environment.has_gpu
+        worker.call(function, step=step)
+    libraries = [str(library)] if (library := environment.plugins.get(name)) else []
     plugins = worker.call(
         "providers.register_plugins", step=step, libraries=libraries, wanted=[name]
     )
@@ -189,12 +201,14 @@ def _loads(worker: Worker, request: ProviderRequest, site: _Site, check: Provide
         return True
     if NO_DEVICE.search(error):
         check.loads, check.has_device = True, False
-    check.detail, check.advice = explain_unavailable(name, site.installation, error, site.libraries)
+    check.detail, check.advice = explain_unavailable(
+        name, environment.installation, error, environment.libraries
+    )
     return False
 
 
 def _run_tiny_model(
-    worker: Worker, request: ProviderRequest, site: _Site, check: ProviderCheck
+    worker: Worker, request: ProviderRequest, environment: _Environment, check: ProviderCheck
 ) -> None:
     try:
         output = worker.call(
@@ -206,12 +220,13 @@ def _run_tiny_model(
             values=_TINY_INPUT,
         )
     except CallFailed as error:
-        cudnn = [library for library in site.libraries.missing() if library.component == "cuDNN"]
+        provider = providers.get(request.name)
         if "fallback to CPU EP has been explicitly disabled" in str(error):
             check.runs, check.detail = None, "It left the tiny model (Conv, Relu) to CPU."
-        elif cudnn and "cudnn" in str(error).lower():
-            check.detail = f"It loads, but {describe_missing(cudnn, site.libraries)}."
-            check.advice = f"Run: {mending_command(cudnn, site.libraries, site.installation)}"
+        elif cause := provider.explain_run_failure(
+            environment.installation, str(error), environment.libraries
+        ):
+            check.detail, check.advice = cause
         else:
             check.detail = f"The tiny model failed: {own_words(str(error))}"
         return
@@ -222,18 +237,21 @@ def _run_tiny_model(
 
 def _check_planning(python: Path, installation: Installation) -> Planning:
     """Build the stand-ins and load the providers over them, as a plan would."""
-    providers = [name for name in (CUDA, TENSORRT) if name in installation["built_in_providers"]]
+    names = plannable(reversed(DEFAULT_ORDER))
     try:
-        built = standins.prepare(python)
-        if CUDA not in providers:
-            return Planning(works=False, detail="the build that loads has no CUDA provider")
-        with Worker(python, env=built.env, timeout=_TIMEOUT) as worker:
-            for name in providers:
+        stand_ins = stand_ins_for(names, python)
+        names = [name for name in names if name in installation["built_in_providers"]]
+        if not (stand_ins and names):
+            return Planning(works=False, detail="the build that loads has no provider to plan for")
+        with Worker(python, env=stand_ins.env, timeout=_TIMEOUT) as worker:
+            for name in names:
                 step = f"loading {display_name(name)} over the stand-ins"
                 if error := worker.call("providers.probe", step=step, name=name, settings={}):
                     return Planning(works=False, detail=f"{step} failed: {own_words(error)}")
     except PlacementError as failure:
         return Planning(works=False, detail=str(failure))
-    predicted = f"; TensorRT is predicted for {built.tensorrt_version}" * (TENSORRT in providers)
-    names = join_words([display_name(name) for name in providers])
-    return Planning(works=True, detail=f"for {names}{predicted}")
+    detail = f"for {join_words([display_name(name) for name in names])}"
+    for provider in map(providers.get, names):
+        if release := provider.predicted_release():
+            detail += f"; {provider.label} is predicted for {release}"
+    return Planning(works=True, detail=detail)

@@ -1,36 +1,40 @@
 """The model under inspection, and the parts of a record that only describe the inspection."""
 
 import importlib.metadata
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from placement import record
-from placement.common.options import Options
+from placement.common.text import path_text
 from placement.jobs.command import command_line, describe_options
+from placement.model.copies import load_editable
 from placement.model.graph import Graph, build_graph
 from placement.model.initializers import apply_overrides, describe_overrides
 from placement.model.load import check_external_files, external_files, read_model
+from placement.model.seeding import seed_random_nodes
 from placement.model.shapes import infer_shapes
+from placement.providers.diagnosis import list_gpus
 from placement.runtime.feed import encode_override
-from placement.runtime.gpus import list_gpus
-from placement.runtime.ort import ModelFile
+from placement.runtime.ort import ModelFile, Ort
 
 
 class LoadedModel:
+    """The user's file: as a proto without weights for us, and as it is for ORT."""
+
     def __init__(
         self, path: Path, initializers: Mapping[str, Path] | None = None, needs_weights: bool = True
     ) -> None:
         self.path = path
-        self.model = read_model(path)
-        self.file = ModelFile(path.absolute())
-        self.external_files = external_files(self.model, path)
-        overrides = describe_overrides(self.model, initializers or {})
-        apply_overrides(self.model, overrides)
-        self.overrides = list(map(encode_override, overrides))
+        self.proto = read_model(path)
+        self.external_files = external_files(self.proto, path)
+        overrides = describe_overrides(self.proto, initializers or {})
+        apply_overrides(self.proto, overrides)
+        self.file = ModelFile(path.absolute(), None, list(map(encode_override, overrides)))
         if needs_weights:
-            check_external_files(self.model, path)
+            check_external_files(self.proto, path)
 
     def graph(
         self,
@@ -38,37 +42,40 @@ class LoadedModel:
         measured: Mapping[str, tuple[str, Sequence[int]]] | None = None,
     ) -> Graph:
         """A fresh graph, with the shapes that follow from these inputs."""
-        return build_graph(infer_shapes(self.model, input_shapes(inputs), measured or {}))
+        return build_graph(infer_shapes(self.proto, input_shapes(inputs), measured or {}))
 
-    def copy_at(self, path: Path) -> ModelFile:
-        return ModelFile(path, self.file.path.parent if self.external_files else None)
+    def save_copy(self, proto: onnx.ModelProto, path: Path) -> ModelFile:
+        """An altered copy, whose external weights stay where they are."""
+        path.write_bytes(proto.SerializeToString())
+        folder = self.file.path.parent if self.external_files else None
+        return ModelFile(path, folder, self.file.overrides)
+
+    def save_seeded_copy(self, seed: int, folder: Path) -> ModelFile:
+        """ORT seeds a random node by its position, which differs from one model to another."""
+        proto = load_editable(self.path)
+        seed_random_nodes(proto, seed)
+        return self.save_copy(proto, folder / "seeded.onnx")
 
     def describe(self) -> record.Model:
-        model = self.model
+        model = self.proto
         return record.Model(
-            name=_text(self.path.name),
-            path=_text(str(self.path)),
+            name=path_text(self.path.name),
+            path=path_text(self.path),
             bytes=sum(f.stat().st_size for f in (self.path, *self.external_files) if f.exists()),
             ir_version=model.ir_version,
             opsets={entry.domain: entry.version for entry in model.opset_import},
             producer=f"{model.producer_name} {model.producer_version}".strip(),
         )
 
-    def new_record(
-        self,
-        mode: str,
-        options: Options,
-        installation: Mapping[str, Any],
-        inputs: list[record.Input],
-    ) -> record.Record:
-        command = "plan" if mode == "planned" else "report"
+    def new_record(self, mode: str, ort: Ort, inputs: list[record.Input]) -> record.Record:
+        command, options = "plan" if mode == "planned" else "report", ort.options
         return record.Record(
             mode=mode,
             outcome="ok",
             model=self.describe(),
-            environment=describe_environment(installation, with_gpus=mode == "measured"),
+            environment=describe_environment(ort.installation, with_gpus=mode == "measured"),
             options=describe_options(options, command),
-            command=_text(command_line(command, self.path, options)),
+            command=command_line(command, self.path, options),
             inputs=inputs,
         )
 
@@ -89,8 +96,3 @@ def describe_environment(installation: Mapping[str, Any], with_gpus: bool) -> re
         cpu_count=installation["cpu_count"],
         gpus=[gpu.name for gpu in list_gpus()] if with_gpus else [],
     )
-
-
-def _text(name: str) -> str:
-    """A file's name need not be valid Unicode, and JSON must be."""
-    return os.fsencode(name).decode(errors="replace")

@@ -1,99 +1,97 @@
 """Run a model and report what happened."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
-from placement.analysis.assemble import assemble
+from placement import providers
 from placement.analysis.observations import Observations
 from placement.common.errors import PlacementError
 from placement.common.options import Options
-from placement.evidence.profile import read_profile
-from placement.evidence.profile.names import settle_names
-from placement.jobs import observe
-from placement.jobs.blame import assign_blame
-from placement.jobs.final_graph import find_final_graph
+from placement.common.text import join_words
+from placement.jobs.capture.blame import with_blame
+from placement.jobs.capture.final_graph import find_final_graph
+from placement.jobs.capture.registry import own_registry
+from placement.jobs.capture.runs import take_runs
+from placement.jobs.capture.session import Session, create_session, save_evidence
 from placement.jobs.loaded_model import LoadedModel
-from placement.jobs.runs import Runs
+from placement.jobs.records import complete_record
 from placement.model.graph import Graph
 from placement.model.inputs import Feed, make_feed
-from placement.providers import CUDA
+from placement.providers.loading import load_providers
 from placement.record import Record
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import WorkerError
-from placement.runtime.registry import own_registry
 
 
-def measure(ort: Ort, subject: LoadedModel, meanwhile: Callable[[], None] | None = None) -> Record:
+def measure(ort: Ort, model: LoadedModel, meanwhile: Callable[[], None] | None = None) -> Record:
     options = ort.options
-    feed = make_feed(subject.model, options.inputs)
-    seen = Observations("measured", ort.load_providers())
-    observe.begin(ort, subject, subject.file, profile=True)
-    file = subject.graph(feed.inputs)
-    result = subject.new_record("measured", options, ort.installation, feed.inputs)
-    if meanwhile:
-        meanwhile()
-    observe.finish(ort, subject, seen)
+    feed = make_feed(model.proto, options.inputs)
 
-    seen.log = ort.session_log()
-    final_graph = cache(lambda: find_final_graph(ort, subject, subject.file, file, seen))
-    profile = None
-    if seen.failure is None:
-        runs = Runs(ort, subject.file, feed.values)
-        runs.while_saving = None if seen.may_compile else final_graph
-        runs.take(seen, file)
-        seen.log = ort.session_log()
-        seen.first_run_us, seen.runs = runs.first_run_us, runs.runs
-        profile = _read_profile(runs, file, seen)
-        if ort.worker.alive:
-            seen.peak_memory_bytes = ort.worker.call("session.peak_memory")
-    observe.save_log(ort)
-    observe.save_profile(options, profile)
+    @cache
+    def describe() -> tuple[Graph, Record]:
+        if meanwhile:
+            meanwhile()
+        return model.graph(feed.inputs), model.new_record("measured", ort, feed.inputs)
 
-    if not seen.may_compile:
-        ort.worker.stop()
-    elif not ort.worker.alive and seen.session_us is not None:
-        ort.restart()
-    final = final_graph()
-    if seen.failure:
-        assign_blame(seen.failure, ort, subject, feed)
+    session = create_session(ort, model, load_providers(ort), profile=True, meanwhile=describe)
+    graph, record = describe()
+    # A saved graph needs neither the worker nor the profile, so it is traced while ORT is busy.
+    trace_saved = cache(lambda: find_final_graph(ort, model, graph, session))
+    while_saving = trace_saved if session.saved_graph else None
+    runs = take_runs(ort, session, graph, feed.values, while_saving=while_saving)
+    save_evidence(options, "ort.log", ort.worker.log_path)
+    save_evidence(options, "profile.json", runs.profile_file)
+
+    if session.saved_graph:
+        final = trace_saved()
+    else:
+        final = find_final_graph(ort, model, graph, replace(session, log=runs.log), runs.profile)
+    failure = with_blame(runs.failure, ort, model, session.requests, feed)
     ort.worker.stop()
-    seen.registry = own_registry(ort, seen, file)
-    if options.sync and seen.failure is None:
-        _profile_in_step(options, subject, feed, file, seen)
-    return assemble(result, file, final, seen)
+    observed = replace(
+        session.observations("measured"),
+        log=runs.log,
+        profile=runs.profile,
+        runs=list(runs.times),
+        first_run_us=runs.first_run_us,
+        peak_memory_bytes=runs.peak_memory_bytes,
+        failure=failure,
+        registry=own_registry(ort, runs.log, graph),
+        notes=[*session.notes, *runs.notes],
+    )
+    if options.sync and failure is None:
+        observed = _with_synchronised_profile(observed, options, session, graph, feed)
+    return complete_record(record, graph, final, observed)
 
 
-def _read_profile(runs: Runs, file: Graph, seen: Observations) -> Path | None:
-    # The events of a run that broke off would pass for a quick run.
-    if runs.profile and not seen.failure:
-        seen.profile = read_profile(runs.profile, runs.profiled_warmup)
-        settle_names(seen.profile, {n.name for n in file.nodes} | {k.name for k in seen.log.placed})
-    return runs.profile
+def _with_synchronised_profile(
+    observed: Observations, options: Options, session: Session, graph: Graph, feed: Feed
+) -> Observations:
+    """Profile again with each launch waited for. Latency stays that of the first process."""
 
+    def noting(note: str) -> Observations:
+        return replace(observed, notes=[*observed.notes, note])
 
-def _profile_in_step(
-    options: Options, subject: LoadedModel, feed: Feed, file: Graph, seen: Observations
-) -> None:
-    """Profile again with each CUDA launch waited for. Latency stays that of the first process."""
-    if CUDA not in seen.active:
-        seen.notes.append("--sync changed nothing, since it only affects CUDA.")
-        return
-    again = Observations("measured", seen.providers, seen.log)
-    with start_ort(options, env={"CUDA_LAUNCH_BLOCKING": "1"}) as ort:
+    syncing = [provider for provider in providers.ALL if provider.sync_variables]
+    env = {
+        name: value
+        for provider in syncing
+        if provider.name in observed.active
+        for name, value in (provider.sync_variables or {}).items()
+    }
+    if not env:
+        labels = join_words([provider.label for provider in syncing])
+        return noting(f"--sync changed nothing, since it only affects {labels}.")
+    with start_ort(options, env=env) as ort:
         try:
-            ort.load_providers()
-            ort.overrides = subject.overrides
-            ort.begin_session(subject.file, profile=True)
+            ort.begin_session(session.file, load_providers(ort).requests, profile=True)
             ort.await_session("creating the session for --sync")
         except WorkerError as error:
             raise PlacementError(f"--sync: {error}") from error
-        runs = Runs(ort, subject.file, feed.values)
-        runs.take(again, file, plain=False)
-        profile = _read_profile(runs, file, again)
-        if again.failure:
-            seen.notes.append(f"The profile for --sync failed: {again.failure.message}")
-            return
-        observe.save_profile(options, profile)
-    seen.profile, seen.synchronised = again.profile, True
-    seen.runs = runs.runs + [run for run in seen.runs if not run.profiled]
+        runs = take_runs(ort, session, graph, feed.values, plain=False)
+        if runs.failure:
+            return noting(f"The profile for --sync failed: {runs.failure.message}")
+        save_evidence(options, "profile.json", runs.profile_file)
+    times = [*runs.times, *(run for run in observed.runs if not run.profiled)]
+    return replace(observed, profile=runs.profile, synchronised=True, runs=times)

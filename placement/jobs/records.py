@@ -1,10 +1,16 @@
-"""Saved records as diff and check take them."""
+"""Records as the jobs complete them, and as diff and check read them."""
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from placement.common.errors import PlacementError
 from placement.record import Record, is_record, load
+
+if TYPE_CHECKING:
+    from placement.analysis.kernels.types import FinalGraph
+    from placement.analysis.observations import Observations
+    from placement.model.graph import Graph
 
 
 def read_record(source: Record | str | os.PathLike[str], plan: bool = False) -> Record:
@@ -26,3 +32,15 @@ def plan_of(record: Record, name: str) -> Record:
             f"{name} holds no plan; make one with placement plan, or leave out --plan"
         )
     return record.plan
+
+
+def complete_record(
+    record: Record, graph: "Graph | None", final: "FinalGraph", observed: "Observations"
+) -> Record:
+    """`record` comes with its model, environment, options and inputs."""
+    from placement.analysis.assemble import assemble
+    from placement.remedies.hints import add_fix_hint
+
+    for finding in assemble(record, graph, final, observed).findings:
+        add_fix_hint(finding, record)
+    return record

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING
 
 from placement.common.errors import PlacementError
 from placement.common.options import Options
-from placement.providers import CUDA, TENSORRT
+from placement.providers import (
+    DEFAULT_ORDER,
+    plannable,
+    stand_ins_for,
+)
 from placement.record import Record
-from placement.runtime import standins
 from placement.runtime.ort import start_ort
 
 if TYPE_CHECKING:
     from placement.jobs.loaded_model import LoadedModel
-    from placement.jobs.planning import Shapes
+    from placement.jobs.plan import Shapes
 
 
 # Called with the files of external weights once they are known, before any work is done.
@@ -29,16 +32,16 @@ def report_model(
     guard: Guard | None = None,
     meanwhile: Meanwhile = None,
 ) -> Record:
-    """Measure. If TensorRT or CUDA does not load, add the plan for them as a second view."""
+    """Measure, and add a plan if a provider that can be planned for does not load."""
     with start_ort(options) as ort:
         from placement.jobs.measure import measure
 
-        subject = _load(path, options, guard)
-        record = measure(ort, subject, meanwhile)
+        model = _load(path, options, guard)
+        record = measure(ort, model, meanwhile)
     missing = {provider.name for provider in record.providers if provider.status != "active"}
-    if with_plan and missing & {TENSORRT, CUDA}:
+    if with_plan and plannable(missing):
         try:
-            record.plan = _plan(options, lambda: subject, _measured_shapes(record))
+            record.plan = _plan(options, lambda: model, _measured_shapes(record))
         except PlacementError as error:
             record.notes.append(f"There is no plan for the GPU: {error}.")
     return record
@@ -52,25 +55,24 @@ def plan_model(
 
 def _plan(
     options: Options,
-    subject: Callable[[], "LoadedModel"],
+    model: Callable[[], "LoadedModel"],
     measured: "Shapes | None",
     meanwhile: Meanwhile = None,
 ) -> Record:
-    names = {request.name for request in options.providers or ()}
-    needs_gpu = options.providers is None or names & {TENSORRT, CUDA}
-    with start_ort(options, standins.prepare(options.python) if needs_gpu else None) as ort:
-        from placement.jobs.planning import make_plan
+    names = [request.name for request in options.providers or ()] or DEFAULT_ORDER
+    with start_ort(options, stand_ins_for(names, options.python)) as ort:
+        from placement.jobs.plan import make_plan
 
-        return make_plan(ort, subject(), measured, meanwhile)
+        return make_plan(ort, model(), measured, meanwhile)
 
 
 def _load(path: Path, options: Options, guard: Guard | None) -> "LoadedModel":
     from placement.jobs.loaded_model import LoadedModel
 
-    subject = LoadedModel(path, options.initializers)
+    model = LoadedModel(path, options.initializers)
     if guard:
-        guard(subject.external_files)
-    return subject
+        guard(model.external_files)
+    return model
 
 
 def _measured_shapes(record: Record) -> "Shapes":

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from onnx import TensorProto
 
+from placement.common.protobuf import FIXED32, FIXED64, SIZED, VARINT, read_varint, sized_field
 from placement.model import limits
 
 # A tensor whose data was skipped is marked external, at this location. ONNX reserves "#".
@@ -15,7 +16,6 @@ KEPT_TENSOR_BYTES = 1024
 # An EPContext node holds a whole compiled engine in a string attribute.
 _KEPT_STRING_BYTES = 1 << 20
 
-_VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 # For each message, the fields that can lead to a tensor.
 _CHILDREN = {
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -82,17 +82,17 @@ class _Reader:
         self.file.seek(at)
         head = self.file.read(20)
         try:
-            tag, used = _varint(head, 0)
+            tag, used = read_varint(head, 0)
             number, wire = tag >> 3, tag & 7
-            if number and wire in (_SIZED, _VARINT):
-                value, after = _varint(head, used)
-                if wire == _VARINT:
+            if number and wire in (SIZED, VARINT):
+                value, after = read_varint(head, used)
+                if wire == VARINT:
                     return number, wire, at + used, at + after
                 return number, wire, at + after, at + after + value
         except IndexError:
             raise (Truncated(at + len(head) + 1) if len(head) < 20 else Malformed()) from None
-        if number and wire in (_FIXED32, _FIXED64):
-            return number, wire, at + used, at + used + (4 if wire == _FIXED32 else 8)
+        if number and wire in (FIXED32, FIXED64):
+            return number, wire, at + used, at + used + (4 if wire == FIXED32 else 8)
         raise Malformed
 
     def check_outline(self, size: int) -> None:
@@ -102,9 +102,9 @@ class _Reader:
             if at == size:
                 return
             number, wire, _, at = self.field(at)
-            if number in _MODEL_NUMBERS and wire != _VARINT:
+            if number in _MODEL_NUMBERS and wire != VARINT:
                 break
-            if number in _MODEL_MESSAGES and wire != _SIZED:
+            if number in _MODEL_MESSAGES and wire != SIZED:
                 break
             if at > size:
                 raise Truncated(at) if number in _MODEL_MESSAGES else Malformed()
@@ -139,7 +139,7 @@ class _Reader:
             number, wire, payload, after = self.field(at)
             if after > end:
                 raise Malformed
-            child = children.get(number) if wire == _SIZED else None
+            child = children.get(number) if wire == SIZED else None
             if kind in ("graph", "function"):
                 self.count(child)
             smaller = None
@@ -151,8 +151,7 @@ class _Reader:
                 if number == _ATTRIBUTE_STRING and after - payload > _KEPT_STRING_BYTES:
                     smaller = SKIPPED.encode()
             if smaller is not None:
-                header = _encode(number << 3 | _SIZED) + _encode(len(smaller))
-                parts += [self.copy(copied, at), header, smaller]
+                parts += [self.copy(copied, at), sized_field(number, smaller)]
                 copied = after
             at = after
         parts.append(self.copy(copied, end))
@@ -176,21 +175,3 @@ class _Reader:
         if data_bytes <= KEPT_TENSOR_BYTES:
             return self.copy(start, end)
         return b"".join(parts) + (b"" if external else _SKIPPED_MARK)
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while (byte := data[at]) & 0x80:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        at += 1
-    return value | byte << shift, at + 1
-
-
-def _encode(value: int) -> bytes:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    encoded.append(value)
-    return bytes(encoded)

@@ -1,78 +1,71 @@
-"""Provider names, and the few facts about each that ORT has no way to ask for."""
+"""One module or folder a provider, each behind `ExecutionProvider`. To add one, list it in ALL."""
 
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
+from placement.providers import cuda, directml, openvino, others, tensorrt, webgpu
+from placement.providers.base import ExecutionProvider
+from placement.record import CPU as CPU
+
+if TYPE_CHECKING:
+    from placement.runtime.ort import StandIns
+
+ALL = (
+    tensorrt.PROVIDER,
+    cuda.PROVIDER,
+    openvino.PROVIDER,
+    webgpu.PROVIDER,
+    directml.PROVIDER,
+    *others.PROVIDERS,
+)
+DEFAULT_ORDER = (tensorrt.PROVIDER.name, cuda.PROVIDER.name, CPU)
+CUDA, TENSORRT, WEBGPU = cuda.PROVIDER.name, tensorrt.PROVIDER.name, webgpu.NAME
+KERNEL_BASED = frozenset(provider.name for provider in ALL if not provider.compiles)
 
 _SUFFIX = "ExecutionProvider"
-CPU = "CPUExecutionProvider"
-CUDA = "CUDAExecutionProvider"
-TENSORRT = "TensorrtExecutionProvider"
-OPENVINO = "OpenVINOExecutionProvider"
-WEBGPU = "WebGpuExecutionProvider"
-ROCM = "ROCMExecutionProvider"
-DIRECTML = "DmlExecutionProvider"
-
-DEFAULT_ORDER = (TENSORRT, CUDA, CPU)
-# These run nodes one by one from a kernel registry. Any other may compile nodes into engines.
-KERNEL_BASED = frozenset({CPU, CUDA, ROCM, WEBGPU, "JsExecutionProvider"})
-# Their node times in a profile are the host's time to queue the work.
-ASYNCHRONOUS = frozenset({CUDA, ROCM, WEBGPU, DIRECTML})
-
-# Full name without the suffix: what people call it, then its short names.
-_KNOWN = {
-    "Tensorrt": ("TensorRT", "trt"),
-    "CUDA": ("CUDA", "cuda"),
-    "CPU": ("CPU", "cpu"),
-    "OpenVINO": ("OpenVINO", "openvino"),
-    "WebGpu": ("WebGPU", "webgpu"),
-    "Dml": ("DirectML", "dml"),
-    "CoreML": ("CoreML", "coreml"),
-    "QNN": ("QNN", "qnn"),
-    "MIGraphX": ("MIGraphX", "migraphx"),
-    "ROCM": ("ROCm", "rocm"),
-    "NvTensorRTRTX": ("TensorRT-RTX", "trt-rtx"),
-    "Dnnl": ("oneDNN", "dnnl"),
-    "Xnnpack": ("XNNPACK", "xnnpack"),
-    "Nnapi": ("NNAPI", "nnapi"),
-    "VitisAI": ("VitisAI", "vitisai"),
-    "CANN": ("CANN", "cann"),
-    "ACL": ("ACL", "acl"),
-    "ArmNN": ("ArmNN", "armnn"),
-    "Rknpu": ("RKNPU", "rknpu"),
-    "VSINPU": ("VSINPU", "vsinpu"),
-    "SNPE": ("SNPE", "snpe"),
-    "WebNN": ("WebNN", "webnn"),
-    "Js": ("JS", "js"),
-    "Azure": ("Azure", "azure"),
-}
+_BY_NAME = {provider.name: provider for provider in ALL}
 _FULL_NAMES = {
-    spelling.lower(): stem + _SUFFIX
-    for stem, spellings in _KNOWN.items()
-    for spelling in (stem, stem + _SUFFIX, *spellings)
+    spelling.lower(): p.name
+    for p in ALL
+    for spelling in (p.name.removesuffix(_SUFFIX), p.name, p.label, p.short)
 }
 _PRESETS = {
-    "trt-fp16": ProviderRequest(TENSORRT, {"trt_fp16_enable": "True"}),
-    "tensorrt-fp16": ProviderRequest(TENSORRT, {"trt_fp16_enable": "True"}),
+    preset: ProviderRequest(provider.name, options)
+    for provider in ALL
+    for preset, options in (provider.presets or {}).items()
 }
+
+
+def get(name: str) -> ExecutionProvider:
+    """By ORT's name. One that is not listed, such as a plugin, has the defaults."""
+    return _BY_NAME.get(name) or ExecutionProvider(name, name.removesuffix(_SUFFIX), name)
 
 
 def display_name(provider: str) -> str:
-    stem = provider.removesuffix(_SUFFIX)
-    return _KNOWN[stem][0] if stem in _KNOWN else stem
+    return get(provider).label
 
 
 def short_name(provider: str) -> str:
-    """The name to type after --providers."""
-    stem = provider.removesuffix(_SUFFIX)
-    return _KNOWN[stem][1] if stem in _KNOWN else provider
+    return get(provider).short
 
 
 def is_known(provider: str) -> bool:
-    return provider.removesuffix(_SUFFIX) in _KNOWN
+    return provider in _BY_NAME
+
+
+def plannable(names: Iterable[str]) -> list[str]:
+    """Those of them that can partition a model with no device."""
+    return [name for name in names if get(name).plan_basis]
+
+
+def stand_ins_for(names: Iterable[str], python: Path | None) -> "StandIns | None":
+    """None if they need none. Raises `PlacementError` where they can't be had."""
+    return next(filter(None, (get(name).stand_ins(python) for name in names)), None)
 
 
 def full_name(name: str) -> str:
@@ -92,7 +85,12 @@ def match_offered(name: str, offered: Iterable[str]) -> str:
     }
     if name.lower() in spellings:
         return spellings[name.lower()]
-    choices = _FULL_NAMES | spellings | {"gpu": CUDA} | {preset: preset for preset in _PRESETS}
+    choices = (
+        _FULL_NAMES
+        | spellings
+        | {"gpu": cuda.PROVIDER.name}
+        | {preset: preset for preset in _PRESETS}
+    )
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     if nearest:
         raise PlacementError(

@@ -11,7 +11,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,7 +19,11 @@ from msgspec import Meta, Struct
 from placement.common.errors import PlacementError
 from placement.record.document import Document
 
+if TYPE_CHECKING:
+    import networkx
+
 FORMAT = 1
+CPU = "CPUExecutionProvider"  # every session has it, and it takes what the others leave
 
 Mode = Annotated[str, Meta(examples=["measured", "planned", "imported"])]
 Outcome = Annotated[str, Meta(examples=["ok", "run_failed", "session_failed"])]
@@ -293,6 +297,26 @@ class Record(Document, Struct, kw_only=True):
     kernels: list[Kernel] = []
     tensors: list[Tensor] = []
     plan: Record | None = None  # of the same file, so its nodes have the same ids
+
+    def to_networkx(self) -> networkx.DiGraph[str]:
+        """The file's nodes by id, with their fields, and an edge wherever one feeds another.
+
+        An edge's `tensors` are the ids of those that it carries.
+        """
+        import networkx
+
+        graph: networkx.DiGraph[str] = networkx.DiGraph()
+        graph.add_nodes_from((node.id, msgspec.structs.asdict(node)) for node in self.nodes)
+        producers: dict[str, list[str]] = {}
+        for node in self.nodes:
+            for tensor in filter(None, node.outputs):
+                producers.setdefault(tensor, []).append(node.id)
+        for node in self.nodes:
+            for tensor in dict.fromkeys(node.inputs):
+                for producer in producers.get(tensor, ()):
+                    graph.add_edge(producer, node.id)
+                    graph.edges[producer, node.id].setdefault("tensors", []).append(tensor)
+        return graph
 
     def _repr_html_(self) -> str:
         from placement.render.html import render_frame

@@ -2,7 +2,7 @@
 
 import shlex
 
-from placement.analysis.findings.wording import model_argument
+from placement.analysis.findings.context import model_argument
 from placement.providers import DEFAULT_ORDER, short_name
 from placement.record import Finding, Record
 from placement.remedies import has_remedy, needed_flag

@@ -23,7 +23,7 @@ from typing import Any
 from placement.common.errors import PlacementError
 from placement.common.progress import Step
 
-_ENTRY = Path(__file__).parent / "worker" / "__main__.py"
+ENTRY = Path(__file__).parent / "worker" / "__main__.py"
 
 
 class WorkerError(PlacementError):
@@ -77,7 +77,7 @@ class Worker:
         try:
             with self.log_path.open("ab") as log:
                 self._process = subprocess.Popen(
-                    [self._python, str(_ENTRY)],
+                    [self._python, str(ENTRY)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,

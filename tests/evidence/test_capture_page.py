@@ -4,8 +4,8 @@ import sys
 
 from support import ROOT, save_model
 
-from placement.evidence.log import read_log
-from placement.evidence.profile import read_profile
+from placement.evidence.profile.reader import read_profile
+from placement.providers.logs import read_log
 
 
 def test_the_python_example_captures_both_files(tmp_path):

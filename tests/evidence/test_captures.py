@@ -7,8 +7,8 @@ import pytest
 from support import shared_file
 
 from placement.common.errors import PlacementError
-from placement.evidence.log import read_log
-from placement.evidence.profile import read_profile
+from placement.evidence.profile.reader import read_profile
+from placement.providers.logs import read_log
 
 
 def sources(kind):

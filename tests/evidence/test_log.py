@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from support import lacking
 
 from placement.common.errors import PlacementError
-from placement.evidence.log import read_log
-from placement.runtime import standins
+from placement.providers.logs import read_log
+from placement.providers.nvidia import standins
 
 LONG_NAME = "/encoder" + "/layer.0" * 20
 GRAPH = f"""
@@ -51,6 +51,10 @@ def real(capture, env):
     return capture(GRAPH, env=env, providers=[CUDA], rows=[], logids=["one", "two"]).log
 
 
+def before_line(fact):
+    return fact[: fact._fields.index("line")]
+
+
 def facts(session):
     """Everything but the lines themselves."""
     return {
@@ -58,7 +62,7 @@ def facts(session):
         "counts": session.counts,
         "warnings": session.warnings,
         "facts": [
-            [fact[:-1] for fact in getattr(session, kind)]
+            [before_line(fact) for fact in getattr(session, kind)]
             for kind in ("passed_over", "copies", "load_failures", "remarks")
         ],
     }
@@ -271,7 +275,7 @@ def test_wording_from_before_2023(saved):
             "E",
             "Exception during initialization: TensorRT input: t 1 has no shape specified.",
             "remarks",
-            ("trt_missing_shape", "t 1"),
+            ("missing_shape", "t 1"),
         ),
         (
             "I",
@@ -329,13 +333,13 @@ def test_wording_from_before_2023(saved):
             "| m | 1 | UNAVAILABLE: Internal: onnx runtime error 6: "
             "TensorRT input: t has no shape specified |",
             "remarks",
-            ("trt_missing_shape", "t"),
+            ("missing_shape", "t"),
         ),
     ],
 )
 def test_one_message(saved, severity, message, kind, expected):
     (session,) = read_log(saved(line(severity, message) if severity else message))
-    assert [fact[:-1] for fact in getattr(session, kind)] == [expected]
+    assert [before_line(fact) for fact in getattr(session, kind)] == [expected]
     assert getattr(session, kind)[0].line.endswith(message[-20:])
 
 

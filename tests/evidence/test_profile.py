@@ -6,8 +6,8 @@ from evidence.forms import ENCODINGS, PREFIXES
 from evidence.written_profiles import comparable, event, node, profile_text, run
 from support import other_python
 
-from placement.evidence import profile as reader
-from placement.evidence.profile import read_profile
+from placement.evidence.profile import reader
+from placement.evidence.profile.reader import read_profile
 
 NESTED = """
 g (float[N, 4] x) => (float[N, 4] y) <int64 n = {5}, bool yes = {1}> {

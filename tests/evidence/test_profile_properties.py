@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from placement.common.errors import PlacementError
-from placement.evidence.profile import read_profile
+from placement.evidence.profile.reader import read_profile
 
 # A node is its own time and its body.
 graphs = st.recursive(

@@ -12,8 +12,8 @@ from support import parse_model
 
 from placement.common.errors import PlacementError
 from placement.evidence import limits
-from placement.evidence.log import read_log
-from placement.evidence.profile import read_profile
+from placement.evidence.profile.reader import read_profile
+from placement.providers.logs import read_log
 
 PROFILE = profile_text(node("inner", 12, 1), node("outer", 11, 5), run(10, 9))
 both_readers = pytest.mark.parametrize("read", [read_profile, read_log])

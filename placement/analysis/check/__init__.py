@@ -12,7 +12,7 @@ from placement.analysis.check.fallbacks import (
 from placement.analysis.check.gaps import find_gaps
 from placement.analysis.diff.matching import match_items, node_items
 from placement.common.text import plural
-from placement.providers import CPU, CUDA, TENSORRT, display_name
+from placement.providers import CPU, display_name, plannable
 from placement.record import Record
 from placement.record.check import Check, Offender, Rules, Violation
 
@@ -38,7 +38,7 @@ def _providers(check: Check, baseline: Record | None) -> Iterator[Violation]:
             check.notes.append(f"{name} did not load, as in the baseline.")
             continue
         advice = provider.advice
-        if record.mode == "measured" and provider.name in (TENSORRT, CUDA):
+        if record.mode == "measured" and plannable([provider.name]):
             advice = f"Without a GPU, add --plan. {advice}".strip()
         yield Violation("provider", f"{name} is unavailable: {provider.detail}", advice)
 

@@ -1,8 +1,7 @@
 """Causes, one a file, ranked by what they cost."""
 
+from placement import providers
 from placement.analysis.findings import (
-    conv_fallback_mode,
-    cuda_graph,
     engines,
     failure,
     first_run,
@@ -17,7 +16,6 @@ from placement.analysis.findings import (
 )
 from placement.analysis.findings.context import Context
 from placement.record import Cost, Finding
-from placement.remedies.hints import add_fix_hint
 
 __all__ = ["Context", "add_findings"]
 
@@ -29,11 +27,9 @@ _WHOLE_RUN = (
     provider_order,
     unexplained,
     engines,
-    conv_fallback_mode,
     new_shapes,
     first_run,
     outside_nodes,
-    cuda_graph,
 )
 _SEVERITIES = ("error", "warning", "info")
 # A copy costs about 10 µs whatever its size, in which a PCIe link moves this much.
@@ -43,11 +39,14 @@ _BYTES_PER_COPY = 100_000
 def add_findings(context: Context) -> None:
     found = grouped.find(context)
     findings = [finding for cause in _WHOLE_RUN for finding in cause.find(context)]
+    for finding in findings:
+        finding.advice = context.advice_for(finding)
+    for provider in context.record.providers:
+        findings += providers.get(provider.name).findings(context)
     findings += [finding for finding, _ in found]
     findings.sort(key=_rank)
     for number, finding in enumerate(findings):
         finding.id = f"f{number}"
-        add_fix_hint(finding, context.record)
     grouped.add_answers(found, context)
     context.record.findings = findings
 

@@ -1,13 +1,9 @@
 """A provider that runs kernels was told to leave the node."""
 
+from placement import providers
 from placement.analysis.findings.reasons import Reason
 from placement.providers import display_name
 
-# The log's reason, to the option behind it.
-OPTIONS = {
-    "forced": "forceCpuNodeNames",
-    "capacity": "session.resource_cuda_partitioning_settings",
-}
 _STEERING = ("session.name_based_layer_assignment", "session.layer_assignment_settings")
 
 
@@ -24,7 +20,15 @@ def explain(provider: str, op: str, option: str, logged: bool) -> Reason:
     )
 
 
-def silent_option(session_options: list[str]) -> str | None:
+def logged_options(name: str) -> dict[str, str | None]:
+    """The log's reason, to the option behind it."""
+    provider = providers.get(name)
+    return {"forced": provider.force_cpu_option, "capacity": provider.capacity_option}
+
+
+def silent_option(provider: str, session_options: list[str]) -> str | None:
     """An option under which ORT moves nodes without a line for each."""
     keys = {setting.partition("=")[0] for setting in session_options}
-    return next((key for key in (*_STEERING, OPTIONS["capacity"]) if key in keys), None)
+    return next(
+        (k for k in (*_STEERING, providers.get(provider).capacity_option) if k in keys), None
+    )

@@ -13,15 +13,15 @@ from placement.record import Cost
 
 
 def charge(context: Context, groups: Groups, owners: Mapping[FinalKernel, Group]) -> None:
-    ledger = _Ledger(context, groups, owners)
+    owners_of = _CostOwners(context, groups, owners)
     for kernel in context.final.kernels:
         if kernel.role == "copy":
-            ledger.for_copy(kernel).charged.append(kernel)
-        elif group := ledger.on_cpu(kernel):
+            owners_of.for_copy(kernel).charged.append(kernel)
+        elif group := owners_of.on_cpu(kernel):
             group.charged.append(kernel)
 
 
-class _Ledger:
+class _CostOwners:
     def __init__(
         self, context: Context, groups: Groups, owners: Mapping[FinalKernel, Group]
     ) -> None:
@@ -75,7 +75,7 @@ class _Ledger:
         return (reader for value in values for reader in self._readers.get(value, ()))
 
 
-class Prices:
+class Costs:
     def __init__(self, context: Context) -> None:
         record = context.record
         self.entries = dict(zip(context.final.kernels, record.kernels, strict=True))

@@ -28,7 +28,7 @@ def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
     sizes = [len(engine.nodes) or None for engine in engines]
     known = sorted(size for size in sizes if size)
     small = sum(size < _SMALL for size in known)
-    cutters = _cutters(context, provider, engines)
+    between = _between_engines(context, provider, engines)
     message = f"{display_name(provider)} has {plural(len(engines), 'engine')}"
     if len(known) == len(sizes):
         span = f"{known[0]:,} to " * (known[0] < known[-1]) + plural(known[-1], "node")
@@ -36,8 +36,8 @@ def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
             len(known) > 2 and known[0] < known[-1]
         )
         message += f" of {span}{median}"
-    if cutters:
-        message += f", cut apart by {commonest(Counter(kernel.op for kernel in cutters))}"
+    if between:
+        message += f", cut apart by {commonest(Counter(kernel.op for kernel in between))}"
     return Finding(
         kind="engines",
         severity="warning" if small >= _MANY else "info",
@@ -50,12 +50,12 @@ def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
             "engines": [engine.id for engine in engines],
             "sizes": sizes,
             "small": small,
-            "cut_by": [node for kernel in cutters for node in kernel.nodes],
+            "cut_by": [node for kernel in between for node in kernel.nodes],
         },
     )
 
 
-def _cutters(context: Context, provider: str, engines: list[Kernel]) -> list[Kernel]:
+def _between_engines(context: Context, provider: str, engines: list[Kernel]) -> list[Kernel]:
     """Other providers' kernels that come after one engine and before another."""
     kernels = context.record.kernels
     after = {tensor for engine in engines for tensor in engine.outputs}

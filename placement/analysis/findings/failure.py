@@ -10,13 +10,13 @@ from placement.record import Finding, Kernel
 
 # Words of ORT's error, to the option under which it refuses a partition that it would else run.
 _STRICT_OPTIONS = {
-    "graph capture feature": "CUDA graph capture",
+    "graph capture feature": "{} graph capture",
     "fallback to CPU EP has been explicitly disabled": "session.disable_cpu_ep_fallback",
 }
 
 
 def find(context: Context) -> Iterator[Finding]:
-    failure, record = context.seen.failure, context.record
+    failure, record = context.observed.failure, context.record
     if failure is None:
         return
     kernels = [k for k in record.kernels if k.name == failure.node and k.op == failure.op]
@@ -29,7 +29,7 @@ def find(context: Context) -> Iterator[Finding]:
         nodes=[node for kernel in kernels for node in kernel.nodes],
         kernels=[kernel.id for kernel in kernels],
         message=_message(failure, kernels),
-        advice=_advice(failure, context.seen.active),
+        advice=_advice(failure, context.observed.active),
         basis="The same works without this provider." if failure.provider else "ORT's own error.",
         facts={"inputs": list(failure.inputs)},
     )
@@ -56,6 +56,7 @@ def _advice(failure: Failure, active: list[str]) -> str:
         return "Raise --timeout, or leave it out."
     for words, option in _STRICT_OPTIONS.items():
         if words in failure.message:
+            option = option.format(display_name(active[0]))
             return f"Remove the causes in the other findings, or go without {option}."
     if failure.provider:
         others = ",".join(short_name(name) for name in active if name != failure.provider)

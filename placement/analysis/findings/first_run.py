@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from placement.analysis.findings.context import Context
 from placement.common.text import format_us
-from placement.providers import TENSORRT
 from placement.record import Finding
 
 _RATIO, _LEAST_US = 5, 10_000
@@ -18,8 +17,6 @@ def find(context: Context) -> Iterator[Finding]:
     if first < max(_RATIO * steady, steady + _LEAST_US):
         return
     advice = "Run the session once before it serves, and leave that run out of benchmarks"
-    if TENSORRT in accelerators:
-        advice = "Warm the session up, and keep built engines with trt_engine_cache_enable=True"
     yield Finding(
         kind="first_run",
         severity="info",

@@ -19,29 +19,29 @@ _SOURCES = {
 
 class Diagnosis:
     def __init__(self, context: Context, provider: str) -> None:
-        registry, model = context.seen.registry, context.record.model
+        registry, model = context.observed.registry, context.record.model
         self._provider = display_name(provider)
         self._opset = model.opsets.get("") if model else None
         known = registry is not None and provider in registry.kernels
         self._kernels = Kernels(registry, provider) if registry and known else None
         self._gaps: dict[tuple[Signature | str, bool], Reason | None] = {}
 
-    def gap(self, guise: OfferedNode, logged: bool) -> Reason | None:
+    def gap(self, offered: OfferedNode, logged: bool) -> Reason | None:
         """What the registry holds against the node. `logged`: ORT said that it found no kernel."""
-        key = (guise.node and signature_of(guise.node)) or guise.op, logged
+        key = (offered.node and signature_of(offered.node)) or offered.op, logged
         if key not in self._gaps:
             self._gaps[key] = self._find_gap(*key)
         return self._gaps[key]
 
-    def has_kernel(self, guise: OfferedNode) -> bool:
-        signature = guise.node and signature_of(guise.node)
+    def has_kernel(self, offered: OfferedNode) -> bool:
+        signature = offered.node and signature_of(offered.node)
         if not (self._kernels and signature and None not in signature.inputs):
             return False
         return self._kernels.covers(signature, signature.version)
 
-    def untold(self, guise: OfferedNode) -> Reason:
+    def undiagnosed(self, offered: OfferedNode) -> Reason:
         """ORT found no kernel, and the registry is missing or sees no reason."""
-        op, kernels = guise.op, self._kernels
+        op, kernels = offered.op, self._kernels
         text = (
             f"{self._provider} found no kernel for {op}: none exists, or none for its opset or type"
         )
@@ -49,10 +49,10 @@ class Diagnosis:
             "ORT's log, which has one line for all three. The kernel registry could not be read."
         )
         advice = f"Look {op} up in OperatorKernels.md of this ONNX Runtime release"
-        if kernels and guise.node is None:
+        if kernels and offered.node is None:
             basis = "ORT's log. Without the node's version and types, the registry can't say more."
             advice = "Import again with the model, which tells the three apart"
-        elif kernels and kernels.registry.source == "local" and self.has_kernel(guise):
+        elif kernels and kernels.registry.source == "local" and self.has_kernel(offered):
             version = kernels.registry.version
             basis = f"ORT's log. The registry of the local ONNX Runtime {version} has the kernel."
             advice = f"Use ONNX Runtime {version}, which has one"

@@ -1,4 +1,4 @@
-"""Runs are slow whenever their input shapes are new, as cuDNN searches or TensorRT builds again."""
+"""Runs are slow whenever their input shapes are new, as a provider tunes or builds again."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,14 +6,13 @@ from statistics import median
 
 from placement.analysis.findings.context import Context
 from placement.common.text import format_us
-from placement.providers import CUDA, TENSORRT
 from placement.record import Finding
 
 _RATIO, _LEAST_SHAPES = 2, 2
 
 
 def find(context: Context) -> Iterator[Finding]:
-    profile, accelerators = context.seen.profile, context.accelerators()
+    profile, accelerators = context.observed.profile, context.accelerators()
     if profile is None or not accelerators:
         return
     times: dict[int | None, list[int]] = defaultdict(list)
@@ -29,18 +28,13 @@ def find(context: Context) -> Iterator[Finding]:
     if len(slow) < max(_LEAST_SHAPES, len(pairs) / 2):
         return
     new_us, known_us = (median(side) for side in zip(*slow, strict=True))
-    advice = "Pad inputs to a few fixed shapes"
-    if TENSORRT in accelerators:
-        advice += ", or cover them all with trt_profile_min_shapes, _opt_shapes and _max_shapes"
-    elif CUDA in accelerators:
-        advice += ", or measure cudnn_conv_algo_search at EXHAUSTIVE, HEURISTIC and DEFAULT"
     yield Finding(
         kind="new_shapes",
         severity="warning",
         evidence="inferred",
         message=f"Runs with new input shapes took {format_us(new_us)}, and {format_us(known_us)} "
         "when the shapes came again: that is not placement",
-        advice=advice,
+        advice="Pad inputs to a few fixed shapes",
         basis=f"{len(slow)} of {len(pairs)} shapes that recur were at least {_RATIO} times slower "
         "the first time.",
         facts={"shapes": len(slow), "new_us": new_us, "known_us": known_us},

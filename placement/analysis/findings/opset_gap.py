@@ -31,7 +31,7 @@ def explain(kernels: Kernels, signature: Signature, opset: int | None) -> Reason
 def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     """One opset has to serve the whole model, so all of a provider's gaps get the same advice."""
     registry, model, provider = (
-        context.seen.registry,
+        context.observed.registry,
         context.record.model,
         findings[0][1].provider,
     )

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from placement import providers
 from placement.analysis.findings.context import Context
 from placement.common.text import format_share, format_us
-from placement.providers import CUDA
 from placement.record import Finding
 
 _LEAST_SHARE, _LEAST_US = 0.3, 500
@@ -20,7 +20,8 @@ def find(context: Context) -> Iterator[Finding]:
     launching = [row.provider for row in shares if row.launch_only and row.us]
     causes = "waiting for the device, " * bool(launching) + "moving inputs and outputs, profiling"
     advice = "Keep inputs and outputs on the device with IO binding"
-    if CUDA in launching and context.record.mode == "measured":
+    can_sync = any(providers.get(name).sync_variables for name in launching if name)
+    if can_sync and context.record.mode == "measured":
         advice = "Run again with --sync, which gives the device's time to the nodes"
     yield Finding(
         kind="outside_nodes",

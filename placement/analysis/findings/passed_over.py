@@ -31,10 +31,10 @@ class PassedOverNode:
     """A kernel, or a node or a logged name whose kernel is not known."""
 
     provider: str | None  # that took it; None if the log only says who did not
-    guises: list[OfferedNode]
+    offered_as: list[OfferedNode]
     members: list[Node] = field(default_factory=list)
     kernel: FinalKernel | None = None
-    renamed: bool = False  # only the count ties the kernel to the name in its guise
+    renamed: bool = False  # only the count ties the kernel to the name in its offered
 
 
 def logged_name(name: str) -> str:
@@ -46,7 +46,7 @@ def _name_of(node: Node) -> str:
     return f"{_INLINED}{node.call.op}_{node.name}" if node.call and node.name else node.name
 
 
-def _guise(node: Node) -> OfferedNode:
+def _as_offered(node: Node) -> OfferedNode:
     return OfferedNode(node.op, [logged_name(_name_of(node))], node, node)
 
 
@@ -68,22 +68,22 @@ def find_passed_over(context: Context) -> list[PassedOverNode]:
     if not kernels:
         return list(_only_logged(context, twins))
 
-    suspects = [
-        PassedOverNode(entries[node.id].provider, [_guise(node)], [node])
+    passed_over = [
+        PassedOverNode(entries[node.id].provider, [_as_offered(node)], [node])
         for node in loose
         if entries[node.id].provider in later
     ]
-    stand_ins = {key: group[0] for key, group in twins.items() if _alike(group)}
+    representatives = {key: group[0] for key, group in twins.items() if _alike(group)}
     renamed = _renamed(context, [k for k in kernels if k.provider == CPU and CPU in later], twins)
     for kernel in kernels:
         if kernel in renamed:
-            suspects.append(renamed[kernel])
+            passed_over.append(renamed[kernel])
         elif kernel.provider in later:
             members = [node for node in kernel.members if node.op != "Constant"]
             whole = [node for node in members if entries[node.id].fate != "expanded"]
-            guises = _guises(kernel, whole, stand_ins)
-            suspects.append(PassedOverNode(kernel.provider, guises, members, kernel))
-    return suspects
+            offered_as = _forms_offered(kernel, whole, representatives)
+            passed_over.append(PassedOverNode(kernel.provider, offered_as, members, kernel))
+    return passed_over
 
 
 def _renamed(
@@ -96,7 +96,7 @@ def _renamed(
     kernels = context.final.kernels
     present = {(kernel.op, logged_name(kernel.name)) for kernel in kernels}
     present |= {(n.op, logged_name(_name_of(n))) for kernel in kernels for n in kernel.members}
-    lines = context.seen.log.passed_over
+    lines = context.observed.log.passed_over
     said = dict.fromkeys((line.op, logged_name(line.name)) for line in lines if line.name)
     orphans: dict[str, list[str]] = defaultdict(list)
     for op, name in said:
@@ -116,24 +116,24 @@ def _renamed(
             continue
         for kernel, name in zip(counterparts, names, strict=True):
             members = twins.get((op, name), [])
-            guises = [*map(_guise, members)] or [OfferedNode(op, [name], None)]
-            found[kernel] = PassedOverNode(CPU, guises, members, kernel, renamed=True)
+            offered_as = [*map(_as_offered, members)] or [OfferedNode(op, [name], None)]
+            found[kernel] = PassedOverNode(CPU, offered_as, members, kernel, renamed=True)
     return found
 
 
-def _guises(
-    kernel: FinalKernel, members: list[Node], stand_ins: dict[tuple[str, str], Node]
+def _forms_offered(
+    kernel: FinalKernel, members: list[Node], representatives: dict[tuple[str, str], Node]
 ) -> list[OfferedNode]:
-    guises = [_guise(node) for node in members]
+    offered_as = [_as_offered(node) for node in members]
     name = logged_name(kernel.name)
-    same = [guise for guise in guises if guise.op == kernel.op]
+    same = [offered for offered in offered_as if offered.op == kernel.op]
     if len(same) == 1:
         # The file's node is the better witness: CPU may have cast the kernel's inputs.
         same[0].names = list(dict.fromkeys([name, *same[0].names])) if name else same[0].names
-    elif not (kernel.engine and guises):
-        node = kernel.node or stand_ins.get((kernel.op, name))
-        guises.append(OfferedNode(kernel.op, [name], node))
-    return guises
+    elif not (kernel.engine and offered_as):
+        node = kernel.node or representatives.get((kernel.op, name))
+        offered_as.append(OfferedNode(kernel.op, [name], node))
+    return offered_as
 
 
 def _alike(nodes: list[Node]) -> bool:
@@ -148,7 +148,7 @@ def _only_logged(
     context: Context, twins: dict[tuple[str, str], list[Node]]
 ) -> Iterator[PassedOverNode]:
     """Without "Node placements" the reasons are all there is, and they are no verdicts."""
-    log, active_providers = context.seen.log, context.active_providers()
+    log, active_providers = context.observed.log, context.active_providers()
     if not active_providers or list(log.counts) == [active_providers[0].name]:
         return
     taker = next(iter(log.counts)) if len(log.counts) == 1 else None
@@ -167,12 +167,12 @@ def _only_logged(
             yield PassedOverNode(taker, [OfferedNode(op or "", [key], None)])
             continue
         yield from (
-            PassedOverNode(taker, [_guise(node)], [node]) for node in nodes if node not in done
+            PassedOverNode(taker, [_as_offered(node)], [node]) for node in nodes if node not in done
         )
         done.update(nodes)
     if taker:
         rest = (node for nodes in twins.values() for node in nodes if node not in done)
         placed = {entry.id for entry in context.record.nodes if entry.provider == taker}
         yield from (
-            PassedOverNode(taker, [_guise(node)], [node]) for node in rest if node.id in placed
+            PassedOverNode(taker, [_as_offered(node)], [node]) for node in rest if node.id in placed
         )

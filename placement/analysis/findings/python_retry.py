@@ -12,7 +12,7 @@ _PROVIDER = re.compile(r"\w+ExecutionProvider")
 
 
 def find(context: Context) -> Iterator[Finding]:
-    failed = {failure.provider for failure in context.seen.log.load_failures}
+    failed = {failure.provider for failure in context.observed.log.load_failures}
     for remark in context.remarks("python_retry")[:1]:
         asked = list(dict.fromkeys(_PROVIDER.findall(remark.line.partition("when using")[2])))
         retried = _PROVIDER.findall(remark.subject or "")

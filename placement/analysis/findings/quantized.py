@@ -39,7 +39,7 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     dynamic = any(_DYNAMIC.fullmatch(op) for op in group.ops)
     scheme = "dynamic" if dynamic else "static"
     provider = display_name(group.provider or "")
-    # CUDA dequantises int8 but not a bias in int32, for one.
+    # A provider may dequantise int8 but not a bias in int32, for one.
     taken = {node.op for node in context.record.nodes if node.provider == group.provider}
     which = "all of its" if taken.issuperset(group.ops) else "its"
     finding.message = (

@@ -8,7 +8,7 @@ from typing import Any
 from placement.analysis.kernels.types import FinalKernel
 from placement.model.graph import Node
 
-SURENESS = ("observed", "inferred", "predicted", "unknown")
+EVIDENCE_ORDER = ("observed", "inferred", "predicted", "unknown")
 
 
 @dataclass(frozen=True, slots=True)

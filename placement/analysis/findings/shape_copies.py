@@ -1,17 +1,17 @@
 """Shape arithmetic on CPU is harmless, until the copies of its results take much of the run."""
 
-from placement.analysis.findings.costs import Prices
+from placement.analysis.findings.costs import Costs
 from placement.analysis.findings.host_input import REAL_SHARE
 from placement.analysis.findings.reasons import Groups, Reason
 from placement.providers import display_name
 
 
-def split_off(groups: Groups, prices: Prices) -> None:
+def split_off(groups: Groups, costs: Costs) -> None:
     for group in groups.all():
         if group.reason.kind != "shape_math":
             continue
         copies = [kernel for kernel in group.charged if kernel.role == "copy"]
-        cost = prices.cost(copies)
+        cost = costs.cost(copies)
         if cost is None or (cost.share or 0) < REAL_SHARE:
             continue
         reason = Reason(

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from placement.analysis.findings import cuda_graph
 from placement.analysis.findings.context import Context
 from placement.analysis.findings.passed_over import PassedOverNode
 from placement.analysis.findings.reasons import Group, Reason
@@ -33,7 +32,7 @@ def copied_result(op: str) -> Reason:
 
 
 def find_dragged(
-    suspects: list[PassedOverNode], leads: Mapping[PassedOverNode, Reason]
+    passed_over: list[PassedOverNode], leads: Mapping[PassedOverNode, Reason]
 ) -> dict[PassedOverNode, Reason]:
     """ORT's rule spreads from any node on CPU that reads a shape, even if it reads real data too.
 
@@ -42,18 +41,18 @@ def find_dragged(
     shapes: set[Value] = set()
     blame: dict[Value, Reason] = {}
     dragged = {}
-    for suspect in suspects:
-        lead = leads.get(suspect)
-        if lead is None or suspect.kernel is None:
+    for passed in passed_over:
+        lead = leads.get(passed)
+        if lead is None or passed.kernel is None:
             continue
-        inputs, outputs = suspect.kernel.inputs, suspect.kernel.outputs
+        inputs, outputs = passed.kernel.inputs, passed.kernel.outputs
         root = next((blame[value] for value in inputs if value in blame), None)
         if lead.kind != "shape_math":
             only_shapes = all(value in shapes or _is_small(value) for value in inputs)
             root = None if only_shapes else lead
         elif root:
             text = f"ONNX Runtime keeps it on CPU because it follows a {root.op} there. {root.text}"
-            dragged[suspect] = replace(root, text=text, line=lead.line, follows=True)
+            dragged[passed] = replace(root, text=text, line=lead.line, follows=True)
         if root:
             blame.update(dict.fromkeys(outputs, root))
         else:
@@ -80,6 +79,4 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
         else f"Shapes are worked out in CPU memory and copied to {provider}"
     )
     finding.advice = "Nothing to do"
-    if cuda_graph.is_possible(context):
-        finding.advice += "; it does not prevent CUDA graph capture either"
     finding.facts = {"ops": dict(group.ops.most_common())}

@@ -1,11 +1,9 @@
 """The provider has the operator at this version, but not for this element type."""
 
-from placement.analysis.findings.context import Context
-from placement.analysis.findings.reasons import Group, Reason
+from placement.analysis.findings.reasons import Reason
 from placement.analysis.kernel_lookup import Kernels, Signature
 from placement.common.text import some_of
-from placement.providers import WEBGPU, display_name
-from placement.record import Finding
+from placement.providers import display_name
 
 _NEAREST = {
     "float16": ("float",),
@@ -31,13 +29,3 @@ def explain(kernels: Kernels, signature: Signature) -> Reason | None:
         advice = f"Keep {dtype} out of the model, or at its inputs and outputs only"
     facts = {"op": op, "type": dtype, "parameter": parameter, "accepted": accepted}
     return Reason("type_gap", (op, dtype), text, "observed", advice=advice, facts=facts)
-
-
-def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
-    """WebGPU registers its int64 kernels only when asked to."""
-    off = any(
-        p.name == WEBGPU and "enableInt64" not in p.options for p in context.active_providers()
-    )
-    for finding, _ in findings:
-        if off and finding.provider == WEBGPU and finding.facts["type"] == "int64":
-            finding.advice = "Try --provider-option webgpu.enableInt64=1"

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 
 from placement.analysis.findings.context import Context
-from placement.providers import TENSORRT, display_name
+from placement.providers import (
+    display_name,
+)
 from placement.record import Finding
 
 
 def find(context: Context) -> Iterator[Finding]:
-    seen = context.seen
+    observed = context.observed
     for provider in context.record.providers:
-        if provider.status == "active" or (provider.name == TENSORRT and seen.missing_shape):
+        if provider.status == "active" or (
+            observed.missing_shape and observed.missing_shape.provider == provider.name
+        ):
             continue
         # In a plan it loaded, over the stand-ins, and the session then failed.
         predicted = provider.basis == "predicted"
@@ -25,7 +29,7 @@ def find(context: Context) -> Iterator[Finding]:
             basis="It was requested, and the session does not have it.",
             log=[
                 failure.line
-                for failure in seen.log.load_failures
+                for failure in observed.log.load_failures
                 if failure.provider == provider.name
             ],
         )

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 
 from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import (
-    CAPTURE_THE_LOG,
-    commonest,
-    compare_without,
-    model_argument,
-)
+from placement.analysis.findings.wording import CAPTURE_THE_LOG, commonest, compare_without
 from placement.common.text import plural
-from placement.providers import CUDA, KERNEL_BASED, TENSORRT, display_name
+from placement.providers import (
+    KERNEL_BASED,
+    display_name,
+)
 from placement.record import Finding
 
 COPY = Reason(
@@ -46,17 +44,14 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
 
 
 def _advice(provider: str, context: Context) -> str:
-    model = model_argument(context.record)
-    if provider == TENSORRT and context.record.mode != "planned":
-        return f"For the likely reasons, run: placement plan {model} --providers trt,cuda"
-    if provider in KERNEL_BASED and not context.seen.log.verbose:
+    if provider in KERNEL_BASED and not context.observed.log.verbose:
         return CAPTURE_THE_LOG
     return compare_without(provider, context)
 
 
 def find(context: Context) -> Iterator[Finding]:
     """A log of warnings alone says that nodes fell back, and not which."""
-    log = context.seen.log
+    log = context.observed.log
     remarks = context.remarks("memcpy_count", "not_assigned")
     if not remarks or context.record.kernels or log.passed_over or log.parser_refusals:
         return
@@ -68,7 +63,7 @@ def find(context: Context) -> Iterator[Finding]:
         kind="unexplained",
         severity="warning",
         evidence="unknown",
-        provider=CUDA if copies else None,
+        provider=next(filter(None, (remark.provider for remark in remarks)), None),
         message=message,
         advice=CAPTURE_THE_LOG,
         basis="ORT's warning, in a log that has no lines on single nodes.",

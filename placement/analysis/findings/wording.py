@@ -1,13 +1,11 @@
 """Phrases that several findings share."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable
 
 from placement.analysis.findings.context import Context
 from placement.common.text import join_words, some_of
 from placement.providers import short_name
-from placement.record import Record
 
 CAPTURE_THE_LOG = (
     "Capture ONNX Runtime's log at severity 0 and import it, or run placement plan on the model"
@@ -32,16 +30,12 @@ def ranges_text(ranges: list[list[int]]) -> str:
     return join_words([str(low) if low == high else f"{low} to {high}" for low, high in ranges])
 
 
-def model_argument(record: Record) -> str:
-    return shlex.quote(record.model.path or record.model.name) if record.model else "MODEL"
-
-
 def compare_without(provider: str, context: Context) -> str:
     """CPU is implied at the end of a list."""
     names = context.accelerators()
     everyone = ",".join(map(short_name, names))
     others = ",".join(short_name(name) for name in names if name != provider) or "cpu"
     return (
-        f"See if the split pays: placement compare {model_argument(context.record)} "
+        f"See if the split pays: placement compare {context.model_argument()} "
         f"--providers {everyone} --providers {others}"
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from placement.providers import CPU, TENSORRT
+from placement.providers import CPU
 from placement.record import Record
 
 
@@ -36,8 +36,8 @@ def score_of(record: Record) -> Score:
 
 
 def _planned_around_a_failure(record: Record) -> bool:
-    """Where TensorRT would stop the session, a plan infers shapes or leaves it out."""
-    left_out = any(p.name == TENSORRT and p.status != "active" for p in record.providers)
+    """Where a provider would stop the session, a plan infers shapes or leaves it out."""
+    left_out = any(p.basis == "predicted" and p.status != "active" for p in record.providers)
     return record.mode == "planned" and (
         left_out or any(finding.kind == "missing_shape" for finding in record.findings)
     )

@@ -18,11 +18,11 @@ _HEADER = re.compile(r"^.*?\[[EF]:onnxruntime:[^\]]*\] (Exception during initial
 
 
 def session_failure(log: SessionLog) -> Failure | None:
-    """TensorRT logs errors and carries on, so only those count that are known to end a session."""
+    """Parsers log errors and carry on, so only those count that are known to end a session."""
     if log.initialized:
         return None
     for remark in log.remarks:
-        if remark.kind in ("trt_missing_shape", "cpu_fallback_disabled") or (
+        if remark.kind in ("missing_shape", "cpu_fallback_disabled") or (
             remark.kind == "error" and _IN_CREATION.search(remark.line)
         ):
             return Failure("session_failed", error_words(remark))

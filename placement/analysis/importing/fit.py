@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
+from placement import providers
 from placement.analysis.kernels.listed import is_engine
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import ADAPTERS, is_function
 from placement.evidence.log.types import Placed
 from placement.evidence.profile.types import ProfiledKernel, TypedShape
 from placement.model.graph import Graph, Value
+from placement.record import Finding
 
 # Standard operators that ORT's optimisers write, under names of their own.
 _WRITTEN = ADAPTERS | {"Gemm", "Conv", "Split", "Slice", "Concat", "Gather", "Identity", "Mul"}
@@ -19,7 +21,6 @@ _WRITTEN |= {"Gelu", "LayerNormalization", "RMSNormalization", "Attention", "Rot
 _WRITTEN |= {"SpaceToDepth", "HardSwish", "Swish", "QLinearConv", "QLinearMatMul"}
 _DERIVED_NAME = re.compile(r"^_inlfunc_|^_if_|_token_\d+|_nchwc|_nhwc|/duplicated|Fusion")
 _QUANTISED = re.compile("Quantize|Integer|QLinear|QGemm|QAttention|NBits")
-_TENSORRT_GRAPH = re.compile(r"TRTKernel_graph_(.*)_\d+_\d+")
 
 
 def foreign_kernels(file: Graph, graph_name: str, kernels: Sequence[Placed]) -> list[Placed]:
@@ -31,8 +32,7 @@ def foreign_kernels(file: Graph, graph_name: str, kernels: Sequence[Placed]) -> 
 
     def is_foreign(kernel: Placed) -> bool:
         if is_engine(kernel):
-            found = _TENSORRT_GRAPH.fullmatch(kernel.op)
-            return bool(found and found[1] != graph_name)
+            return providers.get(kernel.provider).engine_graph(kernel.op) not in (None, graph_name)
         if _QUANTISED.search(kernel.op) and not is_quantised:
             return True
         if (kernel.op, kernel.name) in named or _DERIVED_NAME.search(kernel.name):
@@ -92,3 +92,21 @@ def foreign_shapes(
 def _size(value: Value) -> int | None:
     sizes = [size for size in value.shape or () if isinstance(size, int)]
     return math.prod(sizes) if value.shape is not None and len(sizes) == len(value.shape) else None
+
+
+def describe_kernel(kernel: Placed) -> str:
+    return kernel.op if is_engine(kernel) or not kernel.name else f"{kernel.op} {kernel.name!r}"
+
+
+def model_mismatch(signs: Sequence[str], identifier: str) -> Finding:
+    more = f", and {len(signs) - 1:,} more like it" * (len(signs) > 1)
+    return Finding(
+        id=identifier,
+        kind="model_mismatch",
+        severity="warning",
+        evidence="inferred",
+        message=f"The model does not match the capture: {signs[0]}{more}",
+        advice="Give the very file that ran. Until then, trust the kernels and not the nodes.",
+        basis="No optimisation of this file would give what the capture shows.",
+        facts={"signs": list(signs[:20])},
+    )

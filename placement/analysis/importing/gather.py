@@ -40,39 +40,40 @@ def gather(
         if profile.kernels and not lists_every_kernel(log):
             log = replace(log, placed=[])
     providers, ordered = find_providers(log, list_kernels(log, profile) or [])
-    seen = Observations("imported", providers, log, profile=profile)
     has_run = bool(profile and profile.kernels)
-    seen.failure = (None if has_run else session_failure(log)) or run_failure(log)
-    if profile:
-        _add_times(seen, profile)
+    failure = (None if has_run else session_failure(log)) or run_failure(log)
+    observed = Observations("imported", providers, log, failure=failure)
+    observed = _with_times(observed, profile) if profile else observed
+    notes = list(observed.notes)
     if not ordered:
-        names = join_words([display_name(name) for name in seen.active if name != CPU])
-        seen.notes.append(
+        names = join_words([display_name(name) for name in observed.active if name != CPU])
+        notes.append(
             f"The capture does not show in which order {names} were asked. "
             "The order shown is an assumption."
         )
-    seen.notes += [*log.warnings, *_events(seen)]
-    return seen, ordered
+    return replace(observed, notes=[*notes, *log.warnings, *_events(observed)]), ordered
 
 
-def _add_times(seen: Observations, profile: Profile) -> None:
-    if seen.failure and profile.runs:
-        if _never_got_past(seen.failure, profile):
-            profile.runs, profile.typical_run = [], None
-            seen.notes.append("No run got past the kernel that failed, so no run is timed.")
+def _with_times(observed: Observations, profile: Profile) -> Observations:
+    notes = []
+    if observed.failure and profile.runs:
+        if _never_got_past(observed.failure, profile):
+            profile = replace(profile, runs=[], typical_run=None)
+            notes.append("No run got past the kernel that failed, so no run is timed.")
         else:
-            seen.notes.append("The profile's runs may include the one that failed.")
-    seen.runs = [
+            notes.append("The profile's runs may include the one that failed.")
+    if len(profile.runs) == 1:
+        notes.append("The profile has one run, so its times include warm-up. Capture about ten.")
+    runs = [
         Run(us=run.us, warmup=number < profile.warmup, profiled=True)
         for number, run in enumerate(profile.runs)
     ]
     if profile.initialization_us is not None:
-        seen.session_us = (profile.load_us or 0) + profile.initialization_us
-        seen.first_run_us = profile.runs[0].us if profile.runs else None
-    if len(profile.runs) == 1:
-        seen.notes.append(
-            "The profile has one run, so its times include warm-up. Capture about ten."
+        session_us = (profile.load_us or 0) + profile.initialization_us
+        observed = replace(
+            observed, session_us=session_us, first_run_us=runs[0].us if runs else None
         )
+    return replace(observed, profile=profile, runs=runs, notes=notes)
 
 
 def _never_got_past(failure: Failure, profile: Profile) -> bool:
@@ -80,13 +81,13 @@ def _never_got_past(failure: Failure, profile: Profile) -> bool:
     return last is None or (last.op == failure.op and failure.node in (last.name, ""))
 
 
-def _events(seen: Observations) -> Iterator[str]:
-    remarks = seen.log.remarks
-    if was_replaced(seen.log):
+def _events(observed: Observations) -> Iterator[str]:
+    remarks = observed.log.remarks
+    if was_replaced(observed.log):
         retry = next(remark for remark in remarks if remark.kind == "python_retry")
         yield f"After an error, ONNX Runtime's Python package tried again with {retry.subject}."
     errors = [remark for remark in remarks if remark.kind == "error"]
-    if errors and seen.failure is None:
+    if errors and observed.failure is None:
         yield f"The log has {plural(len(errors), 'error')}. The first: {error_words(errors[0])}"
 
 

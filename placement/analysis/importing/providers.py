@@ -7,16 +7,9 @@ from itertools import combinations, pairwise
 from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log.types import LoadFailure, Placed, SessionLog
 from placement.evidence.ort_errors import own_words
-from placement.providers import CPU, CUDA, KERNEL_BASED, OPENVINO, TENSORRT
+from placement.providers import ALL, CPU, KERNEL_BASED
 from placement.record import Provider
 
-_BY_REMARK = {
-    "trt_verdict": TENSORRT,
-    "trt_missing_shape": TENSORRT,
-    "openvino_verdict": OPENVINO,
-    "memcpy_count": CUDA,
-    "conv_fallback_mode": CUDA,
-}
 _NOT_BUILT_IN = re.compile("is not in available|is not enabled|doesn't support GPU")
 
 
@@ -25,7 +18,7 @@ def find_providers(log: SessionLog, kernels: Sequence[Placed]) -> tuple[list[Pro
     used = dict.fromkeys(filter(None, [*log.counts, *(kernel.provider for kernel in kernels)]))
     failures = {failure.provider: failure for failure in log.load_failures}
     failures = {name: failure for name, failure in failures.items() if name not in used}
-    present = [*log.registered, *used, *_speakers(log), CPU]
+    present = [*log.registered, *used, *_named_in_log(log), CPU]
     active = [name for name in dict.fromkeys(present) if name not in failures]
     before = _precedence(log, kernels, active)
 
@@ -44,17 +37,12 @@ def find_providers(log: SessionLog, kernels: Sequence[Placed]) -> tuple[list[Pro
     return providers, all(pair in before for pair in pairwise(loaded))
 
 
-def _speakers(log: SessionLog) -> Iterable[str]:
+def _named_in_log(log: SessionLog) -> Iterable[str]:
     yield from log.present
     yield from (entry.provider for entry in log.passed_over if entry.provider)
     yield from (copy.provider for copy in log.copies)
-    if log.parser_refusals:
-        yield TENSORRT
-    for remark in log.remarks:
-        if remark.kind in _BY_REMARK:
-            yield _BY_REMARK[remark.kind]
-        elif remark.kind == "capability" and remark.subject:
-            yield remark.subject
+    yield from (provider.name for provider in ALL if provider.has_parser and log.parser_refusals)
+    yield from (remark.provider for remark in log.remarks if remark.provider)
 
 
 def _precedence(

@@ -1,46 +1,22 @@
 """What each of ORT's messages means. One function a message, old wordings included."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
 from placement.common.options import OPT_LEVELS
-from placement.evidence.log.records import Record
-from placement.evidence.log.sessions import Session, Sessions, Stage
-from placement.evidence.log.types import AddedCopy, PassedOver, Placed, Remark
-from placement.providers import CPU, CUDA, WEBGPU, full_name
+from placement.evidence.log.rules import LogRules, Message
+from placement.evidence.log.sessions import Session, Stage
+from placement.evidence.log.types import AddedCopy, Placed, Remark
+from placement.record import CPU
 
-
-class Message(NamedTuple):
-    record: Record
-    match: re.Match[str]
-    more: list[str]  # the lines after the match, which may be the application's
-    sessions: Sessions
-
-    @property
-    def line(self) -> str:
-        return self.record.quote(self.match.string)
-
-    def session(self, stage: Stage | None = None) -> Session:
-        if stage is None:
-            return self.sessions.of(self.record)
-        return self.sessions.at(stage, self.record)
-
-    def remark(self, session: Session, kind: str, subject: str | None = None) -> None:
-        session.remark(Remark(kind, subject, self.line), subject)
-
-
-Handler = Callable[[Message], None]
-# The words that a message begins with, a pattern for all of it, and what to do with it.
-RULES: list[tuple[str, re.Pattern[str], Handler]] = []
-
-
-def on(start: str, rest: str = "") -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        RULES.append((start, re.compile(f"(?:{start}){rest}", re.DOTALL), handler))
-        return handler
-
-    return register
+RULES = LogRules(
+    bare=r"Node placements\s*$| (?:All nodes|Node\(s\)) placed on \["
+    r"|Some nodes were not assigned to the|ORT optimization- Force"
+    r"|Add Memcpy(?:From|To)Host |\b\d+ Memcpy nodes are added"
+    r"|EP Error:? (?!\*)|Falling back to \[.*\] and retrying|Specified provider '"
+    r"|\[ONNXRuntimeError\]",
+    bare_words=("ode", "Memcpy", "Error", "retrying", "provider"),
+)
+on = RULES.on
 
 
 @on(r"Session Options \{", r"(?:.*? graph_optimization_level:(?P<level>\d))?")
@@ -67,7 +43,7 @@ def _initialized(message: Message) -> None:
 @on("Successfully registered ", r"`(?P<provider>\w+)`")
 def _registered_from_rust(message: Message) -> None:
     registered = message.session(Stage.PROVIDERS).log.registered
-    provider = full_name(message.match["provider"])
+    provider = message.providers.full_name(message.match["provider"])
     if provider not in registered:
         registered.append(provider)
 
@@ -78,16 +54,6 @@ def _cpu_added(message: Message) -> None:
     # Alone it would read as the whole list, and ORT doesn't log the providers before it.
     if registered and CPU not in registered:
         registered.append(CPU)
-
-
-@on("Creating BFCArena for Cuda|cuDNN version")
-def _cuda_present(message: Message) -> None:
-    session = message.session()
-    if session.stage < Stage.OVER:
-        session.kernel_providers.add(CUDA)
-        # TensorRT has an arena of this name too.
-        if message.match[0].startswith("cuDNN") and CUDA not in session.log.present:
-            session.log.present.append(CUDA)
 
 
 @on("Having memory pattern enabled is not supported while using ", r"(?P<provider>\w+Provider)")
@@ -129,44 +95,23 @@ def _list_on_one_line(message: Message) -> None:
     _count(message, len(nodes)).log.placed += [Placed(op, name, provider) for op, _, name in nodes]
 
 
-def _pass_over(message: Message, provider: str | None, reason: str) -> None:
-    session = message.session(Stage.PARTITIONING)
-    name, op = message.match["name"], message.match.groupdict().get("op")
-    if message.match.end("name") == len(message.match.string):
-        lines = [name, *message.more[:8]]
-        longer = ["\n".join(lines[:count]) for count in range(1, len(lines) + 1)]
-        session.longer_names[len(session.log.passed_over)] = longer
-        # Terminals pad lines.
-        name = name.rstrip(" ")
-    if provider:
-        session.speaker = provider
-        session.kernel_providers.add(provider)
-    session.log.passed_over.append(PassedOver(session.speaker, reason, op, name, message.line))
-
-
 _NODE = r".*?Op type: (?P<op>\S+) node name: ?(?P<name>.*)"
 
 
 @on(r"\w+ kernel not found in registries", _NODE)
 def _kernel_not_found(message: Message) -> None:
-    _pass_over(message, full_name(message.match[0].split()[0]), "kernel_not_found")
+    message.pass_over(message.providers.full_name(message.match[0].split()[0]), "kernel_not_found")
 
 
 @on(r"\w+ kernel not supported", _NODE)
 def _not_supported(message: Message) -> None:
-    _pass_over(message, full_name(message.match[0].split()[0]), "not_supported")
-
-
-# In 2019 one message covered both causes.
-@on("Fallback to CPU execution provider for Op", r" ?type: (?P<op>\S+) node name: ?(?P<name>.*)")
-def _fallback_of_2019(message: Message) -> None:
-    _pass_over(message, CUDA, "kernel_not_found")
+    message.pass_over(message.providers.full_name(message.match[0].split()[0]), "not_supported")
 
 
 @on("ORT optimization- Force fallback", r".*?for node: (?P<name>.*) because the CPU execution path")
 @on("Force fallback to CPU execution for node:", r" ?(?P<name>.*)")
 def _cpu_preferred(message: Message) -> None:
-    _pass_over(message, None, "cpu_preferred")
+    message.pass_over(None, "cpu_preferred")
 
 
 @on("Candidate for fallback CPU execution")
@@ -177,21 +122,6 @@ def _candidate(message: Message) -> None:
         session.speaker = None
 
 
-@on("Force CPU execution for node:", r" ?(?P<name>.*)")
-def _forced(message: Message) -> None:
-    _pass_over(message, WEBGPU, "forced")
-
-
-@on("Dropping the ", r"(?P<op>\w+) node: (?P<name>.*) to CPU because")
-def _dropped(message: Message) -> None:
-    _pass_over(message, CUDA, "dropped")
-
-
-@on("CUDA_EP Halting assignment", r".*?at node: (?P<name>.*) index: \d")
-def _capacity(message: Message) -> None:
-    _pass_over(message, CUDA, "capacity")
-
-
 @on("Add Memcpy", r"(?P<way>\w+) (?:after|before) (?P<tensor>.*) for (?P<provider>\w+Provider)\s*$")
 def _copy(message: Message) -> None:
     way, tensor, provider = message.match.group("way", "tensor", "provider")
@@ -199,7 +129,7 @@ def _copy(message: Message) -> None:
     message.session(Stage.COPIES).log.copies.append(copy)
 
 
-@on(r"\d+ Memcpy nodes are added", r" to the graph (?P<graph>.*) for \w+Provider")
+@on(r"\d+ Memcpy nodes are added", r" to the graph (?P<graph>.*) for (?P<by>\w+Provider)")
 def _copy_count(message: Message) -> None:
     session = message.session(Stage.COPIES)
     count, graph = message.match[0].split()[0], message.match["graph"]
@@ -208,7 +138,7 @@ def _copy_count(message: Message) -> None:
         message.sessions.begin(message.record)
         session = message.session(Stage.COPIES)
     session.graphs_with_copies.add(f"{count} {graph}")
-    session.log.remarks.append(Remark("memcpy_count", count, message.line))
+    session.log.remarks.append(Remark("memcpy_count", count, message.line, message.match["by"]))
 
 
 @on("Some nodes were not assigned to the preferred")
@@ -216,27 +146,10 @@ def _not_assigned(message: Message) -> None:
     message.remark(message.session(Stage.NOT_ASSIGNED), "not_assigned")
 
 
-@on(r"\[TensorRT EP\] (?:No graph will run|Whole graph will run|Graph is partitioned)")
-def _tensorrt_verdict(message: Message) -> None:
-    remarks = message.session(Stage.PARTITIONING).log.remarks
-    remarks.append(Remark("trt_verdict", None, message.line))
-
-
-@on(r"\[OpenVINO-EP\] (?:Model is (?:fully|not) supported|Supported subgraphs|Model is partially)")
-def _openvino_verdict(message: Message) -> None:
-    remarks = message.session(Stage.PARTITIONING).log.remarks
-    remarks.append(Remark("openvino_verdict", None, message.line))
-
-
 @on(r"(?:\w+::GetCapability,? )?[Nn]umber of partitions supported by ", r"(?P<provider>\w+)")
 def _capability(message: Message) -> None:
-    remarks = message.session(Stage.PARTITIONING).log.remarks
-    remarks.append(Remark("capability", full_name(message.match["provider"]), message.line))
-
-
-@on(r"OP \w+\(", r"(?P<name>.*)\) running in Fallback mode")
-def _conv_fallback_mode(message: Message) -> None:
-    message.remark(message.session(), "conv_fallback_mode", message.match["name"])
+    provider = message.providers.full_name(message.match["provider"])
+    message.verdict("capability", provider, provider)
 
 
 @on("Maximum number of events reached")

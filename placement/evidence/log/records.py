@@ -1,7 +1,7 @@
 """Finds ORT's records among a log's lines, and takes off what other programs put around them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -25,17 +25,6 @@ _TRACING_HEADER = re.compile(
 _TRACING_ID = re.compile(r'\bid="(.*?)"')
 _TRACING_FIELDS = re.compile(r'(?: (?:id|location|category)=(?:"[^"]*"|\S*))+$')
 _TRACING_SEVERITY = {"TRACE": "V", "DEBUG": "V", "INFO": "I", "WARN": "W", "ERROR": "E"}
-# Messages that no other program writes, for logs that passed through a callback, and for Python.
-_BARE_MESSAGE = re.compile(
-    r"Node placements\s*$| (?:All nodes|Node\(s\)) placed on \[|Some nodes were not assigned to the"
-    r"|(?:CUDA|ROCM|webgpu) kernel not (?:found in|supported\.)|ORT optimization- Force"
-    r"|Add Memcpy(?:From|To)Host |\b\d+ Memcpy nodes are added|\[TensorRT EP\] "
-    r"|EP Error:? (?!\*)|Falling back to \[.*\] and retrying|Specified provider '"
-    r"|\[ONNXRuntimeError\]|Compiled fastdeploy with"
-    r"|TensorRT input: |While parsing node number "
-)
-_BARE_WORDS = ("ode", "RT", "Memcpy", "Error", "retrying", "provider", "fastdeploy")
-_ANY_WORDS = (*_BARE_WORDS, "ort", "onnxruntime")
 _BARE_PLACEMENT = re.compile(r"  \S+ \(")
 _NAME_START = re.compile(r"node(?:\sname)?:\s|\s\s\S+\s\(|Host\s(?:after|before)\s")
 _DIGITS = str.maketrans("123456789", "0" * 9)
@@ -101,17 +90,19 @@ class _TracingEntry(msgspec.Struct):
     timestamp: str = ""
 
 
-def read_records(file: TextFile) -> Iterator[Record]:
+def read_records(file: TextFile, bare: re.Pattern[str], words: Sequence[str]) -> Iterator[Record]:
+    """`bare` finds messages that lost their header in a callback. Each holds one of `words`."""
+    any_words = (*words, "ort", "onnxruntime")
     record: Record | None = None
     in_bare_list = False
     for block in powershell.unwrap(map(_decode_lines, file.whole_lines(file.blocks()))):
         wants_lines = record is not None and len(record.after) < _MOST_FOLLOWING_LINES
-        if not wants_lines and not any(map(block.__contains__, _ANY_WORDS)):
+        if not wants_lines and not any(map(block.__contains__, any_words)):
             continue
         for line in block.removesuffix("\n").split("\n"):
             if "\xa0" in line:
                 line = _with_plain_spaces(line)
-            found = _with_header(line) or _without_header(line, in_bare_list)
+            found = _with_header(line) or _without_header(line, bare, words, in_bare_list)
             if found:
                 if record:
                     yield record
@@ -164,9 +155,11 @@ def _from_tracing_json(line: str) -> Record | None:
     return Record(_TRACING_SEVERITY[entry.level], None, entry.timestamp, header, first, rest)
 
 
-def _without_header(line: str, in_bare_list: bool) -> Record | None:
+def _without_header(
+    line: str, bare: re.Pattern[str], words: Sequence[str], in_bare_list: bool
+) -> Record | None:
     # Searching for plain words first is many times faster than the pattern alone.
-    match = _BARE_MESSAGE.search(line) if any(map(line.__contains__, _BARE_WORDS)) else None
+    match = bare.search(line) if any(map(line.__contains__, words)) else None
     if not match and in_bare_list:
         match = _BARE_PLACEMENT.search(line)
     return Record("", None, line[: match.start()], "", line[match.start() :]) if match else None

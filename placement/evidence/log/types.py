@@ -32,7 +32,7 @@ class AddedCopy(NamedTuple):
 
 
 class ParserRefusal(NamedTuple):
-    """TensorRT's "While parsing node number" block."""
+    """A compiling provider's reason for leaving one node."""
 
     op: str
     output: str  # the node's first output tensor, which is the safe key
@@ -50,14 +50,15 @@ class LoadFailure(NamedTuple):
 class Remark(NamedTuple):
     """A line that matters as a whole.
 
-    kind, with its subject: conv_fallback_mode (node name), trt_missing_shape (tensor), trt_verdict,
-    openvino_verdict, memcpy_count (the count), not_assigned, cpu_fallback_disabled, event_cap,
-    python_retry, capability (a compiling provider's own totals), error (any other E or F line).
+    kind, with its subject: missing_shape (the tensor), memcpy_count (the count), not_assigned,
+    cpu_fallback_disabled, event_cap, python_retry, capability (a compiling provider's own totals),
+    error (any other E or F line). Providers' rules add kinds of their own.
     """
 
     kind: str
     subject: str | None
     line: str
+    provider: str | None = None  # the one that the line shows to be in the session
 
 
 @dataclass(slots=True)

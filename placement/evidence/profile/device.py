@@ -1,4 +1,4 @@
-"""Device time for each kernel call, from CUPTI's `Kernel` and WebGPU's `Api` events."""
+"""Device time for each kernel call, from a profile's `Kernel` and `Api` events."""
 
 from collections import defaultdict
 
@@ -6,18 +6,21 @@ import numpy as np
 
 from placement.evidence.profile.calls import KERNEL_SUFFIX, NONE, Calls
 from placement.evidence.profile.events import Events, Ints, Mask
+from placement.record import CPU
 
 
 def device_times(calls: Calls, events: Events) -> tuple[Ints, Mask, int]:
     """Each call's device time, whether it has any, and how many events fit no call."""
-    rows, owners = np.hstack([_cupti_owners(calls, events), _webgpu_owners(calls, events)])
+    rows, owners = np.hstack(
+        [_kernel_event_owners(calls, events), _api_event_owners(calls, events)]
+    )
     placed = owners != NONE
     size = len(calls.event)
     us = np.bincount(owners[placed], events.us[rows[placed]].clip(0), size).astype(np.int64)
     return us, np.bincount(owners[placed], minlength=size) > 0, int(np.sum(~placed))
 
 
-def _cupti_owners(calls: Calls, events: Events) -> Ints:
+def _kernel_event_owners(calls: Calls, events: Events) -> Ints:
     """ORT writes them after the node that launched them, and copies its operator into them.
 
     Those without an operator are the run's own copies of inputs and outputs.
@@ -34,7 +37,7 @@ def _cupti_owners(calls: Calls, events: Events) -> Ints:
     return np.array([rows, np.where(agree & (before >= 0), owners, NONE)])
 
 
-def _webgpu_owners(calls: Calls, events: Events) -> Ints:
+def _api_event_owners(calls: Calls, events: Events) -> Ints:
     """They are named <node>&<op>&<program> and come last, on a clock of their own.
 
     So order decides: a node's events are dealt to its calls, if they divide evenly.
@@ -49,7 +52,7 @@ def _webgpu_owners(calls: Calls, events: Events) -> Ints:
     calls_of = defaultdict(list)
     for call in np.argsort(calls.start, kind="stable").tolist():
         node = events.identities[events.identity[calls.event[call]]]
-        if node.provider.startswith("WebGpu"):
+        if node.provider != CPU:
             name = node.name.removesuffix(KERNEL_SUFFIX)
             is_unnamed = (
                 name == f"{node.op}_{node.node_index}" and (name, node.op) not in dispatches

@@ -23,7 +23,7 @@ class ProfiledKernel:
     own_us: Sequence[int]  # children excluded
     run_calls: Sequence[int]
     run_output_bytes: Sequence[int] | None  # output_size summed over the run's calls
-    device_us: Sequence[int] | None  # from CUPTI or WebGPU events, where there are any
+    device_us: Sequence[int] | None  # from the device's own events, where there are any
     # Of one call. ORT skips absent and non-tensor values, so positions may shift.
     input_shapes: Sequence[TypedShape] = ()
     output_shapes: Sequence[TypedShape] = ()

@@ -1,7 +1,6 @@
 """Each model under each list of providers: first its report, then the timing, in turns."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from placement.analysis.compare.conclusions import conclude
 from placement.analysis.compare.outputs import compare_outputs, largest_difference
 from placement.common.errors import PlacementError
 from placement.common.options import InputOptions, Options, Providers
+from placement.common.text import path_text
 from placement.jobs.compare import feeds, load, provider_lists, reports, sweep
 from placement.jobs.compare.rounds import Entry, spread, take_rounds
 from placement.jobs.compare.timed_session import TimedSession, reason
@@ -32,46 +32,48 @@ def compare_models(
     guard: Guard | None = None,
 ) -> Comparison:
     by_path = {path: _load(path, options, guard) for path in dict.fromkeys(paths)}
-    subjects = list(by_path.values())
-    diets = dict(zip(subjects, feeds.share_inputs(subjects, options.inputs), strict=True))
-    sweep_diets = sweep.sweep_inputs(subjects, options.inputs, trial)
+    models = list(by_path.values())
+    model_feeds = dict(zip(models, feeds.share_inputs(models, options.inputs), strict=True))
+    sweep_feeds = sweep.sweep_inputs(models, options.inputs, trial)
     if trial.max_batch:
-        for subject, diet in diets.items():
-            load.requests_per_batch(subject, diet, trial.max_batch)
+        for model, model_feed in model_feeds.items():
+            load.requests_per_batch(model, model_feed, trial.max_batch)
     tried, environment = provider_lists.try_lists(lists, options)
 
-    entrants = [
-        _enter(by_path[path], entry, diets[by_path[path]]) for path in paths for entry in tried
+    sessions = [
+        _configure(by_path[path], entry, model_feeds[by_path[path]])
+        for path in paths
+        for entry in tried
     ]
-    for entrant in _still_in(entrants):
-        reports.add_report(entrant)
-    _retry_on_own_inputs(entrants, subjects, options.inputs)
-    _label(entrants)
-    for entrant in _still_in(entrants):
-        sweep.profile_sizes(entrant, sweep_diets, trial)
+    for session in _working(sessions):
+        reports.add_report(session)
+    _retry_on_own_inputs(sessions, models, options.inputs)
+    _label(sessions)
+    for session in _working(sessions):
+        sweep.profile_sizes(session, sweep_feeds, trial)
 
     with contextlib.ExitStack() as workers:
-        _time(entrants, workers, trial)
-        timed = _still_in(entrants)
-        sweep.time_sizes(timed, sweep_diets, trial)
+        _time(sessions, workers, trial)
+        timed = _working(sessions)
+        sweep.time_sizes(timed, sweep_feeds, trial)
         if trial.concurrency:
             load.apply_load(timed, trial)
         notes = _compare_outputs(timed)
 
-    for entrant in entrants:
-        result, diet = entrant.result, entrant.diet
-        result.inputs, result.same_inputs = diet.feed.inputs, diet.same
-        if entrant.ok:
-            result.notes += diet.notes
+    for session in sessions:
+        result, model_feed = session.result, session.model_feed
+        result.inputs, result.same_inputs = model_feed.feed.inputs, model_feed.same
+        if session.ok:
+            result.notes += model_feed.notes
         else:
             result.sweep = []
-        if entrant.restless:
+        if session.stayed_busy:
             result.notes.append("Its threads stayed busy between turns and may have slowed others.")
     comparison = Comparison(
         trial=trial,
         environment=environment,
         notes=notes,
-        configurations=[entrant.result for entrant in entrants],
+        configurations=[session.result for session in sessions],
     )
     conclude(comparison)
     return comparison
@@ -80,102 +82,102 @@ def compare_models(
 def _load(path: Path, options: Options, guard: Guard | None) -> LoadedModel:
     if is_record(path):
         raise PlacementError(f"{path} is not a model; placement diff compares records")
-    subject = LoadedModel(path, options.initializers)
+    model = LoadedModel(path, options.initializers)
     if guard:
-        guard(subject.external_files)
-    return subject
+        guard(model.external_files)
+    return model
 
 
-def _still_in(entrants: Sequence[TimedSession]) -> list[TimedSession]:
-    return [entrant for entrant in entrants if entrant.ok]
+def _working(sessions: Sequence[TimedSession]) -> list[TimedSession]:
+    return [session for session in sessions if session.ok]
 
 
-def _enter(
-    subject: LoadedModel, entry: provider_lists.ProviderList, diet: feeds.ModelFeed
+def _configure(
+    model: LoadedModel, entry: provider_lists.ProviderList, model_feed: feeds.ModelFeed
 ) -> TimedSession:
     providers = [msgspec.structs.replace(provider) for provider in entry.providers]
-    result = Configuration(label="", model=_text(subject.path), providers=providers)
-    entrant = TimedSession(result, subject, entry.options, diet)
-    reports.refuse_if_unavailable(entrant)
-    return entrant
-
-
-def _text(path: Path | str) -> str:
-    return os.fsencode(path).decode(errors="replace")
+    result = Configuration(label="", model=path_text(model.path), providers=providers)
+    session = TimedSession(result, model, entry.options, model_feed)
+    reports.refuse_if_unavailable(session)
+    return session
 
 
 def _retry_on_own_inputs(
-    entrants: Sequence[TimedSession], subjects: Sequence[LoadedModel], inputs: InputOptions
+    sessions: Sequence[TimedSession], models: Sequence[LoadedModel], inputs: InputOptions
 ) -> None:
     """Another model's values can be out of range, as token ids are for a smaller vocabulary."""
-    for subject in subjects:
-        own = [e for e in entrants if e.subject is subject and e.result.status != "unavailable"]
+    for model in models:
+        own = [e for e in sessions if e.model is model and e.result.status != "unavailable"]
         failed = [e for e in own if e.result.record and e.result.record.outcome == "run_failed"]
-        if not failed or _still_in(own) or not own[0].diet.borrowed or inputs.given:
+        if not failed or _working(own) or not own[0].model_feed.borrowed or inputs.given:
             continue
-        diet = feeds.own_diet(subject, feeds.options_for(subject, subjects, inputs))
-        diet = replace(diet, same=False, notes=["It fails on the others' inputs and has its own."])
-        for entrant in failed:
-            entrant.diet = diet
-            entrant.result = msgspec.structs.replace(
-                entrant.result, status="ok", error=None, advice=""
+        model_feed = feeds.own_feed(model, feeds.options_for(model, models, inputs))
+        model_feed = replace(
+            model_feed, same=False, notes=["It fails on the others' inputs and has its own."]
+        )
+        for session in failed:
+            session.model_feed = model_feed
+            session.result = msgspec.structs.replace(
+                session.result, status="ok", error=None, advice=""
             )
-            reports.add_report(entrant)
+            reports.add_report(session)
 
 
-def _label(entrants: Sequence[TimedSession]) -> None:
+def _label(sessions: Sequence[TimedSession]) -> None:
     """A provider is in the name of one that is timed only if it has work to do there."""
-    models = provider_lists.name_models([entrant.subject.path for entrant in entrants])
+    names = provider_lists.name_models([session.model.path for session in sessions])
     labels = []
-    for entrant, model in zip(entrants, models, strict=True):
-        result = entrant.result
-        label = provider_lists.name_providers(result.providers, only_active=entrant.ok)
+    for session, name in zip(sessions, names, strict=True):
+        result = session.result
+        label = provider_lists.name_providers(result.providers, only_active=session.ok)
         first = result.providers[0].name
-        if entrant.ok and result.nodes and not {first, "unknown"} & result.nodes.keys():
+        if session.ok and result.nodes and not {first, "unknown"} & result.nodes.keys():
             working = [p for p in result.providers if p.name in result.nodes or p.name == CPU]
             label = provider_lists.name_providers(working, True)
             label += f" ({display_name(first)} took nothing)"
-        labels.append(f"{_text(model)} on {label}" if len(set(models)) > 1 else label)
-    for entrant, label in zip(entrants, provider_lists.number_twins(labels), strict=True):
-        entrant.result.label = label
+        labels.append(f"{path_text(name)} on {label}" if len(set(names)) > 1 else label)
+    for session, label in zip(sessions, provider_lists.number_twins(labels), strict=True):
+        session.result.label = label
 
 
-def _time(entrants: Sequence[TimedSession], workers: contextlib.ExitStack, trial: Trial) -> None:
-    for entrant in _still_in(entrants):
+def _time(sessions: Sequence[TimedSession], workers: contextlib.ExitStack, trial: Trial) -> None:
+    for session in _working(sessions):
         try:
-            entrant.start(workers)
+            session.start(workers)
         except WorkerError as error:
-            entrant.fail(reason(error))
-            entrant.ort.worker.stop()
-    entries = [Entry(entrant, entrant.diet) for entrant in _still_in(entrants)]
+            session.fail(reason(error))
+            session.ort.worker.stop()
+    entries = [Entry(session, session.model_feed) for session in _working(sessions)]
     take_rounds(entries, trial.rounds, "timing in turns")
     for entry in entries:
-        entrant, result = entry.entrant, entry.entrant.result
+        session, result = entry.session, entry.session.result
         if entry.error:
-            entrant.fail(entry.error)
-            entrant.ort.worker.stop()
+            session.fail(entry.error)
+            session.ort.worker.stop()
             continue
         result.rounds_us, result.latency = entry.rounds_us, spread(entry.runs_us)
         with contextlib.suppress(WorkerError):
-            result.peak_memory_bytes = entrant.call("session.peak_memory")
+            result.peak_memory_bytes = session.call("session.peak_memory")
 
 
 def _compare_outputs(timed: Sequence[TimedSession]) -> list[str]:
     """Returns the notes for the whole comparison."""
     if len(timed) < 2:
         return []
-    drawing = [entrant for entrant in timed if random_nodes(entrant.subject.model)]
-    if len({entrant.subject for entrant in drawing}) > 1:
-        for entrant in drawing:
+    drawing = [session for session in timed if random_nodes(session.model.proto)]
+    if len({session.model for session in drawing}) > 1:
+        for session in drawing:
             try:
-                entrant.take_seeded_outputs()
+                session.take_seeded_outputs()
             except WorkerError as error:
-                entrant.result.notes.append(f"Its random nodes have no seed: {reason(error)}")
+                session.result.notes.append(f"Its random nodes have no seed: {reason(error)}")
     first = timed[0]
-    for entrant in timed[1:]:
-        if entrant.diet is first.diet or (entrant.diet.same and first.diet.same):
-            entrant.result.outputs = compare_outputs(entrant.outputs, first.outputs)
-            entrant.result.largest_difference = largest_difference(entrant.result.outputs)
+    for session in timed[1:]:
+        if session.model_feed is first.model_feed or (
+            session.model_feed.same and first.model_feed.same
+        ):
+            session.result.outputs = compare_outputs(session.outputs, first.outputs)
+            session.result.largest_difference = largest_difference(session.result.outputs)
     if not drawing:
         return []
     return [

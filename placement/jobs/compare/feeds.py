@@ -31,39 +31,39 @@ class ModelFeed:
     notes: list[str] = field(default_factory=list)
 
 
-def share_inputs(subjects: Sequence[LoadedModel], options: InputOptions) -> list[ModelFeed]:
+def share_inputs(models: Sequence[LoadedModel], options: InputOptions) -> list[ModelFeed]:
     """The model with the fewest open dimensions chooses, since the others can follow it."""
-    diets: dict[LoadedModel, ModelFeed] = {}
+    model_feeds: dict[LoadedModel, ModelFeed] = {}
     pool: dict[str, Any] = {}
-    for subject in sorted(subjects, key=_open_dimensions):
+    for model in sorted(models, key=_open_dimensions):
         try:
-            own = options_for(subject, subjects, options)
-            diets[subject] = _borrow(subject, own, pool) if pool else own_diet(subject, own)
+            own = options_for(model, models, options)
+            model_feeds[model] = _borrow(model, own, pool) if pool else own_feed(model, own)
         except PlacementError as error:
-            if len(subjects) == 1:
+            if len(models) == 1:
                 raise
-            raise PlacementError(f"{subject.path}: {error}") from error
-        pool |= {name: v for name, v in diets[subject].feed.values.items() if name not in pool}
-    return [diets[subject] for subject in subjects]
+            raise PlacementError(f"{model.path}: {error}") from error
+        pool |= {name: v for name, v in model_feeds[model].feed.values.items() if name not in pool}
+    return [model_feeds[model] for model in models]
 
 
-def own_diet(subject: LoadedModel, options: InputOptions) -> ModelFeed:
-    return ModelFeed(make_feed(subject.model, options), options)
+def own_feed(model: LoadedModel, options: InputOptions) -> ModelFeed:
+    return ModelFeed(make_feed(model.proto, options), options)
 
 
 def options_for(
-    subject: LoadedModel, subjects: Sequence[LoadedModel], options: InputOptions
+    model: LoadedModel, models: Sequence[LoadedModel], options: InputOptions
 ) -> InputOptions:
     """Leave out what is meant for other models. What none of them has stays, to be refused."""
 
     def kept(
         settings: Mapping[str, Setting], names: Callable[[LoadedModel], Iterable[str]]
     ) -> dict[str, Setting]:
-        foreign = {name for other in subjects for name in names(other)} - set(names(subject))
+        foreign = {name for other in models for name in names(other)} - set(names(model))
         return {name: value for name, value in settings.items() if name not in foreign}
 
     def input_names(owner: LoadedModel) -> Iterable[str]:
-        return model_slots(owner.model)
+        return model_slots(owner.proto)
 
     return replace(
         options,
@@ -73,14 +73,14 @@ def options_for(
     )
 
 
-def dimension_names(subject: LoadedModel) -> set[str]:
-    dims = (dim for slot in _required(subject) for dim in slot.shape or () if isinstance(dim, str))
+def dimension_names(model: LoadedModel) -> set[str]:
+    dims = (dim for slot in _required(model) for dim in slot.shape or () if isinstance(dim, str))
     return {name for dim in dims for name in (dim, *identifiers(dim))}
 
 
-def batch_axes(subject: LoadedModel) -> dict[str, int]:
+def batch_axes(model: LoadedModel) -> dict[str, int]:
     """By input: the dimension that is named like a batch, or else an open first one."""
-    tensors = [slot for slot in _required(subject) if slot.kind == "tensor" and slot.shape]
+    tensors = [slot for slot in _required(model) if slot.kind == "tensor" and slot.shape]
     named = {
         slot.name: axis
         for slot in tensors
@@ -95,52 +95,54 @@ def batch_axes(subject: LoadedModel) -> dict[str, int]:
     }
 
 
-def _required(subject: LoadedModel) -> list[Slot]:
-    return [slot for slot in model_slots(subject.model).values() if not slot.has_default]
+def _required(model: LoadedModel) -> list[Slot]:
+    return [slot for slot in model_slots(model.proto).values() if not slot.has_default]
 
 
-def _open_dimensions(subject: LoadedModel) -> int:
-    shapes = (slot.shape or () for slot in _required(subject))
+def _open_dimensions(model: LoadedModel) -> int:
+    shapes = (slot.shape or () for slot in _required(model))
     return len({dim for shape in shapes for dim in shape if not isinstance(dim, int)})
 
 
-def _borrow(subject: LoadedModel, options: InputOptions, pool: Mapping[str, Any]) -> ModelFeed:
-    slots, notes = _required(subject), []
+def _borrow(model: LoadedModel, options: InputOptions, pool: Mapping[str, Any]) -> ModelFeed:
+    slots, notes = _required(model), []
     if len(slots) == len(pool) and not any(slot.name in pool for slot in slots):
         pool = {slot.name: value for slot, value in zip(slots, pool.values(), strict=True)}
         notes.append("Its inputs have other names, so they were matched by position.")
     given, rounded = {}, []
-    for slot in model_slots(subject.model).values():
+    for slot in model_slots(model.proto).values():
         if slot.name in pool and (fitted := _fit(pool[slot.name], slot)):
             given[slot.name], was_rounded = fitted
             rounded += [slot.name] * was_rounded
 
     try:
-        diet = own_diet(subject, options)
+        model_feed = own_feed(model, options)
     except PlacementError:
         # Such as an --inputs file with the other model's names or types.
         if len(given) < len(slots):
             raise
-        diet = None
-    if diet is None or not all(_equal(diet.feed.values.get(n), v) for n, v in given.items()):
+        model_feed = None
+    if model_feed is None or not all(
+        _equal(model_feed.feed.values.get(n), v) for n, v in given.items()
+    ):
         shared = replace(
             options,
-            given={**(diet.feed.values if diet and options.given else {}), **given},
+            given={**(model_feed.feed.values if model_feed and options.given else {}), **given},
             values={name: fill for name, fill in options.values.items() if name not in given},
         )
         try:
-            diet = replace(own_diet(subject, shared), borrowed=True)
+            model_feed = replace(own_feed(model, shared), borrowed=True)
         except PlacementError:
-            diet, given, rounded = own_diet(subject, options), {}, []
+            model_feed, given, rounded = own_feed(model, options), {}, []
 
     unshared = [slot.name for slot in slots if slot.name not in given]
     if rounded:
         notes.append(f"It gets {join_words(rounded)} rounded to its own type.")
     if unshared:
         notes.append(f"It needs values of its own for {join_words(unshared)}.")
-    diet.same = not any(name in pool for name in unshared) and bool(given or not slots)
-    diet.notes = notes
-    return diet
+    model_feed.same = not any(name in pool for name in unshared) and bool(given or not slots)
+    model_feed.notes = notes
+    return model_feed
 
 
 def _fit(value: Any, slot: Slot) -> tuple[Any, bool] | None:

@@ -21,7 +21,7 @@ _HARNESS_BOUND = 0.5
 
 @dataclass
 class _Entry:
-    entrant: TimedSession
+    session: TimedSession
     point: LoadPoint
     slices: list[dict[str, Any]] = field(default_factory=list)
 
@@ -31,7 +31,7 @@ class _Entry:
         if point.error:
             return None
         try:
-            return self.entrant.call(
+            return self.session.call(
                 function, threads=point.concurrency, seconds=seconds, batched=point.batched
             )
         except WorkerError as error:
@@ -42,10 +42,10 @@ class _Entry:
         return [part["seconds"] / part["requests"] for part in self.slices]
 
 
-def requests_per_batch(subject: LoadedModel, diet: ModelFeed, max_batch: int) -> int:
+def requests_per_batch(model: LoadedModel, model_feed: ModelFeed, max_batch: int) -> int:
     """0 if the model has no batch dimension."""
-    for name, axis in batch_axes(subject).items():
-        items: int = diet.feed.values[name].shape[axis]
+    for name, axis in batch_axes(model).items():
+        items: int = model_feed.feed.values[name].shape[axis]
         if not 0 < 2 * items <= max_batch:
             raise PlacementError(
                 f"--max-batch {max_batch} can't hold two requests, since each has {items} items "
@@ -55,22 +55,22 @@ def requests_per_batch(subject: LoadedModel, diet: ModelFeed, max_batch: int) ->
     return 0
 
 
-def apply_load(entrants: Sequence[TimedSession], trial: Trial) -> None:
+def apply_load(sessions: Sequence[TimedSession], trial: Trial) -> None:
     entries: list[_Entry] = []
-    for entrant in entrants:
+    for session in sessions:
         modes, error = [False], None
         try:
-            entrant.feed(entrant.diet)
+            session.feed(session.model_feed)
         except WorkerError as failure:
             error = reason(failure)
-        if trial.max_batch and not error and _prepare_batcher(entrant, trial.max_batch, trial):
+        if trial.max_batch and not error and _prepare_batcher(session, trial.max_batch, trial):
             modes.append(True)
-        entrant.result.load = [
+        session.result.load = [
             LoadPoint(concurrency=threads, batched=batched, error=error)
             for batched in modes
             for threads in trial.concurrency
         ]
-        entries += [_Entry(entrant, point) for point in entrant.result.load]
+        entries += [_Entry(session, point) for point in session.result.load]
 
     with Step("applying load") as progress:
         # The first slice only warms up: memory grows with the threads, and batches have new shapes.
@@ -87,28 +87,28 @@ def apply_load(entrants: Sequence[TimedSession], trial: Trial) -> None:
 
     alone: dict[tuple[TimedSession, int], list[float]] = {}
     for entry in entries:
-        point, key = entry.point, (entry.entrant, entry.point.concurrency)
+        point, key = entry.point, (entry.session, entry.point.concurrency)
         if point.error is None and not point.batched:
             alone[key] = entry.seconds_per_request()
         elif point.error is None and key in alone:
             point.request_ratio = time_ratio(entry.seconds_per_request(), alone[key])
 
 
-def _prepare_batcher(entrant: TimedSession, max_batch: int, trial: Trial) -> bool:
+def _prepare_batcher(session: TimedSession, max_batch: int, trial: Trial) -> bool:
     problem = "its inputs have no open batch dimension"
-    if most := requests_per_batch(entrant.subject, entrant.diet, max_batch):
+    if most := requests_per_batch(session.model, session.model_feed, max_batch):
         try:
-            entrant.call(
+            session.call(
                 "load.prepare_batches",
-                feed=entrant.encoded(entrant.diet),
-                axes=batch_axes(entrant.subject),
+                feed=session.encoded(session.model_feed),
+                axes=batch_axes(session.model),
                 most=most,
                 wait=trial.max_wait_s,
             )
             return True
         except WorkerError as error:
             problem = reason(error).rstrip(".")
-    entrant.result.notes.append(f"The batcher was not tried: {problem}.")
+    session.result.notes.append(f"The batcher was not tried: {problem}.")
     return False
 
 

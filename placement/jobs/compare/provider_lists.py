@@ -10,11 +10,12 @@ from placement.common.options import Options, ProviderRequest, Providers
 from placement.providers import (
     CPU,
     DEFAULT_ORDER,
-    TENSORRT,
     display_name,
+    get,
     match_offered,
     parse_providers,
 )
+from placement.providers.loading import load_providers
 from placement.record import Environment, Provider
 from placement.runtime.ort import start_ort
 
@@ -47,14 +48,14 @@ def try_lists(
         with start_ort(own) as ort:
             from placement.jobs.loaded_model import describe_environment
 
-            tried.append(ProviderList(own, ort.load_providers()))
+            tried.append(ProviderList(own, load_providers(ort).providers))
     return tried, describe_environment(ort.installation, with_gpus=True)
 
 
 def _default_lists(options: Options) -> list[list[ProviderRequest]]:
-    """Each of TensorRT, CUDA and CPU that the build has gets to be the first choice."""
+    """Each of the default providers that the build has gets to be the first choice."""
     with start_ort(options) as ort:
-        built_in = ort.worker.receive("importing onnxruntime")["built_in_providers"]
+        built_in = ort.installation["built_in_providers"]
     requests = [ProviderRequest(name) for name in DEFAULT_ORDER if name in built_in]
     return [requests[start:] for start in range(len(requests))]
 
@@ -67,16 +68,11 @@ def _holds(requests: Sequence[ProviderRequest], name: str) -> bool:
 
 
 def name_providers(providers: Sequence[Provider], only_active: bool) -> str:
-    """Such as "TensorRT FP16 + CUDA". CPU at the end goes without saying."""
+    """Their labels, joined by " + ". CPU at the end goes without saying."""
     shown = [p for p in providers if p.status == "active" or not only_active]
     if len(shown) > 1 and shown[-1].name == CPU:
         shown.pop()
-
-    def name(provider: Provider) -> str:
-        half = provider.options.get("trt_fp16_enable", "").lower() in ("true", "1")
-        return display_name(provider.name) + " FP16" * (half and provider.name == TENSORRT)
-
-    return " + ".join(map(name, shown))
+    return " + ".join(get(provider.name).variant(provider.options) for provider in shown)
 
 
 def name_models(paths: Sequence[Path]) -> list[str]:

@@ -13,27 +13,27 @@ from placement.record import Record
 from placement.runtime.ort import start_ort
 
 
-def refuse_if_unavailable(entrant: TimedSession) -> None:
-    first = entrant.result.providers[0]
+def refuse_if_unavailable(session: TimedSession) -> None:
+    first = session.result.providers[0]
     if first.status != "active":
-        entrant.fail(f"{display_name(first.name)} did not load: {first.detail}", "unavailable")
-        entrant.result.advice = first.advice
+        session.fail(f"{display_name(first.name)} did not load: {first.detail}", "unavailable")
+        session.result.advice = first.advice
 
 
-def add_report(entrant: TimedSession) -> None:
-    result = entrant.result
+def add_report(session: TimedSession) -> None:
+    result = session.result
     try:
-        record = report_on(entrant, entrant.diet)
+        record = report_on(session, session.model_feed)
     except PlacementError as error:
-        entrant.fail(str(error))
+        session.fail(str(error))
         return
     result.providers = record.providers
-    refuse_if_unavailable(entrant)
-    if not entrant.ok:
+    refuse_if_unavailable(session)
+    if not session.ok:
         return
     result.record = record
     if record.outcome != "ok":
-        entrant.fail(record.error or record.outcome)
+        session.fail(record.error or record.outcome)
         serious = (finding for finding in record.findings if finding.kind != "provider_unavailable")
         result.advice = next((f.advice for f in serious if f.severity == "error"), "")
     if record.outcome == "session_failed":
@@ -47,14 +47,14 @@ def add_report(entrant: TimedSession) -> None:
     result.notes += [
         f"It was timed without {display_name(provider.name)}, which did not load."
         for provider in record.providers
-        if provider.status != "active" and entrant.ok
+        if provider.status != "active" and session.ok
     ]
 
 
-def report_on(entrant: TimedSession, diet: ModelFeed) -> Record:
-    with start_ort(replace(entrant.options, inputs=diet.options)) as ort:
-        record = measure(ort, entrant.subject)
-    if diet.borrowed:
+def report_on(session: TimedSession, model_feed: ModelFeed) -> Record:
+    with start_ort(replace(session.options, inputs=model_feed.options)) as ort:
+        record = measure(ort, session.model)
+    if model_feed.borrowed:
         record.command = None
     return record
 

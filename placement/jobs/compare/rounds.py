@@ -21,8 +21,8 @@ _LEAD_IN_BELOW_US = 250_000
 class Entry:
     """One configuration on one set of inputs."""
 
-    entrant: TimedSession
-    diet: ModelFeed
+    session: TimedSession
+    model_feed: ModelFeed
     rounds_us: list[float] = field(default_factory=list)
     runs_us: list[float] = field(default_factory=list)
     error: str | None = None
@@ -38,12 +38,12 @@ def take_rounds(entries: Sequence[Entry], rounds: int, step: str) -> None:
 
 
 def _take_turn(entry: Entry, rounds: int) -> None:
-    entrant = entry.entrant
+    session = entry.session
     quick = not entry.rounds_us or entry.rounds_us[-1] < _LEAD_IN_BELOW_US
-    least = math.ceil(entrant.options.iterations / rounds)
+    least = math.ceil(session.options.iterations / rounds)
     try:
-        changed = entrant.feed(entry.diet)
-        times = entrant.call("rounds.take", least=least, lead_in=quick or changed)["us"]
+        changed = session.feed(entry.model_feed)
+        times = session.call("rounds.take", least=least, lead_in=quick or changed)["us"]
     except WorkerError as error:
         entry.error = reason(error)
         return

@@ -20,44 +20,42 @@ FeedsBySize = Mapping[
 ]  # by size, for the models that have the dimension
 
 
-def sweep_inputs(
-    subjects: Sequence[LoadedModel], options: InputOptions, trial: Trial
-) -> FeedsBySize:
+def sweep_inputs(models: Sequence[LoadedModel], options: InputOptions, trial: Trial) -> FeedsBySize:
     if (name := trial.dimension) is None:
         return {}
-    diets: dict[LoadedModel, dict[int, ModelFeed]] = {
-        s: {} for s in subjects if name in dimension_names(s)
+    model_feeds: dict[LoadedModel, dict[int, ModelFeed]] = {
+        s: {} for s in models if name in dimension_names(s)
     }
-    if not diets:
-        known = sorted({dim for subject in subjects for dim in dimension_names(subject)})
+    if not model_feeds:
+        known = sorted({dim for model in models for dim in dimension_names(model)})
         raise PlacementError(f"--sweep: {no_such('input dimension', name, known)}")
-    open_to_them = {dim for subject in diets for dim in dimension_names(subject)}
+    open_to_them = {dim for model in model_feeds for dim in dimension_names(model)}
     dims = {dim: size for dim, size in options.dims.items() if dim in open_to_them}
     for size in trial.sizes:
         try:
-            shared = share_inputs(list(diets), replace(options, dims={**dims, name: size}))
+            shared = share_inputs(list(model_feeds), replace(options, dims={**dims, name: size}))
         except PlacementError as error:
             raise PlacementError(f"--sweep {name}={size}: {error}") from error
-        for by_size, diet in zip(diets.values(), shared, strict=True):
-            by_size[size] = diet
-    return diets
+        for by_size, model_feed in zip(model_feeds.values(), shared, strict=True):
+            by_size[size] = model_feed
+    return model_feeds
 
 
-def profile_sizes(entrant: TimedSession, diets: FeedsBySize, trial: Trial) -> None:
+def profile_sizes(session: TimedSession, model_feeds: FeedsBySize, trial: Trial) -> None:
     """Make its points. On CPU alone nothing is copied, so there is nothing to profile."""
-    result = entrant.result
-    if entrant.subject not in diets:
+    result = session.result
+    if session.model not in model_feeds:
         if trial.dimension:
             result.notes.append(f"It is not in the sweep, since it has no {trial.dimension}.")
         return
-    for size, diet in diets[entrant.subject].items():
+    for size, model_feed in model_feeds[session.model].items():
         point = SweepPoint(size=size)
         result.sweep.append(point)
         if all(p.name == CPU or p.status != "active" for p in result.providers):
             point.copy_share = 0.0
             continue
         try:
-            record = report_on(entrant, diet)
+            record = report_on(session, model_feed)
         except PlacementError as error:
             point.error = str(error)
             continue
@@ -66,12 +64,12 @@ def profile_sizes(entrant: TimedSession, diets: FeedsBySize, trial: Trial) -> No
         point.outside_share = time_share(record, "outside")
 
 
-def time_sizes(entrants: Sequence[TimedSession], diets: FeedsBySize, trial: Trial) -> None:
+def time_sizes(sessions: Sequence[TimedSession], model_feeds: FeedsBySize, trial: Trial) -> None:
     """All sizes of all configurations share the rounds, so any two can be compared."""
     entries = [
-        (point, Entry(entrant, diets[entrant.subject][point.size], error=point.error))
-        for entrant in entrants
-        for point in entrant.result.sweep
+        (point, Entry(session, model_feeds[session.model][point.size], error=point.error))
+        for session in sessions
+        for point in session.result.sweep
     ]
     take_rounds([entry for _, entry in entries], trial.rounds, f"sweeping {trial.dimension}")
     smallest: dict[TimedSession, list[float]] = {}
@@ -80,9 +78,9 @@ def time_sizes(entrants: Sequence[TimedSession], diets: FeedsBySize, trial: Tria
         if entry.error is None and (latency := spread(entry.runs_us)):
             point.latency, point.items_per_s = latency, point.size / latency.median_us * 1e6
             per_item = [us / point.size for us in entry.rounds_us]
-            if entry.entrant in smallest:
-                point.item_ratio = time_ratio(per_item, smallest[entry.entrant], len(trial.sizes))
-            smallest.setdefault(entry.entrant, per_item)
+            if entry.session in smallest:
+                point.item_ratio = time_ratio(per_item, smallest[entry.session], len(trial.sizes))
+            smallest.setdefault(entry.session, per_item)
     for size in trial.sizes:
         rivals = [(p, entry) for p, entry in entries if p.size == size and p.error is None]
         winner = find_winner([entry.rounds_us for _, entry in rivals])

@@ -7,21 +7,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from placement import providers
+from placement.analysis.observations import active_names
 from placement.common.options import Options
+from placement.jobs.capture.session import describe_failure
 from placement.jobs.compare.feeds import ModelFeed
 from placement.jobs.loaded_model import LoadedModel
-from placement.jobs.observe import describe_failure
-from placement.model.copies import load_editable
-from placement.model.seeding import seed_random_nodes
-from placement.providers import CUDA, TENSORRT, display_name
+from placement.providers import (
+    display_name,
+)
+from placement.providers.base import ExecutionProvider
+from placement.providers.loading import load_providers
 from placement.record.compare import Configuration, GpuUse
 from placement.runtime.feed import encode_feed
-from placement.runtime.gpus import list_gpus
 from placement.runtime.ort import ModelFile, Ort, start_ort
 from placement.runtime.outputs import Outputs, run_for_outputs
 from placement.runtime.process import CallFailed, WorkerError, WorkerTimedOut
 
-_NVIDIA = {CUDA, TENSORRT, "NvTensorRTRTXExecutionProvider"}
 # nvidia-smi averages over the last second at most.
 _GPU_SAMPLE_SECONDS = 1.2
 
@@ -31,10 +33,10 @@ class TimedSession:
     outputs: Outputs
 
     def __init__(
-        self, result: Configuration, subject: LoadedModel, options: Options, diet: ModelFeed
+        self, result: Configuration, model: LoadedModel, options: Options, model_feed: ModelFeed
     ) -> None:
-        self.result, self.subject, self.options, self.diet = result, subject, options, diet
-        self.restless = False  # its threads stayed busy after a turn
+        self.result, self.model, self.options, self.model_feed = result, model, options, model_feed
+        self.stayed_busy = False  # its threads stayed busy after a turn
         self._encoded: dict[int, dict[str, Any]] = {}
         self._fed: ModelFeed | None = None
         self._seconds_left = options.timeout
@@ -72,60 +74,59 @@ class TimedSession:
         with self.working():
             reply = self.ort.worker.call(function, step=f"timing {self.result.label}", **arguments)
         if isinstance(reply, dict) and reply.get("quiet") is False:
-            self.restless = True
+            self.stayed_busy = True
         return reply
 
     def start(self, workers: contextlib.ExitStack) -> None:
         """Create the session, with no profiler and no verbose log, and warm it up."""
         result = self.result
-        on_nvidia = any(p.name in _NVIDIA and p.status == "active" for p in result.providers)
-        before = list_gpus() if on_nvidia else []
+        active = map(providers.get, active_names(result.providers))
+        on_gpu = next(((provider, gpus) for provider in active if (gpus := provider.gpus())), None)
         self.ort = workers.enter_context(start_ort(replace(self.options, timeout=None)))
         with self.working():
-            self.ort.load_providers()
-            result.load_us = self._create(self.subject.file)
+            self._requests = load_providers(self.ort).requests
+            result.load_us = self._create(self.model.file)
             step = f"running {result.label} for the first time"
             self.outputs, result.first_run_us = run_for_outputs(self.ort, step)
             self.ort.run(max(self.options.warmup - 1, 0), f"warming up {result.label}")
-        if before:
-            result.gpu = self._gpu_use([gpu.used_bytes for gpu in before])
+        if on_gpu:
+            result.gpu = self._gpu_use(on_gpu[0], [gpu.used_bytes for gpu in on_gpu[1]])
         self.call("rounds.settle")
 
-    def _create(self, model: ModelFile) -> float:
-        self.ort.overrides = self.subject.overrides
-        self.ort.begin_session(model)
+    def _create(self, file: ModelFile) -> float:
+        self.ort.begin_session(file, self._requests)
         session = self.ort.await_session(f"loading {self.result.label}")
         for provider in self.result.providers:
             if provider.status == "active" and provider.name not in session.providers:
                 name = display_name(provider.name)
                 raise CallFailed(f"{name} loaded for the report, but not for the timed session")
-        self.ort.worker.call("session.set_feed", feed=self.encoded(self.diet))
-        self._fed = self.diet
+        self.ort.worker.call("session.set_feed", feed=self.encoded(self.model_feed))
+        self._fed = self.model_feed
         return session.us
 
-    def encoded(self, diet: ModelFeed) -> dict[str, Any]:
-        if id(diet) not in self._encoded:
+    def encoded(self, model_feed: ModelFeed) -> dict[str, Any]:
+        if id(model_feed) not in self._encoded:
             folder = self.ort.worker.folder / f"feed{len(self._encoded)}"
             folder.mkdir()
-            self._encoded[id(diet)] = encode_feed(diet.feed.values, folder)
-        return self._encoded[id(diet)]
+            self._encoded[id(model_feed)] = encode_feed(model_feed.feed.values, folder)
+        return self._encoded[id(model_feed)]
 
-    def feed(self, diet: ModelFeed) -> bool:
+    def feed(self, model_feed: ModelFeed) -> bool:
         """True if that changed the inputs."""
-        if diet is self._fed:
+        if model_feed is self._fed:
             return False
-        self.call("session.set_feed", feed=self.encoded(diet))
-        self._fed = diet
+        self.call("session.set_feed", feed=self.encoded(model_feed))
+        self._fed = model_feed
         return True
 
-    def _gpu_use(self, used_before: list[int | None]) -> GpuUse | None:
+    def _gpu_use(self, provider: ExecutionProvider, used_before: list[int | None]) -> GpuUse | None:
         """Its GPU is the one whose memory grew most: ORT and nvidia-smi number them differently."""
         worker = self.ort.worker
         with self.working():
             for _ in range(2):
                 worker.send("rounds.keep_busy", seconds=_GPU_SAMPLE_SECONDS)
             worker.receive()
-            gpus = list_gpus()
+            gpus = provider.gpus()
             worker.receive()
         if len(gpus) != len(used_before):
             return None
@@ -143,10 +144,7 @@ class TimedSession:
 
     def take_seeded_outputs(self) -> None:
         """From a copy of the model with a seed on each random node. This ends the timed session."""
-        model = load_editable(self.subject.path)
-        seed_random_nodes(model, self.options.inputs.seed)
-        copy = self.subject.copy_at(self.ort.worker.folder / "seeded.onnx")
-        copy.path.write_bytes(model.SerializeToString())
+        copy = self.model.save_seeded_copy(self.options.inputs.seed, self.ort.worker.folder)
         with self.working():
             self._create(copy)
             self.outputs, _ = run_for_outputs(self.ort)

@@ -16,6 +16,7 @@ from placement.jobs.fix.publish import publish
 from placement.jobs.fix.rewrite_search import RewriteSearch
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard
+from placement.providers.loading import load_providers
 from placement.record import Finding, Record
 from placement.record.fix import FixResult
 from placement.runtime.ort import start_ort
@@ -33,51 +34,51 @@ def fix_model(
 ) -> FixResult:
     """`flags` are those of the remedies that may be tried besides the exact ones."""
     with tempfile.TemporaryDirectory(prefix="placement-") as folder:
-        bench = _set_up(path, options, guard)
-        workshop = ModelVersions(bench, Path(folder))
-        mender = RewriteSearch(workshop, flags)
-        best = mender.mend()
-        search = OptionSearch(bench, best.path, best.options, best.record)
+        evaluator = _set_up(path, options, guard)
+        versions = ModelVersions(evaluator, Path(folder))
+        rewrites = RewriteSearch(versions, flags)
+        best = rewrites.run()
+        search = OptionSearch(evaluator, best.path, best.options, best.record)
         if budget:
             search.run(budget)
         result = FixResult(
-            before=workshop.original.record,
+            before=versions.original.record,
             after=search.record,
             options=search.best.options,
-            remedies=mender.kept(),
+            remedies=rewrites.kept(),
             settings=search.kept,
-            unfixed=mender.unfixed(_faults(best.record, search.record)),
+            unfixed=rewrites.unfixed(_faults(best.record, search.record)),
             notes=search.notes,
         )
-        if not bench.planned and (result.remedies or result.settings):
-            _time(result, bench, best.path)
+        if not evaluator.planned and (result.remedies or result.settings):
+            _time(result, evaluator, best.path)
         final = best.path
         if result.remedies:
-            _compare(result, best, workshop.original)
-            result.model_bytes = workshop.weights.exported_bytes(workshop.model(best))
+            _compare(result, best, versions.original)
+            result.model_bytes = versions.weights.exported_bytes(versions.model(best))
             if output:
-                result.written, final = publish(workshop, best, output), output
+                result.written, final = publish(versions, best, output), output
                 result.model_bytes = sum(file.stat().st_size for file in result.written)
             elif model := result.after.model:
                 model.name, model.path = f"{path.name} (fixed, not saved)", None
                 model.bytes, result.after.command = result.model_bytes, None
         if result.written or (result.settings and not result.remedies):
             # The page then shows the very file and options that the user gets.
-            result.after = bench.inspect(final, result.options)
+            result.after = evaluator.inspect(final, result.options)
         return result
 
 
 def _set_up(path: Path, options: Options, guard: Guard) -> Evaluator:
     with start_ort(options) as ort:
-        subject = LoadedModel(path, options.initializers)
-        guard(subject.external_files)
-        providers = ort.load_providers()
+        model = LoadedModel(path, options.initializers)
+        guard(model.external_files)
+        providers = load_providers(ort).providers
     options = replace(
         options,
         providers=[ProviderRequest(provider.name) for provider in providers],
         provider_options={p.name: p.options for p in providers if p.options},
     )
-    return Evaluator(subject, options, providers)
+    return Evaluator(model, options, providers)
 
 
 def _faults(record: Record, with_options: Record) -> list[Finding]:
@@ -91,12 +92,12 @@ def _faults(record: Record, with_options: Record) -> list[Finding]:
     ]
 
 
-def _time(result: FixResult, bench: Evaluator, path: Path) -> None:
+def _time(result: FixResult, evaluator: Evaluator, path: Path) -> None:
     """Anew, since the races that chose the winner flatter it."""
     if score_of(result.before).works:
         try:
-            result.speed_test = bench.speed_test(
-                (bench.subject.path, bench.options), (path, result.options)
+            result.speed_test = evaluator.speed_test(
+                (evaluator.model.path, evaluator.options), (path, result.options)
             )
         except PlacementError as error:
             result.notes.append(f"Before and after could not be timed: {words(error)}.")

@@ -31,7 +31,7 @@ RTOL, ATOL = 1e-4, 1e-5
 
 @dataclass(eq=False)
 class Version:
-    workshop: "ModelVersions"
+    versions: "ModelVersions"
     path: Path
     options: Options
     parent: "Version | None" = None
@@ -40,7 +40,7 @@ class Version:
 
     @cached_property
     def record(self) -> Record:
-        return self.workshop.bench.inspect_trial(self.path, self.options)
+        return self.versions.evaluator.inspect_trial(self.path, self.options)
 
     @cached_property
     def score(self) -> Score:
@@ -48,7 +48,7 @@ class Version:
 
     @cached_property
     def outputs(self) -> list[Outputs]:
-        return self.workshop.bench.outputs(self.path)
+        return self.versions.evaluator.outputs(self.path)
 
     def since(self, ancestor: "Version | None") -> list["Version"]:
         """The steps that led here."""
@@ -64,9 +64,9 @@ class Version:
 
 
 class ModelVersions:
-    def __init__(self, bench: Evaluator, folder: Path) -> None:
-        self.bench, self.weights = bench, Weights(folder)
-        self.original = Version(self, bench.subject.path, bench.options)
+    def __init__(self, evaluator: Evaluator, folder: Path) -> None:
+        self.evaluator, self.weights = evaluator, Weights(folder)
+        self.original = Version(self, evaluator.model.path, evaluator.options)
         self._paths = (folder / f"trial{number}.onnx" for number in itertools.count())
 
     @cached_property

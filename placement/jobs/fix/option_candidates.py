@@ -5,18 +5,22 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from placement import providers
 from placement.analysis.fix.islands import find_islands
 from placement.common.options import Options
 from placement.common.text import join_words, plural
-from placement.providers import CPU, TENSORRT, WEBGPU, display_name, short_name
+from placement.providers import (
+    CPU,
+    display_name,
+    short_name,
+)
+from placement.providers.base import ExecutionProvider
 from placement.record import Node, Partition, Record
 
 _BY_NAME, _BY_ANNOTATION = (
     "session.name_based_layer_assignment",
     "session.layer_assignment_settings",
 )
-_FORCE_CPU = "forceCpuNodeNames"
-_SMALLEST, _EXCLUDE = "trt_min_subgraph_size", "trt_op_types_to_exclude"
 _LISTABLE = re.compile(r"[^,;()=\s]([^,;()]*[^,;()\s])?")
 
 
@@ -30,20 +34,24 @@ class Setting:
 def candidates(current: Setting, record: Record) -> Iterator[Setting]:
     """The likeliest first, since the budget may end before the list does."""
     nodes = {node.id: node for node in record.nodes}
+    requested = [providers.get(provider.name) for provider in record.providers]
     if any(finding.kind == "missing_shape" for finding in record.findings):
         # ORT looks for shapes only where the parser splits the graph, and not at these.
-        refused = [n for f in record.findings if f.kind == "refused" for n in f.nodes]
-        yield from _excluding(current, [nodes[n].op for n in refused])
+        refused = [nodes[n].op for f in record.findings if f.kind == "refused" for n in f.nodes]
+        for provider in requested:
+            yield from _excluding(current, provider, refused)
         return
     islands = find_islands(record)
-    engines = [island for island in islands if island.provider == TENSORRT]
     yield from _pinning(current, islands, nodes, record)
-    for size in sorted({len(engine.nodes) + 1 for engine in engines}, reverse=True):
-        text = f"Leave groups of under {size} nodes out of TensorRT"
-        yield _with_option(current, text, TENSORRT, _SMALLEST, str(size))
-    small = {node for engine in engines for node in engine.nodes}
-    needed = {n.op for n in record.nodes if n.provider == TENSORRT and n.id not in small}
-    yield from _excluding(current, sorted({nodes[n].op for n in small} - needed))
+    for provider in requested:
+        engines = [island for island in islands if island.provider == provider.name]
+        if option := provider.min_engine_size_option:
+            for size in sorted({len(engine.nodes) + 1 for engine in engines}, reverse=True):
+                text = f"Leave groups of under {size} nodes out of {provider.label}"
+                yield _with_option(current, text, provider.name, option, str(size))
+        small = {node for engine in engines for node in engine.nodes}
+        needed = {n.op for n in record.nodes if n.provider == provider.name and n.id not in small}
+        yield from _excluding(current, provider, sorted({nodes[n].op for n in small} - needed))
     yield from _reordered(current, record)
     for island in islands if len(islands) > 1 else ():
         yield from _pinning(current, [island], nodes, record)
@@ -74,10 +82,12 @@ def _pinning(
         pinned = current.pinned.union(*map(names, listable))
         entries = {**entries, _BY_NAME: _assignment(pinned, record)}
         yield Setting(describe(listable), replace(current.options, session_options=entries), pinned)
-    if forced := [i for i in islands if i.provider == WEBGPU and all(names(i))]:
-        lines = [_option(current, WEBGPU, _FORCE_CPU), *itertools.chain(*map(names, forced))]
-        value = "\n".join(filter(None, lines))
-        yield _with_option(current, describe(forced), WEBGPU, _FORCE_CPU, value)
+    for name in dict.fromkeys(island.provider for island in islands):
+        forced = [island for island in islands if island.provider == name and all(names(island))]
+        if forced and (option := providers.get(name).force_cpu_option):
+            lines = [_option(current, name, option), *itertools.chain(*map(names, forced))]
+            value = "\n".join(filter(None, lines))
+            yield _with_option(current, describe(forced), name, option, value)
 
 
 def _assignment(pinned: frozenset[str], record: Record) -> str:
@@ -92,12 +102,13 @@ def _assignment(pinned: frozenset[str], record: Record) -> str:
     return ";".join(f"{device}({','.join(sorted(n))})" for device, n in groups.items() if n)
 
 
-def _excluding(current: Setting, ops: Sequence[str]) -> Iterator[Setting]:
-    if ops := list(dict.fromkeys(ops)):
-        value = ",".join(filter(None, [_option(current, TENSORRT, _EXCLUDE), *ops]))
-        yield _with_option(
-            current, f"Keep {join_words(ops)} off TensorRT", TENSORRT, _EXCLUDE, value
-        )
+def _excluding(
+    current: Setting, provider: ExecutionProvider, ops: Sequence[str]
+) -> Iterator[Setting]:
+    if (option := provider.exclude_ops_option) and (ops := list(dict.fromkeys(ops))):
+        value = ",".join(filter(None, [_option(current, provider.name, option), *ops]))
+        text = f"Keep {join_words(ops)} off {provider.label}"
+        yield _with_option(current, text, provider.name, option, value)
 
 
 def _accelerators(record: Record) -> list[str]:

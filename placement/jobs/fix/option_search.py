@@ -17,8 +17,8 @@ from placement.record.fix import Kept, SpeedTest
 
 
 class OptionSearch:
-    def __init__(self, bench: Evaluator, path: Path, options: Options, record: Record) -> None:
-        self._bench, self._path = bench, path
+    def __init__(self, evaluator: Evaluator, path: Path, options: Options, record: Record) -> None:
+        self._evaluator, self._path = evaluator, path
         self.best, self.record = Setting("", options), record
         self.kept: list[Kept] = []
         self.notes: list[str] = []
@@ -38,7 +38,7 @@ class OptionSearch:
 
     def _improve(self) -> bool:
         settings = candidates(self.best, self.record)
-        if not self._bench.planned and score_of(self.record).works:
+        if not self._evaluator.planned and score_of(self.record).works:
             settings = itertools.chain(settings, without_accelerators(self.best, self.record))
         for setting in settings:
             if setting.options in self._tried:
@@ -55,15 +55,15 @@ class OptionSearch:
         return False
 
     def _try(self, setting: Setting) -> bool:
-        record = self._bench.inspect_trial(self._path, self._bounded(setting.options))
+        record = self._evaluator.inspect_trial(self._path, self._bounded(setting.options))
         new, old = score_of(record), score_of(self.record)
         better = options_help(new, old) and (
             not old.works or spares_the_mainland(record, self.record)
         )
         speed_test: SpeedTest | None = None
-        if not self._bench.planned and new.works and old.works and _moved(record, self.record):
+        if not self._evaluator.planned and new.works and old.works and _moved(record, self.record):
             setups = [(self._path, self._bounded(s.options)) for s in (self.best, setting)]
-            speed_test = self._bench.speed_test(*setups)
+            speed_test = self._evaluator.speed_test(*setups)
             better = speed_test.ratio.faster or (better and not speed_test.ratio.slower)
         if better:
             self.best, self.record = setting, record

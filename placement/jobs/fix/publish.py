@@ -12,13 +12,13 @@ def data_file(model: Path) -> Path:
     return model.with_name(f"{model.name}.data")
 
 
-def publish(workshop: ModelVersions, version: Version, path: Path) -> list[Path]:
+def publish(versions: ModelVersions, version: Version, path: Path) -> list[Path]:
     """A link at `path` is replaced, not followed: in a model cache it leads to a shared file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".placement-", dir=path.parent) as folder:
             staged = Path(folder, path.name)
-            external = workshop.weights.export(workshop.model(version), staged, data_file(staged))
+            external = versions.weights.export(versions.model(version), staged, data_file(staged))
             if fault := checker_fault(staged):
                 raise PlacementError(f"{path} was not written: it fails the ONNX checker: {fault}")
             # The data goes first, so that the model is never there without it.

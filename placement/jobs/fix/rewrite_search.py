@@ -5,10 +5,11 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from placement.analysis.compare.wording import describe_speed
 from placement.analysis.fix.score import rewrite_helps
 from placement.common.errors import PlacementError
-from placement.common.text import plural
+from placement.common.text import join_words, plural
 from placement.jobs.fix.model_versions import ModelVersions, Version, words
 from placement.jobs.fix.proposals import Proposal, Proposer
-from placement.record import Finding
+from placement.providers import display_name
+from placement.record import Finding, Record
 from placement.record.fix import Kept, Unfixed
 from placement.remedies import FREEZE, FREEZE_DIMS, INLINE, RANKS
 from placement.remedies.draft import Case, Refusal
@@ -20,22 +21,22 @@ _INLINING = Proposal(INLINE, Case())
 
 
 class RewriteSearch:
-    def __init__(self, workshop: ModelVersions, flags: Collection[str]) -> None:
-        self._workshop, self._flags = workshop, flags
-        self.best = workshop.original
+    def __init__(self, versions: ModelVersions, flags: Collection[str]) -> None:
+        self._versions, self._flags = versions, flags
+        self.best = versions.original
         self._reasons: dict[Hashable, str] = {}  # by proposal, why it was not kept
         self._idle: set[Hashable] = set()  # these could be applied, but did not help alone
         self._taken: set[Hashable] = set()
 
-    def mend(self) -> Version:
+    def run(self) -> Version:
         while self._one_at_a_time() or self._together():
             pass
         return self.best
 
     def _proposals(self, version: Version) -> Iterator[Proposal]:
-        record, inputs = version.record, self._workshop.original.options.inputs
+        record, inputs = version.record, self._versions.original.options.inputs
         found = [self._freezing()] if inputs.dims or inputs.shapes else []
-        if not version.score.works and self._workshop.bench.subject.model.functions:
+        if not version.score.works and self._versions.evaluator.model.proto.functions:
             found.append(_INLINING)
         proposer = Proposer(record)
         found += [each for finding in record.findings for each in proposer.for_finding(finding)]
@@ -49,7 +50,7 @@ class RewriteSearch:
                 yield proposal
 
     def _freezing(self) -> Proposal:
-        inputs = self._workshop.original.options.inputs
+        inputs = self._versions.original.options.inputs
         return Proposal(FREEZE, Case(choice=Sizes(inputs.dims, inputs.shapes)))
 
     def _one_at_a_time(self) -> bool:
@@ -57,7 +58,7 @@ class RewriteSearch:
             if proposal.key in self._reasons:
                 continue
             try:
-                version = self._workshop.apply(self.best, proposal)
+                version = self._versions.apply(self.best, proposal)
                 if self._helps(version):
                     self._keep(version)
                     return True
@@ -71,9 +72,9 @@ class RewriteSearch:
         """Two neighbours on CPU keep their copies until both have moved."""
         layer = [each for each in self._proposals(self.best) if each.key in self._idle]
         exact = [each for each in layer if not each.remedy.lossy]
-        return self._pile_up(exact) or (exact != layer and self._pile_up(layer))
+        return self._combine(exact) or (exact != layer and self._combine(layer))
 
-    def _pile_up(self, layer: Sequence[Proposal]) -> bool:
+    def _combine(self, layer: Sequence[Proposal]) -> bool:
         version, seen = self.best, {*self._reasons}
         for _ in range(_MOST_LAYERS):
             below, version = version, self._apply_all(version, layer)
@@ -100,7 +101,7 @@ class RewriteSearch:
         for proposal in proposals:
             if proposal.aim not in met:
                 try:
-                    version = self._workshop.apply(version, proposal)
+                    version = self._versions.apply(version, proposal)
                 except Refusal:
                     continue
                 met.add(proposal.aim)
@@ -126,10 +127,10 @@ class RewriteSearch:
         return rewrite_helps(version.score, self.best.score)
 
     def _keep(self, version: Version) -> None:
-        steps, best, bench = version.since(self.best), self.best, self._workshop.bench
-        self._workshop.verify(steps)
-        if not bench.planned and best.score.works:
-            speed_test = bench.speed_test(
+        steps, best, evaluator = version.since(self.best), self.best, self._versions.evaluator
+        self._versions.verify(steps)
+        if not evaluator.planned and best.score.works:
+            speed_test = evaluator.speed_test(
                 (best.path, best.options), (version.path, version.options)
             )
             if speed_test.ratio.slower:
@@ -141,7 +142,7 @@ class RewriteSearch:
 
     def _plainly(self, error: Exception) -> str:
         text = words(error)
-        for trial in self._workshop.weights.folder.glob("*.onnx"):
+        for trial in self._versions.weights.folder.glob("*.onnx"):
             text = text.replace(str(trial), "the result")
         return text
 
@@ -181,7 +182,7 @@ class RewriteSearch:
 
 def _no_help(new: Version, old: Version) -> str:
     if not new.score.works:
-        return f"after it, {new.record.error or 'TensorRT does not start'}"
+        return f"after it, {new.record.error or _not_starting(new.record)}"
     figures = [
         f"{plural(getattr(new.score, name), *noun)}, from {getattr(old.score, name):,}"
         for name, noun in (
@@ -190,3 +191,8 @@ def _no_help(new: Version, old: Version) -> str:
         )
     ]
     return f"it did not help ({'; '.join(figures)})"
+
+
+def _not_starting(record: Record) -> str:
+    names = dict.fromkeys(f.provider for f in record.findings if f.severity == "error")
+    return f"{join_words([display_name(name) for name in names if name])} does not start"

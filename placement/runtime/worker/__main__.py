@@ -6,10 +6,38 @@ import json
 import os
 import signal
 import sys
-import types
+from importlib.machinery import ModuleSpec
+from typing import Any
 
-_PACKAGE = "placement_worker"
+_ALIAS = "placement_worker"
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PR_SET_PDEATHSIG = 1
+
+
+class _BarePackages:
+    """placement's folders as packages under an alias, without running their __init__.py.
+
+    placement and its dependencies need not be installed where the worker runs.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> "ModuleSpec | None":
+        top, *parts = name.split(".")
+        folder = os.path.join(os.path.dirname(os.path.dirname(_FOLDER)), *parts)
+        if top != _ALIAS or not os.path.isdir(folder):
+            return None
+        spec = ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = [folder]
+        return spec
+
+
+def find_function(name: str) -> Any:
+    """By "module.function" in this folder, or by its whole path below placement."""
+    if _ALIAS not in sys.modules:
+        sys.meta_path.insert(0, _BarePackages)
+    module, _, function = name.rpartition(".")
+    module = module if "." in module else f"runtime.worker.{module}"
+    return getattr(importlib.import_module(f"{_ALIAS}.{module}"), function)
 
 
 def serve() -> None:
@@ -21,23 +49,15 @@ def serve() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    # This folder becomes a package of its own: placement itself may not be installed here.
-    folder = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [
-        entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(folder)
-    ]
-    package = sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
-    package.__path__ = [folder]
+    sys.path[:] = [path for path in sys.path if os.path.realpath(path) != os.path.realpath(_FOLDER)]
 
     # Whatever ORT prints joins its log instead of our replies.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     for line in sys.stdin:
         request = json.loads(line)
-        module, function = request["function"].split(".")
         try:
-            target = getattr(importlib.import_module(f"{_PACKAGE}.{module}"), function)
-            reply = {"result": target(**request["arguments"])}
+            reply = {"result": find_function(request["function"])(**request["arguments"])}
         except Exception as error:
             reply = {"error": str(error) or type(error).__name__}
         sys.stdout.flush()

@@ -1,22 +1,13 @@
-"""Look at an environment's libraries and distributions, and try a provider on a tiny model.
+"""List an environment's distributions of ORT, and try a provider on a tiny model.
 
-Only `run_tiny_model` imports ORT: the rest must be quick, and work where that import fails.
+Only `run_tiny_model` imports ORT: the list must be had where that import fails.
 """
 
-import contextlib
-import ctypes
-import glob
 import importlib.util
 import os
-import re
-import subprocess
 from typing import Any
 
 from .installation import _distributions
-
-_PIP_FOLDERS = ("nvidia/*/lib", "tensorrt_libs")
-_TOOLKIT_FOLDERS = ("/usr/local/cuda*/lib*", "/opt/cuda/lib*", "/usr/local/[Tt]ensor[Rr][Tt]*/lib")
-_RTLD_DI_LINKMAP = 2
 
 
 def distributions() -> dict[str, str]:
@@ -25,54 +16,6 @@ def distributions() -> dict[str, str]:
     for folder in (spec and spec.submodule_search_locations) or ():
         found.update(_distributions(os.path.dirname(folder)))
     return found
-
-
-def find_libraries(sonames: list[str], site_packages: str) -> list[dict[str, Any]]:
-    """Load each library as ORT would get it, and list the files that have its stem."""
-    pip = [
-        folder
-        for pattern in _PIP_FOLDERS
-        for folder in glob.glob(os.path.join(glob.escape(site_packages), pattern))
-    ]
-    files = _library_files(pip)
-    results = []
-    for soname in sonames:
-        stem = soname.rpartition(".")[0]
-        kin = [path for path in files if os.path.basename(path).rpartition(".")[0] == stem]
-        from_pip = [p for p in kin if os.path.dirname(p) in pip and os.path.basename(p) == soname]
-        path = error = None
-        try:
-            path = _loaded_path(ctypes.CDLL(from_pip[0] if from_pip else soname))
-        except OSError as failure:
-            if not str(failure).startswith(f"{soname}: cannot open shared object file"):
-                error = str(failure)
-        results.append({"name": soname, "path": path, "error": error, "files": kin})
-    return results
-
-
-def _library_files(pip: list[str]) -> list[str]:
-    folders = [*pip, *filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))]
-    folders += [folder for pattern in _TOOLKIT_FOLDERS for folder in sorted(glob.glob(pattern))]
-    files = [path for f in folders for path in glob.glob(os.path.join(glob.escape(f), "lib*.so.*"))]
-    with contextlib.suppress(OSError):
-        listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True).stdout
-        files += re.findall(r"=> (.+)", os.fsdecode(listing))
-    return [path for path in dict.fromkeys(files) if re.search(r"\.so\.\d+$", path)]
-
-
-def _loaded_path(library: ctypes.CDLL) -> str:
-    link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second word is the file's name
-    handle = ctypes.c_void_p(library._handle)
-    ctypes.CDLL("libdl.so.2").dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return os.fsdecode(link_map[1])
-
-
-def driver_cuda_version() -> "str | None":
-    """The newest CUDA that the driver serves."""
-    version = ctypes.c_int()
-    with contextlib.suppress(OSError, AttributeError):
-        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    return f"{version.value // 1000}.{version.value % 1000 // 10}" if version.value else None
 
 
 def run_tiny_model(provider: str, settings: dict[str, str], model: str, values: list[Any]) -> Any:

@@ -23,7 +23,6 @@ def describe() -> dict[str, Any]:
         "package_folder": os.path.dirname(ort.__file__),
         "built_in_providers": built_in,
         "distributions": _distributions(os.path.dirname(os.path.dirname(ort.__file__))),
-        "cuda_version": getattr(ort, "cuda_version", None) or None,
         "records_assignment": hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"),
     }
 

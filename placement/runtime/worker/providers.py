@@ -1,10 +1,7 @@
 """Make providers loadable, and create sessions that never fall back behind our back."""
 
 import contextlib
-import ctypes
-import glob
 import importlib
-import io
 import os
 import pkgutil
 import sys
@@ -33,28 +30,6 @@ class _Session(ort.InferenceSession):  # type: ignore[misc]
             super()._create_inference_session(*arguments, **keywords)
         except (ValueError, RuntimeError) as error:
             raise CreationError(str(error)) from error
-
-
-def preload_nvidia_libraries(tensorrt: bool) -> None:
-    """Load the CUDA, cuDNN and TensorRT libraries that pip installed, which no loader path has."""
-    if hasattr(ort, "preload_dlls"):
-        # It prints each library that it can't find; the probe tells us which ones matter.
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Exception):
-            ort.preload_dlls()
-    else:
-        for library in ("cudart", "cublasLt", "cublas", "nvrtc", "curand", "cufft", "cudnn"):
-            _load_from_site_packages(f"nvidia/*/lib/lib{library}.so.*")
-    if tensorrt:
-        for library in ("nvinfer", "nvinfer_plugin", "nvonnxparser"):
-            _load_from_site_packages(f"tensorrt_libs/lib{library}.so.*")
-            _load_from_site_packages(f"tensorrt_libs/{library}_[0-9]*.dll")
-
-
-def _load_from_site_packages(pattern: str) -> None:
-    site_packages = os.path.dirname(os.path.dirname(ort.__file__))
-    for path in glob.glob(os.path.join(glob.escape(site_packages), pattern)):
-        with contextlib.suppress(OSError):
-            ctypes.CDLL(path)
 
 
 def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:

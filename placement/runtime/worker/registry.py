@@ -10,12 +10,11 @@ from onnxruntime.capi import _pybind_state as binding
 from . import providers
 
 _INFO = 1
-_LOADED_BY_THE_READ = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 
 
-def built_in_kernels() -> "dict[str, Any] | None":
+def built_in_kernels(must_load: list[str]) -> "dict[str, Any] | None":
     """ORT makes every provider of the build for this, and dies on one that does not load."""
-    for name in _LOADED_BY_THE_READ:
+    for name in must_load:
         if name in ort.get_available_providers() and providers.probe(name, {}):
             return None
     return _by_provider(binding.get_all_opkernel_def())

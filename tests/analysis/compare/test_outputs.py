@@ -5,6 +5,7 @@ from support import save_model
 from placement.analysis.compare.outputs import compare_outputs, largest_difference
 from placement.common.options import Options
 from placement.providers import parse_providers
+from placement.providers.loading import load_providers
 from placement.runtime.ort import ModelFile, start_ort
 from placement.runtime.outputs import run_for_outputs
 
@@ -76,8 +77,7 @@ def test_outputs_pair_by_name_and_else_by_position():
 def test_outputs_of_any_type_come_back_from_the_worker(tmp_path, declared, body, expected):
     model = save_model(tmp_path, f"g (float[2] x) => ({declared}) {{ {body} }}")
     with start_ort(Options(providers=parse_providers("cpu"))) as ort:
-        ort.load_providers()
-        ort.begin_session(ModelFile(model))
+        ort.begin_session(ModelFile(model), load_providers(ort).requests)
         ort.await_session()
         ort.set_feed({"x": np.array([1.5, -2], np.float32)})
         outputs, _ = run_for_outputs(ort)

@@ -1,21 +1,23 @@
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
+from records import CUDA
 from support import parse_model, save_model
 
 import placement
-from placement.analysis.assemble import assemble
 from placement.analysis.kernels.listed import from_list, list_kernels
 from placement.analysis.observations import Observations
-from placement.evidence.log import read_log
 from placement.evidence.log.types import PassedOver, SessionLog
-from placement.evidence.profile import read_profile
+from placement.evidence.profile.reader import read_profile
+from placement.jobs.capture.registry import local_registry
+from placement.jobs.records import complete_record
 from placement.model.graph import build_graph
 from placement.model.shapes import infer_shapes
-from placement.providers import CUDA, parse_providers
+from placement.providers import parse_providers
+from placement.providers.logs import read_log
 from placement.record import Model, Provider, Record, Run
-from placement.runtime.registry import local_registry
 
 
 class Findings:
@@ -99,17 +101,20 @@ def captured(tmp_path):
         ]
         seen = Observations("imported", active, **fields)
         if log or placed:
-            seen.log = read_log(_write_log(tmp_path / "ort.log", log, placed))[-1]
+            seen = replace(seen, log=read_log(_write_log(tmp_path / "ort.log", log, placed))[-1])
         if runs:
-            seen.profile = read_profile(_write_profile(tmp_path / "profile.json", runs), 1)
-            seen.runs = [Run(us=us, warmup=not n, profiled=True) for n, (us, _) in enumerate(runs)]
-            seen.first_run_us = runs[0][0]
+            seen = replace(
+                seen,
+                profile=read_profile(_write_profile(tmp_path / "profile.json", runs), 1),
+                runs=[Run(us=us, warmup=not n, profiled=True) for n, (us, _) in enumerate(runs)],
+                first_run_us=runs[0][0],
+            )
         result, file = Record(mode="imported", outcome="ok"), None
         if model:
             file = build_graph(infer_shapes(parse_model(model, opset), {}))
             result.model = Model(name="model.onnx", opsets={"": opset})
         final = from_list(file, list_kernels(seen.log, seen.profile) or [], seen.log)
-        return Findings(assemble(result, file, final, seen))
+        return Findings(complete_record(result, file, final, seen))
 
     return captured
 

@@ -3,10 +3,10 @@
 import json
 
 import pytest
+from records import CPU, CUDA
 from support import parse_model, real_model, save_model, shared_file
 
 import placement
-from placement.providers import CPU, CUDA
 
 MANY_CAUSES = """
 main (float[1,2,8,8] x, int32 low, float[2,2,3,3] w, float[4,1,8] s, float[1,32,8] lw,

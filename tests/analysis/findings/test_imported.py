@@ -1,9 +1,9 @@
 """Evidence from elsewhere: a log or a profile alone, with the model or without."""
 
 import pytest
+from records import CPU, CUDA, TENSORRT
 
 from placement.analysis.observations import MissingShape
-from placement.providers import CPU, CUDA, TENSORRT
 
 COREML = "CoreMLExecutionProvider"
 MODEL = """
@@ -168,7 +168,7 @@ def test_a_silent_parser_leaves_it_unexplained(captured):
 
 
 def test_a_plan_without_tensorrt_does_not_explain_its_choices(captured):
-    left_out = MissingShape("b", inferred=False)
+    left_out = MissingShape(TENSORRT, "b", inferred=False)
     found = captured(MODEL, LOG, PLACED, providers="trt,cuda", missing_shape=left_out)
     assert [f.kind for f in found.record.findings if f.provider == TENSORRT] == ["missing_shape"]
     assert "placement fix" not in found.one("missing_shape").advice

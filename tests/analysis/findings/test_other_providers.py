@@ -3,10 +3,10 @@
 import re
 
 import pytest
+from records import CUDA, OPENVINO, TENSORRT, WEBGPU
 from support import other_python, save_model, use_software_webgpu
 
 import placement
-from placement.providers import CUDA, OPENVINO, TENSORRT, WEBGPU
 
 CUT = """
 main (float[4,4] x) => (float[4,4] y) {

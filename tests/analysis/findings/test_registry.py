@@ -1,12 +1,13 @@
 """Each way to tell the causes of "kernel not found" apart, on a machine with CUDA alone."""
 
 import pytest
+from records import CUDA
 from support import other_python, save_model
 
 import placement
 from placement.common.errors import PlacementError
-from placement.providers import CUDA
-from placement.runtime import registry, standins
+from placement.jobs.capture import registry
+from placement.providers.nvidia import standins
 
 MODEL = """
 main (float[1,2,8,8] x, int32[4] i, int32 low, uint8[4,4] q, int8[4,4] w)

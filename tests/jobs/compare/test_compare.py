@@ -9,7 +9,7 @@ from support import ROOT, other_python, real_model, run_cli, save_model, use_sof
 
 from placement import PlacementError
 from placement.api import compare
-from placement.runtime import standins
+from placement.providers.nvidia import standins
 
 SCHEMA = json.loads((ROOT / "docs" / "compare.schema.json").read_text())
 CPU = "CPUExecutionProvider"

@@ -8,6 +8,7 @@ from support import save_model
 from placement.api import compare
 from placement.common.options import Options
 from placement.providers import parse_providers
+from placement.providers.loading import load_providers
 from placement.runtime.ort import ModelFile, start_ort
 from placement.runtime.worker.batcher import Batcher
 
@@ -80,8 +81,7 @@ def test_a_size_that_fails_leaves_the_others(tmp_path):
 def test_a_turn_ends_with_no_thread_spinning(tmp_path):
     model = save_model(tmp_path, "g (float[256,256] x) => (float[256,256] y) { y = MatMul(x, x) }")
     with start_ort(Options(providers=parse_providers("cpu"), threads=2)) as ort:
-        ort.load_providers()
-        ort.begin_session(ModelFile(model))
+        ort.begin_session(ModelFile(model), load_providers(ort).requests)
         ort.await_session()
         ort.set_feed({"x": np.ones((256, 256), np.float32)})
         turn = ort.worker.call("rounds.take", least=3, lead_in=True)

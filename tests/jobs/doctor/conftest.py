@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from placement.runtime import standins
+from placement.providers.nvidia import standins
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def machine(tmp_path, monkeypatch):
             preloads.insert(0, tmp_path / "calls.so")
             command = ["cc", "-shared", "-fPIC", "-w", "-x", "c", "-", "-o", preloads[0]]
             subprocess.run(command, input=calls, text=True, check=True)
-        env = standins.StandIns(tuple(preloads), built.tensorrt_version).env
+        env = standins.StandIns(tuple(preloads)).env
         env["LD_LIBRARY_PATH"] = f"{tmp_path}:{built.libraries[0].parent}"
         for name, value in env.items():
             monkeypatch.setenv(name, value)

@@ -5,14 +5,14 @@ import shutil
 import sys
 
 import pytest
+from records import CUDA, DIRECTML, OPENVINO, TENSORRT, WEBGPU
 from support import other_python
 
-from placement.providers import CUDA, DIRECTML, OPENVINO, TENSORRT, WEBGPU
+from placement.providers.diagnosis import explain_unavailable
+from placement.providers.nvidia import standins
+from placement.providers.nvidia.gpus import list_gpus
+from placement.providers.nvidia.libraries import Survey
 from placement.record.doctor import Library
-from placement.runtime import standins
-from placement.runtime.diagnosis import explain_unavailable
-from placement.runtime.gpus import list_gpus
-from placement.runtime.libraries import Survey
 from placement.runtime.process import Worker
 
 without_real_libraries = pytest.mark.skipif(
@@ -60,7 +60,9 @@ def test_libraries_from_pip_count_as_found(machine, tmp_path):
     shutil.copy(curand, folder / "libcurand.so.10")
     with Worker() as worker:
         (found,) = worker.call(
-            "doctor.find_libraries", sonames=["libcurand.so.10"], site_packages=f"{tmp_path}/site"
+            "providers.nvidia.worker.find_libraries",
+            sonames=["libcurand.so.10"],
+            site_packages=f"{tmp_path}/site",
         )
     assert found["path"] == str(folder / "libcurand.so.10")
 

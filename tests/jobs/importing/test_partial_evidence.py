@@ -10,7 +10,7 @@ from support import parse_model, save_model
 
 import placement
 from placement.common.errors import PlacementError
-from placement.runtime import standins
+from placement.providers.nvidia import standins
 
 CONV = """g (float[1, 1, 8, 8] x) => (float[1, 1, 8, 8] y)
     <float[1, 1, 1, 1] w = {2}, float one = {1}> {

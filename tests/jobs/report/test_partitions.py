@@ -21,7 +21,7 @@ from records import (
 from support import ROOT, other_python, parse_model, use_software_webgpu
 
 import placement
-from placement.runtime import standins
+from placement.providers.nvidia import standins
 
 # Only CPU has Det. What follows it on CPU is fused there.
 SPLIT = """g (float[4,8,8] x) => (float[4] y) {

@@ -107,7 +107,7 @@ def test_unnamed_nodes_of_one_type_get_their_own_times():
 
 
 def test_a_long_loop_is_profiled_fewer_times(monkeypatch):
-    monkeypatch.setattr("placement.jobs.runs.EVENT_BUDGET", 2_000)
+    monkeypatch.setattr("placement.jobs.capture.runs.EVENT_BUDGET", 2_000)
     record = placement.inspect(parse_model(LOOP % 100), "cpu")
     # Four events an iteration, so four runs fit.
     assert [run.warmup for run in record.runs if run.profiled] == [True, False, False, False]

@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from records import CPU, CUDA, TENSORRT
 
-from placement.providers import CPU, CUDA, TENSORRT
-from placement.runtime import standins
+from placement.providers.nvidia import standins
 
 SESSION = """
 import json, sys

@@ -9,10 +9,10 @@ import onnx
 import pytest
 from support import parse_model
 
-from placement.runtime.worker import standin_parser
-from placement.runtime.worker.standin_parser.graph import read_model
-from placement.runtime.worker.standin_parser.limits import LIMITS
-from placement.runtime.worker.standin_parser.refusals import find_refusals
+from placement.providers.tensorrt import standin_parser
+from placement.providers.tensorrt.standin_parser.graph import read_model
+from placement.providers.tensorrt.standin_parser.limits import LIMITS
+from placement.providers.tensorrt.standin_parser.refusals import find_refusals
 
 ALLOW_LIST = json.loads(Path(standin_parser.__file__).with_name("allow_list.json").read_text())
 INPUTS = """float[2,4] x, float[1,1,4,4] image, float[1,1,4,4,4] volume, float[N,4] batch,

@@ -7,11 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from records import CUDA, TENSORRT
 from support import other_python, save_model
 
 from placement.common.errors import PlacementError
-from placement.providers import CUDA, TENSORRT
-from placement.runtime import standins
+from placement.providers import tensorrt
+from placement.providers.nvidia import standins
 
 RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 
@@ -45,7 +46,7 @@ def test_built_once_by_concurrent_runs_and_again_when_damaged(
 def test_cached_use_imports_nothing_heavy():
     standins.prepare()
     script = (
-        "import sys; from placement.runtime import standins; standins.prepare(); "
+        "import sys; from placement.providers.nvidia import standins; standins.prepare(); "
         "print({'onnxruntime', 'elftools', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
@@ -128,7 +129,7 @@ def test_builds_that_they_do_not_fit(cache, tmp_path, monkeypatch, version, need
 
 
 def test_refusals_are_read_once_each_and_a_cut_line_is_dropped(tmp_path):
-    assert standins.read_refusals(tmp_path) == []
+    assert tensorrt.PROVIDER.predicted_refusals(tmp_path) == []
     line = '{"op": "Det", "name": "", "output": "y", "reason": "no"}\n'
     (tmp_path / "standin_refusals.jsonl").write_text(line * 2 + line[:20])
-    assert standins.read_refusals(tmp_path) == [("Det", "y", "", "no", "")]
+    assert tensorrt.PROVIDER.predicted_refusals(tmp_path) == [("Det", "y", "", "no", "")]

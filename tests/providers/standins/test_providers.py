@@ -7,11 +7,13 @@ import sys
 
 import onnx
 import pytest
+from records import CPU, CUDA, TENSORRT
 from support import other_python, real_model, save_model, shared_file
 
 from placement.evidence.log.types import ParserRefusal
-from placement.providers import CPU, CUDA, TENSORRT
-from placement.runtime import standins
+from placement.providers import tensorrt
+from placement.providers.nvidia import standins
+from placement.providers.options import safe_options, safe_session_options
 
 # Neither TensorRT nor CUDA has Det.
 SPLIT = """g (float[2,3,3] x) => (float[2] y) {
@@ -74,7 +76,7 @@ def test_tensorrt_splits_runs_and_dumps(session, tmp_path, python):
     }
     dumps = sorted(result.folder.glob("*TRTKernel*.onnx"))
     assert [[n.name for n in onnx.load(dump).graph.node] for dump in dumps] == [["relu"], ["neg"]]
-    assert standins.read_refusals(result.folder) == [
+    assert tensorrt.PROVIDER.predicted_refusals(result.folder) == [
         ParserRefusal("Det", "b", "det", "TensorRT 10.14 does not support Det", "")
     ]
 
@@ -87,7 +89,7 @@ def test_parser_sees_inner_types_and_weights(session, tmp_path):
         [quantize] d = QuantizeLinear(c, s, zero)
         [dequantize] y = DequantizeLinear(d, s, zero)
     }"""
-    refusals = standins.read_refusals(session(save_model(tmp_path, model), {}).folder)
+    refusals = tensorrt.PROVIDER.predicted_refusals(session(save_model(tmp_path, model), {}).folder)
     assert [refusal.reason.partition("support ")[2] for refusal in refusals] == [
         "MatMul on int32",
         "QuantizeLinear when its input y_zero_point is not zero",
@@ -106,7 +108,7 @@ def test_control_flow(session, tmp_path, op, kernels):
             else_branch = two () => (float{shape} b) {{ [other] b = {other} }}>
     }}"""
     result = session(save_model(tmp_path, model), {})
-    refused = [refusal.name for refusal in standins.read_refusals(result.folder)]
+    refused = [refusal.name for refusal in tensorrt.PROVIDER.predicted_refusals(result.folder)]
     if kernels:
         assert (result.kernels, refused) == (kernels, [])
     else:
@@ -116,7 +118,7 @@ def test_control_flow(session, tmp_path, op, kernels):
 def test_tensorrt_takes_minilm_apart_from_excluded_operators(session):
     result = session(real_model("minilm"), {"trt_op_types_to_exclude": "MatMul,Div,Erf,Mul,Add"})
     assert result.kernels[TENSORRT] == 53
-    assert standins.read_refusals(result.folder) == []
+    assert tensorrt.PROVIDER.predicted_refusals(result.folder) == []
 
 
 def test_cuda_without_tensorrt(session, tmp_path):
@@ -159,7 +161,7 @@ def test_no_option_or_variable_leaves_a_cache(session, tmp_path, monkeypatch):
     paths = "engine_cache_path timing_cache_path ep_context_file_path int8_calibration_table_name"
     stripped = {f"trt_{name}": "True" for name in switches.split()} | {"device_id": "3"}
     stripped |= {f"trt_{name}": str(cache) for name in paths.split()}
-    assert standins.safe_options(TENSORRT, kept | stripped) == kept
+    assert safe_options(TENSORRT, kept | stripped) == kept
 
     monkeypatch.setenv("ORT_TENSORRT_ENGINE_CACHE_ENABLE", "1")
     monkeypatch.setenv("ORT_TENSORRT_CACHE_PATH", str(cache))
@@ -178,4 +180,4 @@ def test_session_options_that_write_files_are_stripped():
         "session.optimized_model_filepath": "final.onnx",
         "ep.tensorrtexecutionprovider.trt_engine_cache_enable": "True",
     }
-    assert standins.safe_session_options(kept | stripped) == kept
+    assert safe_session_options(kept | stripped) == kept

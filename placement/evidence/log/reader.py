@@ -1,0 +1,165 @@
+"""Reads ORT's log, at any level of detail. docs/capture.md lists the accepted forms."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.evidence.log.errors import read_failure
+from placement.evidence.log.messages import RULES
+from placement.evidence.log.records import COLOUR, Record, read_records
+from placement.evidence.log.rules import KnownProviders, Message
+from placement.evidence.log.sessions import Session, Sessions, Stage
+from placement.evidence.log.types import ParserRefusal, Placed, SessionLog
+from placement.evidence.text import TextFile, explaining_failures
+
+_LISTED_NODE = re.compile(r"([^\s(].*?) \((.*)\) *", re.DOTALL)
+_MOST_LINES_IN_A_NAME = 20
+_HOW_TO_CAPTURE = (
+    "set log_severity_level = 0 in the session's options, call set_default_logger_severity(0), "
+    "and save stderr with 2> ort.log"
+)
+
+
+def read_log(path: Path, providers: KnownProviders) -> list[SessionLog]:
+    """One entry for each ORT session in the file, in order."""
+    file = TextFile(path)
+    reader = _Reader(providers)
+    sessions = reader.sessions
+    first = None
+    with explaining_failures(path):
+        for record in read_records(file, reader.bare, reader.bare_words):
+            first = first or record
+            reader.read(record)
+    if first is None:
+        found = f"it looks like {file.looks_like()}" if file.head else "it is empty"
+        raise PlacementError(f"{path} has no line from ORT: {found}; for a log, {_HOW_TO_CAPTURE}")
+    sessions.of(first)
+    for session in sessions.all:
+        _finish(session, providers)
+    _warn_of_interleaving(sessions.all)
+    if file.cut_short:
+        sessions.all[-1].log.warnings.append("The log's gzip file is cut short.")
+    return [session.log for session in sessions.all]
+
+
+class _Reader:
+    def __init__(self, providers: KnownProviders) -> None:
+        self.sessions, self._providers = Sessions(), providers
+        rules = [RULES, *providers.rules.values()]
+        self.bare = re.compile("|".join(each.bare for each in rules if each.bare))
+        self.bare_words = [word for each in rules for word in each.bare_words]
+        self._messages = [message for each in rules for message in each.messages]
+        self._any_message = re.compile(f" *(?:{'|'.join(start for start, _, _ in self._messages)})")
+
+    def read(self, record: Record) -> None:
+        if self.sessions.all:
+            session = self.sessions.of(record)
+            if record.severity == "V" and session.stage < Stage.OVER:
+                session.log.verbose |= record.logger == session.logger
+            if session.listing and _read_listed_node(record, session):
+                return
+        if self._any_message.match(record.text) and self._read_message(record):
+            return
+        if record.severity not in ("V", "I"):
+            read_failure(record, self.sessions, self._providers)
+
+    def _read_message(self, record: Record) -> bool:
+        """Take as few lines as make the message whole: the rest may be the application's."""
+        lines, is_whole = record.lines()
+        most = min(len(lines), _MOST_LINES_IN_A_NAME)
+        for count in [len(lines)] if is_whole else range(1, most + 1):
+            text = "\n".join(lines[:count])
+            for _, pattern, handler in self._messages:
+                if match := pattern.match(text, len(text) - len(text.lstrip(" "))):
+                    handler(Message(record, match, lines[count:], self.sessions, self._providers))
+                    return True
+        return False
+
+
+def _read_listed_node(record: Record, session: Session) -> bool:
+    if session.stage != Stage.PLACEMENTS or session.listing is None:
+        session.listing = None
+        return False
+    # Some loggers trim the indent, and then only a one-word operator is safe to take.
+    if record.severity not in ("V", "") or not re.match(r"  \S|\s*\S+ \(", record.text):
+        return False
+    lines = record.lines()[0][:_MOST_LINES_IN_A_NAME]
+    ends = [number for number, line in enumerate(lines) if line.rstrip().endswith(")")]
+    if not ends:
+        return False
+    # A later line is part of the name only if it closes a bracket that it didn't open.
+    last = max(n for n in ends if n == ends[0] or lines[n].count(")") > lines[n].count("("))
+    node = _LISTED_NODE.fullmatch("\n".join(lines[: last + 1]).lstrip(" "))
+    if node:
+        session.log.placed.append(Placed(node[1], node[2], session.listing))
+    return node is not None
+
+
+def _finish(session: Session, providers: KnownProviders) -> None:
+    log, display_name = session.log, providers.display_name
+    _complete_names(session)
+    _attribute_forced_fallbacks(session, providers.leaving_shapes_on_cpu)
+    # The parser is asked again about each piece of a split graph.
+    refusals: dict[tuple[str, str, str | None], ParserRefusal] = {}
+    for refusal in log.parser_refusals:
+        refusals.setdefault(refusal[:3], refusal)
+    log.parser_refusals = list(refusals.values())
+
+    listed = Counter(node.provider for node in log.placed)
+    for provider, count in log.counts.items():
+        if (listed or len(log.counts) > 1) and count not in (None, listed[provider]):
+            log.warnings.append(
+                f"The log counts {count:,} nodes on {display_name(provider)} "
+                f"but lists {listed[provider]:,}."
+            )
+    counts = [
+        display_name(provider) if count is None else f"{count:,} on {display_name(provider)}"
+        for provider, count in log.counts.items()
+    ]
+    outcome = ", ".join(counts) or ("failed" if session.failed else "no placements")
+    log.label = ", ".join(filter(None, [session.logger, session.time, outcome]))
+
+
+def _complete_names(session: Session) -> None:
+    """A name that ends its message may run on over lines. The list of placements tells."""
+    log = session.log
+    placed = {node.name for node in log.placed}
+    for index, longer in session.longer_names.items():
+        entry = log.passed_over[index]
+        for name in filter(placed.__contains__, longer):
+            line = entry.line + COLOUR.sub("", name.removeprefix(entry.name))
+            log.passed_over[index] = entry._replace(name=name, line=line)
+
+
+def _attribute_forced_fallbacks(session: Session, possible: Collection[str]) -> None:
+    """A "Force fallback" line names no provider. Only those with their own kernels ask for it."""
+    log = session.log
+    present = session.kernel_providers.union(log.counts, log.registered)
+    present.update(copy.provider for copy in log.copies)
+    candidates = session.kernel_providers | present.intersection(possible)
+    speakers = {entry.provider for entry in log.passed_over if entry.reason != "cpu_preferred"}
+    for index, entry in enumerate(log.passed_over):
+        if entry.reason != "cpu_preferred":
+            continue
+        if len(candidates) == 1:
+            log.passed_over[index] = entry._replace(provider=min(candidates))
+        elif not candidates <= speakers:
+            # A provider that logged nothing of its own may have had its turn unseen.
+            log.passed_over[index] = entry._replace(provider=None)
+
+
+def _warn_of_interleaving(sessions: list[Session]) -> None:
+    """A session that neither finished nor failed before the next began was made alongside it."""
+    opening = {Stage.OPTIONS, Stage.THREADS, Stage.INITIALIZING}
+    for number, session in enumerate(sessions):
+        is_open = Stage.INITIALIZING <= session.stage < Stage.OVER and not session.failed
+        later = [one for one in sessions[number + 1 : number + 3] if one.logger == session.logger]
+        # Its closing lines then look like a session with no opening.
+        if is_open and any(session.stages_seen & opening - one.stages_seen for one in later):
+            for one in [session, *later]:
+                one.log.warnings.append(
+                    "Sessions seem to have been created at the same time, so their lines may be "
+                    "mixed up. Give each its own log id."
+                )

@@ -1,0 +1,204 @@
+"""The final graph from a session's evidence, with second looks where ORT could not save it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import onnx
+
+from placement import providers
+from placement.analysis.kernels.copies import without_tokens
+from placement.analysis.kernels.engines import Assignment, Engine, assign, engine_number
+from placement.analysis.kernels.listed import from_list, list_kernels
+from placement.analysis.kernels.placeholders import with_placeholders
+from placement.analysis.kernels.rebase import rebase
+from placement.analysis.kernels.saved import from_saved_graph
+from placement.analysis.kernels.split import SecondLook, from_split_graph
+from placement.analysis.kernels.types import FinalGraph
+from placement.analysis.lineage import Lineage, trace
+from placement.analysis.lineage.operators import COPIES
+from placement.analysis.observations import active_names
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest
+from placement.evidence.assignment import Claim
+from placement.evidence.log.types import Placed
+from placement.evidence.ort_errors import own_words
+from placement.evidence.profile.types import Profile
+from placement.jobs.capture.session import Session, session_log, without
+from placement.jobs.loaded_model import LoadedModel
+from placement.model.copies import load_editable, name_every_node, original_name
+from placement.model.graph import Graph, build_graph
+from placement.model.load import read_model
+from placement.model.shapes import infer_shapes
+from placement.providers import (
+    CPU,
+    KERNEL_BASED,
+)
+from placement.providers.options import for_second_look, safe_options
+from placement.runtime.ort import ModelFile, Ort
+from placement.runtime.process import CallFailed
+
+_STEP = "tracing the nodes around the engines"
+
+
+def find_final_graph(
+    ort: Ort, model: LoadedModel, graph: Graph, session: Session, profile: Profile | None = None
+) -> FinalGraph:
+    if session.failure:
+        return FinalGraph()
+    listed = list_kernels(session.log, profile)
+    try:
+        if session.saved_graph:
+            saved = build_graph(read_model(session.saved_graph), "f")
+            return from_saved_graph(graph, saved, session.log)
+        ort.restart_if_dead()
+        return _GraphWithEngines(ort, model, graph, session, listed).trace()
+    except PlacementError as error:
+        final = from_list(graph, listed or [], session.log)
+        final.notes.append(f"Kernels were matched by name alone: {own_words(str(error))}")
+        return final
+
+
+class _GraphWithEngines:
+    """ORT can't save such a graph, so it is pieced together from further sessions."""
+
+    def __init__(
+        self,
+        ort: Ort,
+        model: LoadedModel,
+        graph: Graph,
+        session: Session,
+        listed: list[Placed] | None,
+    ) -> None:
+        self._ort, self._model, self._graph = ort, model, graph
+        self._session, self._listed = session, listed
+        self._options = for_second_look(ort.options)
+        self._notes: list[str] = []
+
+    def trace(self) -> FinalGraph:
+        claims, log = self._session.claims or [], self._session.log
+        proto, middle, to_middle = self._middle_graph(self._session.file, "middle.onnx")
+        assignment = assign(middle, to_middle, claims, self._listed)
+        if assignment.ambiguous and (named := self._look_with_names(claims)):
+            file, claims = named
+            proto, middle, to_middle = self._middle_graph(file, "middle_named.onnx")
+            assignment = assign(middle, to_middle, claims, self._listed)
+        if assignment.engines is None:
+            listed = self._listed or []
+            final = from_list(middle, listed, log, assignment.providers, is_middle=True)
+        else:
+            look = self._look_around(proto, middle, assignment)
+            final = from_split_graph(middle, assignment, look, self._listed, log)
+        final = rebase(final, to_middle)
+        final.notes[:0] = self._notes
+        return final
+
+    def _allowing_cpu(self) -> Options:
+        """Without the engines, nodes fall to CPU that the real session never put there."""
+        entries = dict(self._options.session_options)
+        entries.pop("session.disable_cpu_ep_fallback", None)
+        return replace(self._options, session_options=entries)
+
+    def _middle_graph(self, file: ModelFile, name: str) -> tuple[onnx.ModelProto, Graph, Lineage]:
+        """The graph that providers claimed from: after basic optimisation, before any other."""
+        ort = self._ort
+        level = "disable" if ort.options.opt_level == "disable" else "basic"
+        options = replace(self._allowing_cpu(), opt_level=level)
+        keeping = [r for r in self._session.requests if providers.get(r.name).keeps_functions]
+        requests = [*map(_without_capture, keeping), ProviderRequest(CPU)]
+        try:
+            ort.begin_session(file, requests, options, "session.save_partitioned", graph=name)
+            ort.worker.receive(_STEP)
+        except CallFailed:  # before 1.23 there is no compile API
+            ort.begin_session(file, requests[-1:], options, graph=name, keep_weights=True)
+            ort.await_session(_STEP)
+        proto = _with_types(load_editable(ort.worker.folder / name))
+        middle = build_graph(proto, "m")
+        return proto, middle, trace(self._graph, middle)
+
+    def _look_with_names(self, claims: Sequence[Claim]) -> tuple[ModelFile, list[Claim]] | None:
+        """Names can change a partition, so a named copy counts only if it is split the same way."""
+        ort = self._ort
+        proto = load_editable(self._session.file.path)
+        name_every_node(proto)
+        named = self._model.save_copy(proto, ort.worker.folder / "named.onnx")
+        requests = list(map(_without_caches, self._session.requests))
+        ort.begin_session(named, requests, self._options, observe=True)
+        try:
+            again = ort.await_session(_STEP).claims or []
+        except CallFailed:
+            return None
+        return (named, again) if _outline(again) == _outline(claims) else None
+
+    def _look_around(
+        self, proto: onnx.ModelProto, middle: Graph, assignment: Assignment
+    ) -> SecondLook:
+        ort, engines = self._ort, assignment.engines or []
+        cut_proto = with_placeholders(proto, middle, engines)
+        cut = build_graph(cut_proto, "c")
+        if self._nothing_changed_outside(middle, engines):
+            return SecondLook(cut, cut)
+        path = ort.worker.folder / "cut.onnx"
+        path.write_bytes(cut_proto.SerializeToString())
+        # A provider that compiles and took nothing would take the placeholders' parts.
+        compilers = {engine.kernel.provider for engine in engines}
+        compilers |= (
+            {*active_names(self._session.providers)}
+            - {k.provider for k in self._listed or () if k.op not in COPIES}
+            - KERNEL_BASED
+        )
+        requests = list(map(_without_capture, without(self._session.requests, *compilers)))
+        options = self._allowing_cpu()
+        ort.begin_session(ModelFile(path), requests, options, observe=True, graph="around.onnx")
+        try:
+            ort.await_session(_STEP)
+        except CallFailed as error:
+            self._notes.append(
+                f"Kernels outside the engines were matched by name alone: {own_words(str(error))}"
+            )
+            return SecondLook(cut, cut)
+        optimised = build_graph(read_model(ort.worker.folder / "around.onnx"), "o")
+        return SecondLook(cut, optimised, session_log(ort))
+
+    def _nothing_changed_outside(self, middle: Graph, engines: Sequence[Engine]) -> bool:
+        inside = {node for engine in engines for node in engine.nodes()}
+        outside = [(n.op, original_name(n.name)) for n in middle.root.walk() if n not in inside]
+        kernels = [
+            (kernel.op, kernel.name)
+            for kernel in self._listed or ()
+            if engine_number(kernel) is None and kernel.op not in COPIES
+        ]
+        return sorted(outside) == sorted(kernels) and len(set(outside)) == len(outside)
+
+
+def _without_capture(request: ProviderRequest) -> ProviderRequest:
+    """Graph capture rules out control flow, which the placeholders are."""
+    capture = providers.get(request.name).graph_capture_option
+    return replace(request, options={k: v for k, v in request.options.items() if k != capture})
+
+
+def _without_caches(request: ProviderRequest) -> ProviderRequest:
+    options = safe_options(request.name, request.options)
+    return replace(request, options={k: v for k, v in options.items() if "cache" not in k.lower()})
+
+
+def _outline(claims: Sequence[Claim]) -> list[tuple[str, list[tuple[str, str]]]]:
+    def stem(name: str) -> str:
+        # Inlining gives a prefix only to nodes that have a name.
+        name = without_tokens(original_name(name))
+        return "" if name.startswith("_inlfunc_") else name
+
+    return [(c.provider, sorted((n.op, stem(n.name)) for n in c.nodes)) for c in claims]
+
+
+def _with_types(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Shapes only as far as ORT knows them, since fusions depend on that; types for all."""
+    try:
+        model = onnx.shape_inference.infer_shapes(model)
+    except onnx.shape_inference.InferenceError:
+        return model
+    typed = {i.name for i in (*model.graph.value_info, *model.graph.output) if i.type.ByteSize()}
+    if any(name and name not in typed for node in model.graph.node for name in node.output):
+        for info in infer_shapes(model, {}).graph.value_info:
+            if info.name not in typed:
+                model.graph.value_info.append(info)
+    return model

@@ -1,0 +1,149 @@
+"""Get the kernel registry, which tells apart the causes behind "kernel not found".
+
+Reading it crashes ORT unless all of the build's providers load, so it is read in a process of its
+own, over stand-ins if need be, and kept in the user's cache. Failing that, the provider is probed.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from placement.analysis.observations import Observations
+from placement.common.cache import cache_root
+from placement.common.errors import PlacementError
+from placement.common.files import write_atomically
+from placement.common.options import Options, ProviderRequest
+from placement.evidence.log.types import SessionLog
+from placement.evidence.registry import Registry
+from placement.providers import (
+    CPU,
+    KERNEL_BASED,
+    plannable,
+    stand_ins_for,
+)
+from placement.providers.loading import load_providers, preloads
+from placement.runtime.ort import Ort, start_ort
+from placement.runtime.process import Worker
+
+if TYPE_CHECKING:
+    from placement.model.graph import Graph
+
+_STEP = "reading the kernel registry"
+_LAYOUT = 1  # of the cached file
+
+
+def own_registry(ort: Ort, log: SessionLog, file: "Graph") -> Registry | None:
+    """That of the ORT which made the session. None if no node needs it, or it can't be had."""
+    missed = _missed_by(log)
+    plugins = missed - {*ort.installation["built_in_providers"]}
+    registry = _of_plugins(ort.options, plugins) if plugins else None
+    if missed - plugins and (
+        built_in := _built_in(ort.installation, ort.options, natively=ort.stand_ins is None)
+    ):
+        built_in.kernels |= registry.kernels if registry else {}
+        registry = built_in
+    return registry or (_probed(ort, log, file) if missed else None)
+
+
+def local_registry(observed: Observations, python: Path | None = None) -> Registry | None:
+    """This machine's, for an import. None if no node needs it, or it can't be had."""
+    on_cpu = observed.profile and any(k.provider == CPU for k in observed.profile.kernels)
+    wanted = _missed_by(observed.log) | {*(observed.active if on_cpu else ())}
+    if not KERNEL_BASED.intersection(plannable(wanted)):
+        return None
+    try:
+        with Worker(python) as worker:
+            installation = worker.call("installation.describe", step="importing onnxruntime")
+    except PlacementError:
+        return None
+    registry = _built_in(installation, Options(python=python), natively=True)
+    return registry and msgspec.structs.replace(registry, source="local")
+
+
+def _missed_by(log: SessionLog) -> set[str]:
+    lines = log.passed_over
+    return {line.provider for line in lines if line.provider and line.reason == "kernel_not_found"}
+
+
+def _built_in(installation: Mapping[str, Any], options: Options, natively: bool) -> Registry | None:
+    path = _cache_path(installation)
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=Registry)
+    needed = plannable(installation["built_in_providers"])
+    for env in _environments(needed, options, natively):
+        with (
+            contextlib.suppress(PlacementError),
+            Worker(options.python, env, options.timeout) as worker,
+        ):
+            for function in () if env else preloads(needed):
+                worker.call(function, step=_STEP)
+            if kernels := worker.call("registry.built_in_kernels", step=_STEP, must_load=needed):
+                registry = _with_schemas(worker, installation, kernels)
+                with contextlib.suppress(OSError, PlacementError):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_atomically(path, msgspec.json.encode(registry))
+                return registry
+    return None
+
+
+def _environments(names: list[str], options: Options, natively: bool) -> Iterator[dict[str, str]]:
+    if natively:
+        yield {}
+    with contextlib.suppress(PlacementError):
+        if stand_ins := stand_ins_for(names, options.python):
+            yield stand_ins.env
+
+
+def _of_plugins(options: Options, names: set[str]) -> Registry | None:
+    """Not cached: what a plugin registers can depend on the device that it finds."""
+    with contextlib.suppress(PlacementError), start_ort(_only(names, options)) as ort:
+        load_providers(ort)
+        kernels: dict[str, Any] = {}
+        for name in names:
+            kernels |= ort.worker.call("registry.plugin_kernels", step=_STEP, name=name)
+        return _with_schemas(ort.worker, ort.installation, kernels)
+    return None
+
+
+def _probed(original: Ort, log: SessionLog, file: "Graph") -> Registry | None:
+    from placement.jobs.capture.registry_probe import probe_kernels
+
+    names = _missed_by(log)
+    options = _only(names, original.options)
+    with contextlib.suppress(PlacementError), start_ort(options, original.stand_ins) as ort:
+        load_providers(ort)
+        registry = _with_schemas(ort.worker, ort.installation, {})
+        registry.source = "probed"
+        for name in names:
+            lines = (line for line in log.passed_over if line.reason == "kernel_not_found")
+            ops = {line.op for line in lines if line.provider == name}
+            nodes = [node for node in file.nodes if node.op in ops and not node.is_call]
+            probe_kernels(ort.worker, name, nodes, registry)
+        return registry
+    return None
+
+
+def _only(providers: set[str], options: Options) -> Options:
+    requests = [ProviderRequest(name) for name in sorted(providers)]
+    return replace(options, providers=requests, provider_options={})
+
+
+def _with_schemas(
+    worker: Worker, installation: Mapping[str, Any], kernels: dict[str, Any]
+) -> Registry:
+    schemas = worker.call("registry.schemas", step=_STEP)
+    fields = {"version": installation["ort_version"], "kernels": kernels, "schemas": schemas}
+    return msgspec.convert(fields, Registry)
+
+
+def _cache_path(installation: Mapping[str, Any]) -> Path:
+    """Two builds of one release differ in their libraries."""
+    libraries = sorted(Path(installation["package_folder"], "capi").glob("*onnxruntime*"))
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in libraries]
+    digest = hashlib.sha256(ascii((_LAYOUT, stamps)).encode()).hexdigest()[:16]
+    return cache_root() / "registries" / f"{installation['ort_version']}-{digest}.json"

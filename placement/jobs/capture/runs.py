@@ -1,0 +1,134 @@
+"""The runs of a measurement: warm-up and N runs under the profiler, then N without it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from placement import providers
+from placement.analysis.observations import Failure
+from placement.common.text import plural
+from placement.evidence.log.types import SessionLog
+from placement.evidence.profile.names import settle_names
+from placement.evidence.profile.reader import read_profile
+from placement.evidence.profile.types import Profile
+from placement.jobs.capture.session import Session, describe_failure, session_log
+from placement.model.graph import Graph
+from placement.record import Run
+from placement.runtime.ort import Ort
+from placement.runtime.process import CallFailed, WorkerError
+
+# ORT drops events beyond a million, by when they take 2 GB.
+EVENT_BUDGET = 250_000
+_FASTEST_EVENT_US = 4
+
+
+@dataclass(frozen=True)
+class Runs:
+    """With a failure, what was measured before it."""
+
+    log: SessionLog  # the session's, with what the runs added
+    failure: Failure | None
+    times: Sequence[Run] = ()
+    first_run_us: float | None = None
+    profile_file: Path | None = None
+    profile: Profile | None = None
+    peak_memory_bytes: int | None = None
+    notes: Sequence[str] = ()
+
+
+def take_runs(
+    ort: Ort,
+    session: Session,
+    graph: Graph,
+    feed: Mapping[str, Any],
+    plain: bool = True,
+    while_saving: Callable[[], object] | None = None,
+) -> Runs:
+    """`while_saving` is work for the time in which ORT writes the profile and nothing is timed."""
+    if session.failure:
+        return Runs(session.log, session.failure)
+    runner, failure, profile = _Runner(ort, session, feed, while_saving), None, None
+    try:
+        runner.run_profiled(graph)
+        if plain:
+            runner.run(ort.options.warmup - runner.profiled_warmup, True, False, "warming up")
+            runner.run(ort.options.iterations, False, False, "timing runs")
+    except WorkerError as error:
+        failure = describe_failure("run_failed", error)
+        if isinstance(error, CallFailed) and runner.profile_file is None:
+            runner.end_profiling()
+    log = session_log(ort)
+    # The events of a run that broke off would pass for a quick run.
+    if runner.profile_file and not failure:
+        profile = read_profile(runner.profile_file, runner.profiled_warmup)
+        settle_names(profile, {n.name for n in graph.nodes} | {k.name for k in session.log.placed})
+    memory = ort.worker.call("session.peak_memory") if ort.worker.alive else None
+    first, file = runner.first_run_us, runner.profile_file
+    return Runs(log, failure, runner.times, first, file, profile, memory, runner.notes)
+
+
+class _Runner:
+    def __init__(
+        self,
+        ort: Ort,
+        session: Session,
+        feed: Mapping[str, Any],
+        while_saving: Callable[[], object] | None,
+    ) -> None:
+        self._ort, self._session, self._feed, self._while_saving = ort, session, feed, while_saving
+        self.times: list[Run] = []
+        self.notes: list[str] = []
+        self.profile_file: Path | None = None
+        self.profiled_warmup = 0
+        self.first_run_us: float | None = None
+
+    def run_profiled(self, graph: Graph) -> None:
+        options, session = self._ort.options, self._session
+        wanted = options.warmup + options.iterations
+        self.first_run_us = self._run_first()
+        events = 2 + (sum(count or 0 for count in session.log.counts.values()) or len(graph.nodes))
+        has_loops = any(node.op != "If" and node.bodies for node in graph.nodes)
+        may_overflow = wanted > 1 and wanted * self.first_run_us > EVENT_BUDGET * _FASTEST_EVENT_US
+        if has_loops and may_overflow:
+            # Only the profile tells how often a body ran, and it can't be resumed once read.
+            with (file := self.end_profiling()).open("rb") as lines:
+                events = sum(1 for _ in lines)
+            if 2 * events <= 3 * EVENT_BUDGET:
+                file.unlink()
+                self.profile_file, self.times = None, []
+                self._ort.begin_session(
+                    session.file, session.requests, profile=True, continue_log=True
+                )
+                self._ort.await_session()
+                self._run_first()
+        count = 1 if self.profile_file else min(wanted, max(2, EVENT_BUDGET // events))
+        self.profiled_warmup = min(options.warmup, count - 1 if count == wanted else 1)
+        if count < wanted:
+            self.notes.append(
+                f"A run makes {'at least ' * (count == 1)}{events:,} profile events, so to stay "
+                f"under ONNX Runtime's cap the profile has {plural(count, 'run')}, not {wanted}."
+            )
+        self.run(self.profiled_warmup - 1, True, True, "warming up")
+        self.run(count - len(self.times), False, True, "profiling runs")
+        if self.profile_file is None:
+            self.end_profiling()
+
+    def _run_first(self) -> float:
+        self._ort.set_feed(self._feed)
+        compiles = any(providers.get(request.name).compiles for request in self._session.requests)
+        step = "running for the first time" + " (engines may be built)" * compiles
+        self.run(1, self._ort.options.warmup > 0, True, step)
+        return self.times[0].us
+
+    def run(self, count: int, warmup: bool, profiled: bool, step: str) -> None:
+        if count > 0:
+            times = self._ort.run(count, step)
+            self.times += [Run(us=us, warmup=warmup, profiled=profiled) for us in times]
+
+    def end_profiling(self) -> Path:
+        self._ort.worker.send("session.end_profiling")
+        if self._while_saving:
+            self._while_saving()
+        self.profile_file = Path(self._ort.worker.receive("saving the profile"))
+        return self.profile_file

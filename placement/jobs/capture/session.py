@@ -1,0 +1,185 @@
+"""Creates the session that is reported on, and keeps what ORT tells about it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from placement import providers
+from placement.analysis.observations import Failure, Observations, active_names
+from placement.common.errors import PlacementError
+from placement.common.files import write_atomically
+from placement.common.options import Options, ProviderRequest
+from placement.common.text import join_words
+from placement.evidence.assignment import Claim
+from placement.evidence.log.types import SessionLog
+from placement.evidence.ort_errors import own_words
+from placement.jobs.loaded_model import LoadedModel
+from placement.model.copies import has_nameless_nodes
+from placement.providers import KERNEL_BASED
+from placement.providers.loading import LoadedProviders
+from placement.providers.logs import read_log
+from placement.providers.options import for_second_look
+from placement.record import Provider
+from placement.runtime.ort import ModelFile, Ort
+from placement.runtime.process import CallFailed, WorkerError, WorkerTimedOut
+
+_FINAL_GRAPH = "final.onnx"
+_NOT_LOADED = re.compile(r"Load model from .*? failed:\s*", re.DOTALL)
+_TOO_NEW = (
+    re.compile(r"(?P<what>Opset) (?P<has>\d+) is under development.*?till opset (?P<most>\d+)"),
+    re.compile(
+        r"model (?P<what>IR version): (?P<has>\d+), max supported IR version: (?P<most>\d+)"
+    ),
+)
+_FAILED_NODE = re.compile(
+    r"Non-zero status code returned while running (\S+) node\. Name:'(.*?)' Status Message: ",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Session(LoadedProviders):
+    """One attempt to create a session. Its providers are those that ORT kept."""
+
+    file: ModelFile
+    log: SessionLog
+    failure: Failure | None = None
+    us: float | None = None
+    claims: list[Claim] | None = None
+    saved_graph: Path | None = None  # the final one, unless a provider may have compiled
+    notes: Sequence[str] = ()
+
+    def observations(self, mode: str) -> Observations:
+        return Observations(
+            mode,
+            self.providers,
+            self.log,
+            claims=self.claims,
+            session_us=self.us,
+            failure=self.failure,
+            notes=list(self.notes),
+        )
+
+
+def create_session(
+    ort: Ort,
+    model: LoadedModel,
+    loaded: LoadedProviders,
+    file: ModelFile | None = None,
+    profile: bool = False,
+    meanwhile: Callable[[], object] | None = None,
+) -> Session:
+    """`file` is a copy to load in the model's place. `meanwhile` runs while ORT works."""
+    file, requests = file or model.file, loaded.requests
+    if not ort.installation["records_assignment"] or has_nameless_nodes(model.proto):
+        # Only a provider's dumps can then tell which nodes an engine holds.
+        requests = list(map(_dumping_engines, requests))
+    # Saving the final graph fails the session if a provider has compiled anything.
+    graph = _FINAL_GRAPH if KERNEL_BASED.issuperset(r.name for r in requests) else None
+    options = for_second_look(ort.options) if ort.stand_ins else ort.options
+    ort.begin_session(file, requests, options, observe=True, profile=profile, graph=graph)
+    if meanwhile:
+        meanwhile()
+    compiles = not KERNEL_BASED.issuperset(active_names(loaded.providers))
+    try:
+        reply = ort.await_session("creating the session" + " and building engines" * compiles)
+    except WorkerError as error:
+        _refuse_bad_input(error, ort, model)
+        failure = describe_failure("session_failed", error)
+        return Session(loaded.providers, loaded.requests, file, session_log(ort), failure)
+
+    folder, left_out = ort.worker.folder, {r.name for r in requests} - {*reply.providers}
+    dumped = [claim for r in requests for claim in providers.get(r.name).dumped_engines(folder)]
+    return Session(
+        providers=[_left_out(p) if p.name in left_out else p for p in loaded.providers],
+        requests=without(loaded.requests, *left_out),
+        file=file,
+        log=session_log(ort),
+        us=reply.us,
+        claims=dumped or reply.claims,
+        saved_graph=folder / graph if graph and (folder / graph).exists() else None,
+        notes=[_without_assignment(ort)]
+        * (compiles and not ort.installation["records_assignment"]),
+    )
+
+
+def session_log(ort: Ort) -> SessionLog:
+    """What ORT has logged since the last session began."""
+    try:
+        return max(
+            read_log(ort.session_log_file()), key=lambda log: (bool(log.counts), log.verbose)
+        )
+    except PlacementError:  # it died before it logged anything
+        return SessionLog()
+
+
+def _dumping_engines(request: ProviderRequest) -> ProviderRequest:
+    option = providers.get(request.name).dump_engines_option
+    return replace(request, options={**request.options, option: "True"}) if option else request
+
+
+def _left_out(provider: Provider) -> Provider:
+    return msgspec.structs.replace(
+        provider,
+        status="unavailable",
+        detail="It loads by itself, but ONNX Runtime left it out of this session.",
+        advice="Run again with --save-evidence DIR and read the log.",
+    )
+
+
+def _without_assignment(ort: Ort) -> str:
+    dumping = join_words(
+        [provider.label for provider in providers.ALL if provider.dump_engines_option]
+    )
+    return (
+        f"ONNX Runtime {ort.installation['ort_version']} keeps no assignment record (1.24 does), "
+        f"so only {dumping}'s engines, or a single one, can be told node by node."
+    )
+
+
+def _refuse_bad_input(error: WorkerError, ort: Ort, model: LoadedModel) -> None:
+    """A file or an option that ORT can't take at all leaves nothing to report on."""
+    text, release = str(error), f"ONNX Runtime {ort.installation['ort_version']}"
+    if not isinstance(error, CallFailed):
+        return
+    if text.startswith("--session-option"):
+        raise PlacementError(text)
+    if ort.options.custom_ops and "Failed to load library" in text:
+        raise PlacementError(f"--custom-ops: {own_words(text)}")
+    if "escapes model directory" in text:
+        raise PlacementError(
+            f"{release} won't follow the link to {model.path}'s external data; copy the files "
+            "into one folder (hf download --local-dir), or use another ONNX Runtime"
+        )
+    for pattern in _TOO_NEW:
+        if found := pattern.search(text):
+            what = found["what"].replace("Opset", "opset")
+            raise PlacementError(
+                f"{model.path} has {what} {found['has']}, and {release} reads up to "
+                f"{found['most']}; export at a lower {what}, or use a newer ONNX Runtime"
+            )
+    if found := _NOT_LOADED.search(text):
+        reason = own_words(text[found.end() :])
+        hint = "; name its library with --custom-ops" * ("not a registered function" in reason)
+        raise PlacementError(f"{release} cannot load {model.path}: {reason}{hint}")
+
+
+def describe_failure(outcome: str, error: WorkerError) -> Failure:
+    text, op, node = str(error), None, None
+    # A failure in a body is reported through each node around it, so the last is the innermost.
+    if nodes := list(_FAILED_NODE.finditer(text)):
+        text, (op, node) = text[nodes[-1].end() :], nodes[-1].groups()
+    timed_out = isinstance(error, WorkerTimedOut)
+    return Failure(outcome, own_words(text), node=node, op=op, timed_out=timed_out)
+
+
+def save_evidence(options: Options, name: str, file: Path | None) -> None:
+    if options.save_evidence and file:
+        write_atomically(options.save_evidence / name, file.read_bytes())
+
+
+def without(requests: Sequence[ProviderRequest], *names: str) -> list[ProviderRequest]:
+    return [request for request in requests if request.name not in names]

@@ -1,0 +1,113 @@
+"""Report on a profile and a log that were captured elsewhere."""
+
+import importlib.metadata
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from placement.analysis.importing.gather import gather, what_is_missing
+from placement.analysis.importing.sessions import choose_session
+from placement.analysis.kernels.listed import from_list, list_kernels
+from placement.common.errors import PlacementError
+from placement.common.text import path_text, plural
+from placement.evidence.log.types import SessionLog
+from placement.evidence.profile.reader import read_profile
+from placement.evidence.profile.types import Profile
+from placement.jobs.capture.registry import local_registry
+from placement.jobs.command import join_command
+from placement.jobs.importing.files import Capture
+from placement.jobs.records import complete_record
+from placement.providers import display_name
+from placement.providers.logs import read_log
+from placement.record import Environment, Record
+
+if TYPE_CHECKING:
+    from placement.jobs.report import Guard
+
+
+def import_capture(capture: Capture, guard: "Guard | None" = None) -> Record:
+    log, profile, notes = _read(capture)
+    flags = _flags(capture)
+    result = Record(
+        mode="imported",
+        outcome="ok",
+        # Neither file says where it was made, and this machine is another.
+        environment=Environment(placement=importlib.metadata.version("ort-placement")),
+        options=flags,
+        command=join_command("import", capture.model, flags),
+    )
+    if capture.model is None:
+        observed, ordered = gather(log, profile, ())
+        observed = replace(observed, registry=local_registry(observed))
+        listed = list_kernels(observed.log, profile) or []
+        complete_record(result, None, from_list(None, listed, observed.log), observed)
+    else:
+        from placement.jobs.importing.trace import TracedModel
+
+        model = TracedModel(capture.model, capture, guard)
+        observed, ordered = gather(log, profile, {node.name for node in model.file.nodes})
+        model.report(result, replace(observed, registry=local_registry(observed, capture.python)))
+    result.notes = [*notes, *result.notes, *what_is_missing(log, profile, bool(capture.model))]
+    if not ordered:
+        for provider in result.providers:
+            provider.offered = None
+    if not result.kernels and result.outcome == "ok":
+        result.verdict = _verdict_without_kernels(result, observed.log, observed.profile)
+    return result
+
+
+def _read(capture: Capture) -> tuple[SessionLog | None, Profile | None, list[str]]:
+    """A crash leaves the profile empty and a quiet run the log; the other file is still of use."""
+    paths = {"profile": capture.profile, "log": capture.log}
+    empty = [kind for kind, path in paths.items() if path and _is_empty(path)]
+    notes = []
+    if len(empty) == 1 and all(paths.values()):
+        paths[empty[0]] = None
+        cause = ": ORT writes it only when profiling ends" * (empty == ["profile"])
+        notes.append(f"The {empty[0]} is empty{cause}.")
+    profile = read_profile(paths["profile"], capture.warmup) if paths["profile"] else None
+    if profile and profile.runs and profile.warmup == len(profile.runs):
+        raise PlacementError(
+            f"--warmup {capture.warmup} leaves nothing of the profile's "
+            + plural(len(profile.runs), "run")
+        )
+    if profile and profile.warmup > 1 and capture.warmup is None:
+        notes.append(
+            f"The first {profile.warmup:,} of {len(profile.runs):,} runs are slow and count as "
+            "warm-up. --warmup N sets another number."
+        )
+    if paths["log"] is None:
+        return None, profile, notes
+    log, choice = choose_session(read_log(paths["log"]), profile, capture.session)
+    return log, profile, choice + notes
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size == 0
+
+
+def _flags(capture: Capture) -> dict[str, Any]:
+    flags = {
+        "profile": capture.profile and path_text(capture.profile),
+        "log": capture.log and path_text(capture.log),
+        "session": capture.session,
+        "warmup": capture.warmup,
+        "names-only": capture.names_only or None,
+        "python": capture.python and path_text(capture.python),
+        "custom-ops": [path_text(path) for path in capture.custom_ops] or None,
+    }
+    return {flag: value for flag, value in flags.items() if value is not None}
+
+
+def _verdict_without_kernels(result: Record, log: SessionLog, profile: Profile | None) -> str:
+    if len(log.counts) == 1:
+        ((provider, count),) = log.counts.items()
+        kernels = "kernels" if count is None else plural(count, "kernel")
+        what = f"The log places everything on {display_name(provider)}, as {kernels}"
+        found = f"{what} that it does not name."
+    elif profile and not profile.runs:
+        found = "The profile holds no runs, so it does not show where anything ran."
+    else:
+        found = "The capture does not show where anything ran."
+    missing = [f"{display_name(p.name)} did not load." for p in result.providers if p.detail]
+    return " ".join([*missing, found])

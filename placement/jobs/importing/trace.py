@@ -1,0 +1,213 @@
+"""Trace the kernels of an imported capture to a model's nodes, with the local ORT's help."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from placement.analysis.importing.fit import (
+    describe_kernel,
+    foreign_interface,
+    foreign_kernels,
+    foreign_shapes,
+    model_mismatch,
+)
+from placement.analysis.kernels.confirmed import Captured, adopt, piece_together, unexplained
+from placement.analysis.kernels.listed import from_list, is_engine, list_kernels
+from placement.analysis.kernels.saved import from_saved_graph
+from placement.analysis.kernels.types import FinalGraph
+from placement.analysis.lineage.operators import COPIES
+from placement.analysis.observations import Observations
+from placement.analysis.timing import join_profile
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest
+from placement.common.text import join_words, plural
+from placement.evidence.log.types import Placed
+from placement.evidence.ort_errors import own_words
+from placement.evidence.profile.types import Profile
+from placement.jobs.capture.final_graph import find_final_graph
+from placement.jobs.capture.session import create_session, session_log
+from placement.jobs.importing.files import Capture
+from placement.jobs.loaded_model import LoadedModel
+from placement.jobs.records import complete_record
+from placement.jobs.report import Guard
+from placement.model.graph import build_graph
+from placement.model.load import check_external_files, read_model
+from placement.providers import (
+    CPU,
+    KERNEL_BASED,
+    display_name,
+    is_known,
+    plannable,
+    stand_ins_for,
+)
+from placement.providers.loading import LoadedProviders, load_providers
+from placement.record import Record, is_record
+from placement.runtime.ort import Ort, StandIns, start_ort
+from placement.runtime.process import WorkerError, find_interpreter
+
+_STEP = "tracing kernels to nodes"
+_BY_NAME = "Kernels were matched by name alone, and each may have taken in more nodes"
+
+
+class TracedModel:
+    def __init__(self, path: Path, capture: Capture, guard: Guard | None) -> None:
+        if is_record(path):
+            raise PlacementError(f"{path} is JSON and not a model; a profile goes after --profile")
+        if capture.python:
+            find_interpreter(capture.python)
+        self._model = LoadedModel(path, needs_weights=False)
+        if guard:
+            guard(self._model.external_files)
+        self.file = self._model.graph()
+        self._capture = capture
+        self._release = ""  # of the local ORT
+
+    def report(self, result: Record, observed: Observations) -> None:
+        listed = list_kernels(observed.log, observed.profile) or []
+        signs = self._refuse_another_model(listed, observed.profile)
+        final = self._trace(listed, observed, differs=bool(signs))
+        if observed.profile:
+            signs += foreign_shapes(self.file, join_profile(final.kernels, observed.profile))
+        result.model = self._model.describe()
+        complete_record(result, self.file, final, observed)
+        if signs:
+            result.findings.insert(0, model_mismatch(signs, f"f{len(result.findings)}"))
+            result.verdict = f"The model differs from the one that ran. {result.verdict}"
+
+    def _refuse_another_model(self, listed: Sequence[Placed], profile: Profile | None) -> list[str]:
+        """Returns the signs of a model that differs only in part."""
+        work = [kernel for kernel in listed if kernel.op not in COPIES]
+        foreign = foreign_kernels(self.file, self._model.proto.graph.name, work)
+        known = {(node.op, node.name) for node in self.file.nodes}
+        own = sum((kernel.op, kernel.name) in known for kernel in work)
+        reason = None
+        if len(foreign) > own:
+            count = f"{len(foreign):,} of {plural(len(work), 'kernel')}"
+            reason = f"{count} can't come from it, such as {describe_kernel(foreign[0])}"
+        elif profile and len(profile.kernels) == len(listed) == 1 and is_engine(listed[0]):
+            reason = foreign_interface(self.file, profile.kernels[0])
+        if reason:
+            raise PlacementError(
+                f"{self._model.path} does not match the capture: {reason}; "
+                "give the model that ran, or none"
+            )
+        return [f"{describe_kernel(kernel)} can't come from it" for kernel in foreign]
+
+    def _trace(self, listed: Sequence[Placed], observed: Observations, differs: bool) -> FinalGraph:
+        if not (listed or observed.log.counts):
+            return FinalGraph()
+        reason = "since the model differs" if differs else "as --names-only asks"
+        if not (differs or self._capture.names_only):
+            is_whole = not observed.log.warnings if observed.log.placed else bool(observed.runs)
+            try:
+                check_external_files(self._model.proto, self._model.path)
+                kernels = _in_running_order(listed, observed.profile)
+                return self._look(
+                    Captured(kernels, observed.log, observed.profile, is_whole), observed.active
+                )
+            except PlacementError as error:
+                reason = f"since the model could not be loaded here: {own_words(str(error))}"
+        final = from_list(self.file, listed, observed.log)
+        final.notes.append(f"{_BY_NAME}, {reason.rstrip('.')}.")
+        return final
+
+    def _look(self, captured: Captured, active: Sequence[str]) -> FinalGraph:
+        level = captured.log.opt_level
+        options = Options(
+            providers=[ProviderRequest(name) for name in active if is_known(name)],
+            opt_level=level or "all",
+            python=self._capture.python,
+            custom_ops=self._capture.custom_ops,
+        )
+        notes, stand_ins = [], None
+        try:
+            stand_ins = stand_ins_for(active, options.python)
+        except PlacementError as error:
+            options = _keeping(options, {*active} - {*plannable(active)})
+            names = join_words([display_name(name) for name in plannable(active)])
+            notes.append(f"The model was loaded without {names}, since {error}.")
+        compiles = any(map(is_engine, captured.kernels)) or not captured.kernels
+        looks = []
+        for look in self._looks(options, stand_ins, compiles, level):
+            if final := adopt(self.file, look, captured):
+                same = "the same kernels" if captured.kernels else "as many kernels"
+                final.notes.append(
+                    f"Kernels were traced with the local ONNX Runtime {self._release}, which "
+                    f"makes {same} of this model."
+                )
+                break
+            looks += [] if any(kernel.engine for kernel in look.kernels) else [look]
+        else:
+            final = piece_together(self.file, looks, captured)
+            final.notes += [self._describe_pieces(final, captured), *notes]
+        if level is None and compiles and "folded" in final.fates.values():
+            final.notes.append(
+                "Nodes count as folded or removed if ONNX Runtime drops them at its default "
+                "optimisation level. Only a verbose log shows the level."
+            )
+        return final
+
+    def _describe_pieces(self, final: FinalGraph, captured: Captured) -> str:
+        local = f"the local ONNX Runtime {self._release}"
+        if not captured.kernels:
+            return f"Only the nodes that {local} drops before any provider's turn are traced."
+        if untraced := len(unexplained(final)):
+            return (
+                f"The capture has {plural(untraced, 'kernel')} that {local} does not make of this "
+                "model, so not all their nodes are known. --python PATH traces with another."
+            )
+        engines = " Engines hold the nodes that ran nowhere else." * any(
+            k.engine for k in final.kernels
+        )
+        return f"Kernels were traced by name, and where {local} makes the same ones.{engines}"
+
+    def _looks(
+        self,
+        options: Options,
+        stand_ins: StandIns | None,
+        compiles: bool,
+        level: str | None,
+    ) -> Iterator[FinalGraph]:
+        """The likeliest first, and last the graph that providers claim from."""
+        names = {request.name for request in options.providers or ()}
+        if compiles and names - KERNEL_BASED:
+            with start_ort(options, stand_ins) as ort:
+                if look := self._look_with_engines(ort):
+                    yield look
+        # Another processor has other layout optimisations, which "extended" leaves out.
+        levels = ["all", "extended", "basic"]
+        levels = ["disable"] if level == "disable" else levels[levels.index(level or "all") :]
+        with start_ort(_keeping(options, set(KERNEL_BASED)), stand_ins) as ort:
+            requests = self._load(ort).requests
+            for name in levels:
+                saved = f"{name}.onnx"
+                at_level = replace(options, opt_level=name)
+                ort.begin_session(self._model.file, requests, at_level, observe=True, graph=saved)
+                ort.await_session(_STEP)
+                graph = build_graph(read_model(ort.worker.folder / saved), name[0])
+                yield from_saved_graph(self.file, graph, session_log(ort))
+
+    def _look_with_engines(self, ort: Ort) -> FinalGraph | None:
+        loaded = self._load(ort)
+        if KERNEL_BASED.issuperset(request.name for request in loaded.requests):
+            return None
+        try:
+            session = create_session(ort, self._model, loaded)
+            look = find_final_graph(ort, self._model, self.file, session)
+        except WorkerError:
+            return None
+        return look if any(kernel.engine for kernel in look.kernels) else None
+
+    def _load(self, ort: Ort) -> LoadedProviders:
+        self._release = ort.installation["ort_version"]
+        return load_providers(ort)
+
+
+def _in_running_order(listed: Sequence[Placed], profile: Profile | None) -> list[Placed]:
+    turns = {(k.op, k.name): turn for turn, k in enumerate(profile.kernels if profile else ())}
+    return sorted(listed, key=lambda kernel: turns.get((kernel.op, kernel.name), len(turns)))
+
+
+def _keeping(options: Options, names: set[str]) -> Options:
+    requests = [r for r in options.providers or () if r.name in names or r.name == CPU]
+    return replace(options, providers=requests)

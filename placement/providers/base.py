@@ -1,0 +1,147 @@
+"""All that the other layers may ask about an execution provider. Every answer has a default."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from placement.evidence.assignment import Claim
+from placement.evidence.log.rules import LogRules
+from placement.evidence.log.types import ParserRefusal, SessionLog
+from placement.record import Finding, Record
+from placement.record.doctor import Gpu
+
+if TYPE_CHECKING:
+    from placement.model.graph import Node
+    from placement.providers.nvidia.libraries import Survey
+    from placement.runtime.ort import Installation, StandIns
+
+Explanation = tuple[str, str]  # what is wrong, and what to do
+
+
+class AnalysedSession(Protocol):
+    """What a provider may look at when it adds a finding or words its advice."""
+
+    @property
+    def record(self) -> Record: ...
+    @property
+    def log(self) -> SessionLog: ...
+    def accelerators(self) -> list[str]: ...
+    def model_argument(self) -> str: ...
+
+
+class RefusedAttribute(NamedTuple):
+    name: str  # of the attribute, or in capitals, of the input
+    advice: str
+    value: str = ""  # if the node's attributes don't show it
+
+
+class DroppedGroup(NamedTuple):
+    """Why nodes that the parser accepted are in no engine."""
+
+    cause: str
+    text: str  # about one node
+    advice: str
+    summary: str = ""  # about all of them, after "3 nodes (Add, Mul)"
+
+
+@dataclass(frozen=True)
+class ExecutionProvider:
+    name: str  # ORT's
+    label: str  # what people call it
+    short: str  # what they type after --providers
+    presets: Mapping[str, Mapping[str, str]] | None = None  # more names to type, with options
+    colour: str | None = None  # a fixed one of render/palette.py
+
+    # Where it comes from.
+    build: str | None = None  # the distribution of ORT that has it
+    plugin: str | None = None  # the distribution that adds it to any build
+    systems: tuple[str, ...] = ()  # as platform.system() names them; none for all
+    preload: tuple[str, ...] = ()  # worker functions that load its libraries
+
+    # How it runs nodes.
+    compiles: bool = True  # into engines, as against one by one from a kernel registry
+    runs_nodes: bool = True
+    leaves_shapes_on_cpu: bool = False  # by ORT's "Force fallback" rule
+    keeps_functions: bool = False  # it has kernels for functions that CPU would expand
+    asynchronous: bool = False  # a node's time in the profile is only that of queueing its work
+    sync_variables: Mapping[str, str] | None = None  # under which it waits for each node
+    engine_op: str | None = None  # how the operator type of an engine begins
+    has_parser: bool = False  # which gives a reason for each node that it refuses
+    plan_basis: str | None = None  # simulated or predicted, if it can partition with no device
+    log_rules: LogRules | None = None
+
+    # Its options, by what they do.
+    exclude_ops_option: str | None = None
+    min_engine_size_option: str | None = None
+    force_cpu_option: str | None = None
+    capacity_option: str | None = None  # an entry of the session's
+    graph_capture_option: str | None = None
+    dump_engines_option: str | None = None
+    file_options: re.Pattern[str] | None = None  # these write files
+    device_options: re.Pattern[str] | None = None  # these need the real device, or a real cache
+
+    def variant(self, options: Mapping[str, str]) -> str:
+        """Its label, with what sets this use of it apart from others."""
+        return self.label
+
+    def gpus(self) -> list[Gpu]:
+        return []
+
+    def explain_load_failure(
+        self, installation: "Installation", error: str, libraries: "Survey | None"
+    ) -> Explanation | None:
+        return None
+
+    def explain_run_failure(
+        self, installation: "Installation", error: str, libraries: "Survey"
+    ) -> Explanation | None:
+        return None
+
+    def stand_ins(self, python: Path | None) -> "StandIns | None":
+        """The libraries under which it loads with no device."""
+        return None
+
+    def describe_plan(self) -> str:
+        """What its `plan_basis` rests on."""
+        return ""
+
+    def predicted_release(self) -> str | None:
+        """The release of the vendor's parser that a plan predicts."""
+        return None
+
+    def predicted_refusals(self, folder: Path) -> list[ParserRefusal]:
+        """What its stand-in parser refused in a worker's folder."""
+        return []
+
+    def dumped_engines(self, folder: Path) -> list[Claim]:
+        """What it wrote in a worker's folder under `dump_engines_option`."""
+        return []
+
+    def engine_graph(self, op: str) -> str | None:
+        """The name of the main graph, if an engine's operator type holds it."""
+        return None
+
+    def refused_attribute(self, node: "Node") -> RefusedAttribute | None:
+        """Why it turns down a node that it has a kernel for."""
+        return None
+
+    def dropped_group(self, session: AnalysedSession) -> DroppedGroup | None:
+        return None
+
+    def findings(self, session: AnalysedSession) -> Iterator[Finding]:
+        """Those of causes that no other provider has."""
+        return iter(())
+
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        """Advice to replace that of a general finding."""
+        return None
+
+
+def options_of(provider: str, record: Record) -> Mapping[str, str]:
+    return next((entry.options for entry in record.providers if entry.name == provider), {})
+
+
+def is_on(value: str | None) -> bool:
+    return (value or "").lower() in ("1", "true")

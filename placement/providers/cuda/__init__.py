@@ -1,0 +1,56 @@
+"""CUDA: kernels from a registry, which ORT consults without touching the device."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from placement.providers.base import AnalysedSession, RefusedAttribute
+from placement.providers.cuda import conv_fallback_mode, graph_capture, log
+from placement.providers.nvidia import CUDA, DEVICE_OPTIONS, WORKER, NvidiaProvider
+from placement.record import Finding
+
+if TYPE_CHECKING:
+    from placement.model.graph import Node
+
+
+class Cuda(NvidiaProvider):
+    def describe_plan(self) -> str:
+        return "ONNX Runtime's own decision, over stand-ins for NVIDIA's libraries."
+
+    def refused_attribute(self, node: "Node") -> RefusedAttribute | None:
+        from placement.providers.cuda.attributes import refused_attribute
+
+        return refused_attribute(node)
+
+    def findings(self, session: AnalysedSession) -> Iterator[Finding]:
+        yield from conv_fallback_mode.find(session)
+        yield from graph_capture.find(session)
+
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        if finding.kind == "new_shapes":
+            search = "cudnn_conv_algo_search at EXHAUSTIVE, HEURISTIC and DEFAULT"
+            return f"{finding.advice}, or measure {search}"
+        if finding.kind == "shape_math" and graph_capture.is_possible(session):
+            return f"{finding.advice}; it does not prevent CUDA graph capture either"
+        return None
+
+
+PROVIDER = Cuda(
+    CUDA,
+    "CUDA",
+    "cuda",
+    colour="blue",
+    build="onnxruntime-gpu",
+    systems=("Linux", "Windows"),
+    preload=(f"{WORKER}.preload_cuda",),
+    compiles=False,
+    leaves_shapes_on_cpu=True,
+    keeps_functions=True,
+    asynchronous=True,
+    sync_variables={"CUDA_LAUNCH_BLOCKING": "1"},
+    plan_basis="simulated",
+    log_rules=log.RULES,
+    capacity_option="session.resource_cuda_partitioning_settings",
+    graph_capture_option=graph_capture.OPTION,
+    device_options=re.compile(DEVICE_OPTIONS),
+)

@@ -1,0 +1,20 @@
+"""Reads ORT's log with every provider's rules."""
+
+from pathlib import Path
+
+from placement.evidence.log import reader
+from placement.evidence.log.rules import KnownProviders
+from placement.evidence.log.types import SessionLog
+from placement.providers import ALL, display_name, full_name
+
+_KNOWN = KnownProviders(
+    rules={provider.name: provider.log_rules for provider in ALL if provider.log_rules},
+    leaving_shapes_on_cpu={provider.name for provider in ALL if provider.leaves_shapes_on_cpu},
+    full_name=full_name,
+    display_name=display_name,
+)
+
+
+def read_log(path: Path) -> list[SessionLog]:
+    """One entry for each ORT session in the file, in order."""
+    return reader.read_log(path, _KNOWN)

@@ -1,0 +1,131 @@
+"""The NVIDIA libraries that a build of ORT needs, against those that its environment has."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from placement.providers.nvidia import CUDA, TENSORRT, WORKER, wheel
+from placement.record.doctor import Component, Library
+from placement.runtime.ort import Installation, pip_command, release_numbers
+from placement.runtime.process import Worker
+
+# Each component's version is that of one of its libraries.
+_MAIN_LIBRARY = {"CUDA": "cudart", "cuDNN": "cudnn", "TensorRT": "nvinfer"}
+_FIRST_WITH_EXTRAS = (1, 21)
+
+
+@dataclass(frozen=True)
+class Survey:
+    libraries: list[Library]
+    driver_cuda: str | None = None
+
+    @property
+    def lacks_driver(self) -> bool:
+        return any(lib.component == "driver" and not lib.path for lib in self.libraries)
+
+    def missing(self, provider: str | None = None) -> list[Library]:
+        """What a provider can't load without, or all that the build asks for; not the driver."""
+        return [
+            library
+            for library in self.libraries
+            if not library.path
+            and library.component != "driver"
+            and (provider is None or provider in library.needed_by)
+        ]
+
+    def components(self) -> list[Component]:
+        components = []
+        for name, stem in _MAIN_LIBRARY.items():
+            for main in (lib for lib in self.libraries if lib.name.startswith(f"lib{stem}.so.")):
+                present = [*main.files, *([main.name] if main.path else [])]
+                components.append(
+                    Component(
+                        name=name,
+                        needed=_major(main.name),
+                        found=sorted(set(map(_major, present))),
+                        missing=[lib.name for lib in self.missing() if lib.component == name],
+                    )
+                )
+        return components
+
+
+def survey(installation: Installation) -> Survey:
+    """Empty for a build without NVIDIA's providers, and outside Linux."""
+    needs = _needs(installation)
+    if not needs:
+        return Survey([])
+    site_packages = os.path.dirname(installation["package_folder"])
+    with Worker(Path(installation["python"]), timeout=60) as worker:
+        found = worker.call(
+            f"{WORKER}.find_libraries", sonames=[*needs], site_packages=site_packages
+        )
+        driver_cuda = worker.call(f"{WORKER}.driver_cuda_version")
+    libraries = [
+        Library(**entry, component=_component(entry["name"]), needed_by=needs[entry["name"]])
+        for entry in found
+    ]
+    return Survey(libraries, driver_cuda)
+
+
+def _needs(installation: Installation) -> dict[str, list[str]]:
+    needs: dict[str, list[str]] = {}
+    # The TensorRT provider allocates and copies through the CUDA provider.
+    for provider, dependents in ((CUDA, (CUDA, TENSORRT)), (TENSORRT, (TENSORRT,))):
+        library = wheel.provider_library(Path(installation["package_folder"]), provider)
+        if library and provider in installation["built_in_providers"]:
+            for soname in wheel.linked_libraries(library):
+                needs.setdefault(soname, list(dependents))
+    if cuda := wheel.major(needs, "cudart"):
+        needs.setdefault(wheel.DRIVER, [CUDA, TENSORRT])
+        stems = {soname.partition(".")[0] for soname in needs}
+        needs |= {n: [] for n in wheel.opened_sonames(cuda) if n.partition(".")[0] not in stems}
+    return needs
+
+
+def _component(soname: str) -> str:
+    if soname == wheel.DRIVER:
+        return "driver"
+    if soname.startswith(("libnvinfer", "libnvonnxparser")):
+        return "TensorRT"
+    return "cuDNN" if soname.startswith("libcudnn") else "CUDA"
+
+
+def _major(library: str) -> int:
+    return int(library.rpartition(".")[2])
+
+
+def mending_command(missing: list[Library], found: Survey, installation: Installation) -> str:
+    """One shell line that makes these libraries load."""
+    folders: dict[str, None] = {}
+    absent = set()
+    for library in missing:
+        copies = [file for file in library.files if os.path.basename(file) == library.name]
+        if copies and not library.error:
+            folders[os.path.dirname(copies[0])] = None
+        else:
+            absent.add(library.component)
+    majors = {component.name: component.needed for component in found.components()}
+    commands = []
+    if absent:
+        packages = " ".join(f'"{name}"' for name in _packages(absent, majors, installation))
+        commands.append(f"{pip_command(installation['python'])} install {packages}")
+    if folders:
+        commands.append(f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}:$LD_LIBRARY_PATH")
+    return " && ".join(commands)
+
+
+def _packages(absent: set[str], majors: dict[str, int], installation: Installation) -> list[str]:
+    cuda, version = majors["CUDA"], installation["ort_version"]
+    packages = []
+    if absent & {"CUDA", "cuDNN"}:
+        if release_numbers(version) >= _FIRST_WITH_EXTRAS:
+            # Both extras, always: cuBLAS comes only as a dependency of cuDNN.
+            packages.append(f"onnxruntime-gpu[cuda,cudnn]=={version}")
+        else:
+            parts = ("cuda-runtime", "cuda-nvrtc", "cublas", "cufft", "curand")
+            packages += [f"nvidia-{part}-cu{cuda}" for part in parts]
+            packages.append(f"nvidia-cudnn-cu{cuda}=={majors['cuDNN']}.*")
+    if "TensorRT" in absent:
+        packages.append(f"tensorrt-cu{cuda}=={majors['TensorRT']}.*")
+    return packages

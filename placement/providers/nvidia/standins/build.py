@@ -1,0 +1,109 @@
+"""Compile one stand-in for each NVIDIA library that a wheel's providers import."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.providers.nvidia import wheel
+
+SOURCES = [Path(__file__).parents[2] / name / f"{name}.c" for name in ("cuda", "tensorrt")]
+# No stand-in has a real library's file name, so no search path can lead a program to one.
+PREFIX = "standin-"
+_CREATES_HANDLE = re.compile(r"(cuda|cublas|cudnn)(?!Backend)\w*Create")
+_DESCRIBES_ERROR = re.compile(r"(cuda|cublas|cudnn)Get(Error|Status)(Name|String)")
+
+
+def build(libraries: list[Path], tensorrt_version: str, folder: Path) -> None:
+    """Fill the folder with stand-ins for the provider libraries, of which CUDA's is the first."""
+    compiler = _find_compiler()
+    imports = _collect_imports(libraries)
+    functions = sorted(set().union(*imports.values()))
+    (folder / "stubs.c").write_text("#include <stdlib.h>\n" + "".join(map(_stub, functions)))
+    release, update = map(int, tensorrt_version.split("."))
+
+    def run(*arguments: str | Path) -> None:
+        done = subprocess.run(
+            [*compiler, *arguments], cwd=folder, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
+            cause = next((line for line in lines if "error" in line), lines[-1])
+            raise PlacementError(
+                f"{compiler[0]} could not build the stand-ins for NVIDIA's libraries "
+                f"({cause.strip()}); install gcc with the C library's headers, or set CC"
+            )
+
+    run(
+        *("-c", "-fPIC", "-w", "stubs.c"),
+        *SOURCES,
+        f"-DCUDA_MAJOR={wheel.major(imports, 'cudart')}",
+        f"-DTENSORRT_VERSION={release * 10000 + update * 100}",
+    )
+    for soname, exports in imports.items():
+        (folder / "exports.map").write_text(_version_script(soname, exports))
+        code = ("tensorrt.o", "-ldl") if soname.startswith("libnvinfer.") else ("cuda.o",)
+        run(
+            *("-shared", "-o", PREFIX + soname, *code, "stubs.o"),
+            f"-Wl,-soname,{soname},--version-script,exports.map,-Bsymbolic-functions",
+        )
+    for leftover in folder.iterdir():
+        if not leftover.name.startswith(PREFIX):
+            leftover.unlink()
+
+
+def _find_compiler() -> list[str]:
+    chosen = shlex.split(os.environ.get("CC", ""))
+    for command in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
+        if program := shutil.which(command[0]):
+            return [os.path.abspath(program), *command[1:]]
+    lack = f"CC names {chosen[0]}, which was not found" if chosen else "none was found"
+    raise PlacementError(
+        f"planning needs a C compiler once, and {lack}; "
+        "install one (apt install gcc libc6-dev, or dnf install gcc) or set CC"
+    )
+
+
+def _collect_imports(libraries: list[Path]) -> dict[str, set[str]]:
+    linked = [wheel.linked_libraries(library) for library in libraries]
+    imports: dict[str, set[str]] = {}
+    for needs in linked:
+        for soname, functions in needs.items():
+            imports.setdefault(soname, set()).update(functions)
+    cuda, tensorrt = wheel.major(imports, "cudart"), wheel.major(imports, "nvinfer")
+    # Other majors lay out their structures and tables differently.
+    if cuda not in (12, 13) or tensorrt not in (10, None):
+        found = (
+            f"TensorRT {tensorrt}" if cuda in (12, 13) else f"CUDA {cuda or 'linked statically'}"
+        )
+        raise PlacementError(
+            f"the stand-ins fit CUDA 12 or 13 and TensorRT 10, and this ONNX Runtime uses {found}; "
+            "plan with --python and an environment that has onnxruntime-gpu 1.20 to 1.32"
+        )
+    for soname, functions in wheel.opened_libraries(libraries[0], cuda).items():
+        if functions and soname not in linked[0]:
+            imports.setdefault(soname, set()).update(functions)
+            # ORT also asks for the name without a version, which a real toolkit would answer.
+            imports[soname.rpartition(".")[0]] = functions
+    return imports
+
+
+def _stub(function: str) -> str:
+    """A weak definition, which gives way to one in cuda.c or tensorrt.c."""
+    if _CREATES_HANDLE.match(function):
+        code = f"int {function}(void **handle) {{ *handle = malloc(1); return 0; }}"
+    elif _DESCRIBES_ERROR.match(function):
+        code = f'const char *{function}(void) {{ return "an error under the stand-ins"; }}'
+    else:
+        code = f"long {function}(void) {{ return 0; }}"
+    return f"__attribute__((weak)) {code}\n"
+
+
+def _version_script(soname: str, functions: Iterable[str]) -> str:
+    # CUDA's symbols carry their soname as version. An import without a version matches them too.
+    names = "".join(f"{name}; " for name in sorted(functions))
+    return f"{soname} {{ global: {names}standin_*; local: *; }};\n"

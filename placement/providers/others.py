@@ -1,0 +1,49 @@
+"""CPU, and the providers of which little more than the name is known."""
+
+from placement.evidence.log.rules import LogRules
+from placement.providers.base import ExecutionProvider
+from placement.providers.nvidia import NvidiaProvider
+from placement.record import CPU
+
+_ONLY_NAMED = {
+    "Dnnl": "oneDNN",
+    "Xnnpack": "XNNPACK",
+    "Nnapi": "NNAPI",
+    "VitisAI": "VitisAI",
+    "ACL": "ACL",
+    "ArmNN": "ArmNN",
+    "Rknpu": "RKNPU",
+    "VSINPU": "VSINPU",
+    "SNPE": "SNPE",
+    "WebNN": "WebNN",
+}
+PROVIDERS = (
+    ExecutionProvider(CPU, "CPU", "cpu", colour="orange", compiles=False),
+    ExecutionProvider(
+        "CoreMLExecutionProvider", "CoreML", "coreml", build="onnxruntime", systems=("Darwin",)
+    ),
+    ExecutionProvider("QNNExecutionProvider", "QNN", "qnn", build="onnxruntime-qnn"),
+    ExecutionProvider(
+        "MIGraphXExecutionProvider", "MIGraphX", "migraphx", build="onnxruntime-migraphx"
+    ),
+    ExecutionProvider(
+        "ROCMExecutionProvider",
+        "ROCm",
+        "rocm",
+        build="onnxruntime-rocm",
+        compiles=False,
+        leaves_shapes_on_cpu=True,
+        asynchronous=True,
+        log_rules=LogRules(bare=r"ROCM kernel not (?:found in|supported\.)"),
+    ),
+    NvidiaProvider(
+        "NvTensorRTRTXExecutionProvider", "TensorRT-RTX", "trt-rtx", build="onnxruntime-trt-rtx"
+    ),
+    ExecutionProvider("CANNExecutionProvider", "CANN", "cann", build="onnxruntime-cann"),
+    ExecutionProvider("JsExecutionProvider", "JS", "js", compiles=False, leaves_shapes_on_cpu=True),
+    ExecutionProvider("AzureExecutionProvider", "Azure", "azure", runs_nodes=False),
+    *(
+        ExecutionProvider(f"{stem}ExecutionProvider", label, stem.lower())
+        for stem, label in _ONLY_NAMED.items()
+    ),
+)

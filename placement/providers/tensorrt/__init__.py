@@ -1,0 +1,103 @@
+"""TensorRT: its parser accepts or refuses each node, and ORT makes engines of the rest."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from placement.evidence.assignment import Claim, ClaimedNode
+from placement.evidence.log.types import ParserRefusal
+from placement.providers.base import AnalysedSession, DroppedGroup, is_on
+from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT, WORKER, NvidiaProvider
+from placement.providers.tensorrt import dropped_groups, log
+from placement.record import Finding
+
+_FP16 = "trt_fp16_enable"
+
+
+@cache
+def predicted_version() -> str:
+    """The release whose operators the stand-in parser accepts."""
+    allow_list = Path(__file__).with_name("standin_parser") / "allow_list.json"
+    return str(json.loads(allow_list.read_bytes())["tensorrt"])
+
+
+class TensorRt(NvidiaProvider):
+    def variant(self, options: Mapping[str, str]) -> str:
+        return self.label + " FP16" * is_on(options.get(_FP16))
+
+    def describe_plan(self) -> str:
+        return f"Predicted from the operators that TensorRT {predicted_version()} documents."
+
+    def predicted_release(self) -> str:
+        return predicted_version()
+
+    def predicted_refusals(self, folder: Path) -> list[ParserRefusal]:
+        """A call that ORT went on to inline can be among them, so match on `op` too."""
+        path = folder / "standin_refusals.jsonl"
+        # What follows the last newline is empty, or was cut short by a crash.
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        return [ParserRefusal(**json.loads(line), line="") for line in dict.fromkeys(lines)]
+
+    def dumped_engines(self, folder: Path) -> list[Claim]:
+        from placement.model.load import read_model
+
+        claims = []
+        dumps = folder.glob(f"{TENSORRT}_TRTKernel_*_[0-9]*.onnx")
+        for path in sorted(dumps, key=lambda path: int(path.stem.rpartition("_")[2])):
+            nodes = read_model(path).graph.node
+            claimed = [ClaimedNode(node.op_type, node.name, node.output[0]) for node in nodes]
+            claims.append(Claim(TENSORRT, claimed, path.stem))
+            path.unlink()
+        return claims
+
+    def engine_graph(self, op: str) -> str | None:
+        found = re.fullmatch(r"TRTKernel_graph_(.*)_\d+_\d+", op)
+        return found[1] if found else None
+
+    def dropped_group(self, session: AnalysedSession) -> DroppedGroup:
+        return dropped_groups.explain(session)
+
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        if finding.kind == "first_run":
+            return "Warm the session up, and keep built engines with trt_engine_cache_enable=True"
+        if finding.kind == "new_shapes":
+            profiles = "trt_profile_min_shapes, _opt_shapes and _max_shapes"
+            return f"{finding.advice}, or cover them all with {profiles}"
+        is_unexplained = finding.kind == "unexplained" and finding.provider == TENSORRT
+        if is_unexplained and session.record.mode != "planned":
+            command = f"placement plan {session.model_argument()} --providers trt,cuda"
+            return f"For the likely reasons, run: {command}"
+        return None
+
+
+PROVIDER = TensorRt(
+    TENSORRT,
+    "TensorRT",
+    "trt",
+    presets={"trt-fp16": {_FP16: "True"}, "tensorrt-fp16": {_FP16: "True"}},
+    colour="green",
+    build="onnxruntime-gpu",
+    systems=("Linux", "Windows"),
+    preload=(f"{WORKER}.preload_cuda", f"{WORKER}.preload_tensorrt"),
+    engine_op="TRTKernel",
+    has_parser=True,
+    plan_basis="predicted",
+    log_rules=log.RULES,
+    exclude_ops_option="trt_op_types_to_exclude",
+    min_engine_size_option=dropped_groups.MIN_SIZE,
+    dump_engines_option="trt_dump_subgraphs",
+    # The engine cache would even serve its engines to a model with other weights.
+    file_options=re.compile(r"trt_(engine_cache_enable|timing_cache_enable|dump_\w+)"),
+    device_options=re.compile(
+        rf"""{DEVICE_OPTIONS}
+        # Files of engines, timings, calibration and EP context, and libraries to load
+        | trt_\w*(cache|ep_context|decryption|calibration|weight_stripped|bytestream)\w*
+        | trt_(onnx_model_folder_path|extra_plugin_lib_paths|engine_hw_compatible)
+        # Calls that the stand-in lacks; none changes which nodes are offered or accepted
+        | trt_(context_memory_sharing_enable|dla_enable|dla_core|load_user_initializer)
+        """,
+        re.VERBOSE,
+    ),
+)

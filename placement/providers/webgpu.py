@@ -1,0 +1,36 @@
+"""WebGPU: a plugin with kernels and memory of its own, as CUDA has."""
+
+from placement.evidence.log.rules import LogRules, Message
+from placement.providers.base import AnalysedSession, ExecutionProvider, options_of
+from placement.record import Finding
+
+NAME = "WebGpuExecutionProvider"
+_LOG = LogRules(bare=r"webgpu kernel not (?:found in|supported\.)")
+
+
+@_LOG.on("Force CPU execution for node:", r" ?(?P<name>.*)")
+def _forced(message: Message) -> None:
+    message.pass_over(NAME, "forced")
+
+
+class WebGpu(ExecutionProvider):
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        """It registers its int64 kernels only when asked to."""
+        lacks_int64 = finding.kind == "type_gap" and finding.facts["type"] == "int64"
+        is_off = "enableInt64" not in options_of(NAME, session.record)
+        if finding.provider == NAME and lacks_int64 and is_off:
+            return "Try --provider-option webgpu.enableInt64=1"
+        return None
+
+
+PROVIDER = WebGpu(
+    NAME,
+    "WebGPU",
+    "webgpu",
+    plugin="onnxruntime-ep-webgpu",
+    compiles=False,
+    leaves_shapes_on_cpu=True,
+    asynchronous=True,
+    log_rules=_LOG,
+    force_cpu_option="forceCpuNodeNames",
+)
