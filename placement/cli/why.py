@@ -24,9 +24,9 @@ def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
 
     NODE is a name from the model or from ONNX Runtime's profile, a glob, or an operator type.
     """
-    from placement.analysis.why import Stories
+    from placement.analysis.why import Explainer
     from placement.jobs.report import plan_model, report_model
-    from placement.render.why import print_stories
+    from placement.render.why import print_why
 
     saved = is_record(source)
     if saved:
@@ -36,8 +36,8 @@ def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
         record = plan_model(source, read_options(flags))
     else:
         record = report_model(source, read_options(flags), with_plan=False)
-    stories = Stories(record)
-    print_stories(stories, stories.select(node), sys.stdout, every)
+    explainer = Explainer(record)
+    print_why(explainer, explainer.select(node), sys.stdout, every)
     if not saved:
         exit_if_failed(record)
 

@@ -10,11 +10,10 @@ import onnx
 from placement import record
 from placement.common.text import path_text
 from placement.jobs.command import command_line, describe_options
-from placement.model.copies import load_editable
+from placement.model.edits import load_editable, seed_random_nodes
 from placement.model.graph import Graph, build_graph
 from placement.model.initializers import apply_overrides, describe_overrides
 from placement.model.load import check_external_files, external_files, read_model
-from placement.model.seeding import seed_random_nodes
 from placement.model.shapes import infer_shapes
 from placement.providers.diagnosis import list_gpus
 from placement.runtime.feed import encode_override

@@ -15,7 +15,7 @@ from placement.jobs.capture.registry import own_registry
 from placement.jobs.capture.session import Session, create_session, save_evidence, without
 from placement.jobs.loaded_model import LoadedModel, input_shapes
 from placement.jobs.records import complete_record
-from placement.model.copies import add_ranks, load_editable
+from placement.model.edits import add_ranks, load_editable
 from placement.model.graph import Graph
 from placement.model.inputs import plan_inputs
 from placement.model.shapes import infer_shapes

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from placement.common.errors import PlacementError
-from placement.model.feeding.slots import no_such
+from placement.model.inputs.specs import no_such
 from placement.model.protos import (
     external_fields,
     format_shape,

@@ -11,17 +11,17 @@ from onnx.defs import OpSchema
 from placement.common.text import plural
 from placement.model.protos import find_schema
 from placement.remedies.choices import TypeChange
-from placement.remedies.draft import Case, Draft, Refusal, Replacement
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
 
 
-def apply(draft: Draft, case: Case) -> str:
-    change: TypeChange = case.choice
-    count = draft.rewrite_each(draft.targets(case), lambda new: _rewrite(new, change))
-    return f"Cast {plural(count, f'{case.op} node')} from {change.original} to {change.dtype}"
+def apply(editor: ModelEditor, target: Target) -> str:
+    change: TypeChange = target.choice
+    count = editor.rewrite_each(editor.targets(target), lambda new: _rewrite(new, change))
+    return f"Cast {plural(count, f'{target.op} node')} from {change.original} to {change.dtype}"
 
 
 def _rewrite(new: Replacement, change: TypeChange) -> None:
-    node, opset = new.node, new.draft.opset
+    node, opset = new.node, new.editor.opset
     schema = find_schema(node.op_type, "", opset)
     if schema is None:
         raise Refusal(f"{node.op_type} is not one of ONNX's operators")
@@ -43,7 +43,7 @@ def _rewrite(new: Replacement, change: TypeChange) -> None:
         for at, name in enumerate(node.input)
     ]
     outputs = [
-        new.draft.new_name(f"{name}_{change.dtype}")
+        new.editor.new_name(f"{name}_{change.dtype}")
         if name and is_data(schema.outputs, at)
         else name
         for at, name in enumerate(node.output)

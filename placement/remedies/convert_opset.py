@@ -7,21 +7,21 @@ one at a time, so that all else in the file stays as it is.
 from onnx import ModelProto, defs, helper, numpy_helper, version_converter
 
 from placement.model.protos import find_schema, subgraphs
-from placement.remedies.draft import STANDARD, Case, Draft, Refusal, Replacement
+from placement.remedies.editor import STANDARD, ModelEditor, Refusal, Replacement, Target
 from placement.remedies.opset_downgrade import adds_only_types, check_last_window, step_down
 
 # onnx's converter passes these revisions by, though they changed the result.
 _MISCONVERTED = {("Resize", 11), ("Upsample", 10), ("Hardmax", 13)}
 
 
-def apply(draft: Draft, case: Case) -> str:
-    source, target = draft.opset, case.choice
-    draft.inline_functions()
-    for site in draft.sites:
+def apply(editor: ModelEditor, request: Target) -> str:
+    source, target = editor.opset, request.choice
+    editor.inline_functions()
+    for site in editor.sites:
         node = site.node
         if node.domain not in STANDARD or not (old := find_schema(node.op_type, "", source)):
             continue
-        new = Replacement(draft, site)
+        new = Replacement(editor, site)
         try:
             schema = find_schema(node.op_type, "", target)
             if schema is None:
@@ -33,7 +33,7 @@ def apply(draft: Draft, case: Case) -> str:
         except Refusal as refusal:
             name = f"{node.op_type} {node.name!r}" if node.name else f"a {node.op_type} node"
             raise Refusal(f"opset {target} can't express {name}, which {refusal}") from None
-    for entry in draft.model.opset_import:
+    for entry in editor.model.opset_import:
         if entry.domain in STANDARD:
             entry.version = target
     return f"Converted from opset {source} to {target}"
@@ -60,7 +60,7 @@ def _step_up(new: Replacement, old: defs.OpSchema, source: int, target: int) -> 
     for made in converted.node:
         for name in made.output:
             if name not in names:
-                names[name] = new.draft.new_name(f"{node.output[0]}/{made.op_type}")
+                names[name] = new.editor.new_name(f"{node.output[0]}/{made.op_type}")
         made.input[:], made.output[:] = ([names[n] for n in ns] for ns in (made.input, made.output))
         if node.name and made.name == node.name:
             made.ClearField("metadata_props")

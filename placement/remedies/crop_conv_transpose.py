@@ -6,13 +6,13 @@ SAME_UPPER and SAME_LOWER come to a padding that does not depend on the input's 
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Replacement
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
 
 _TO_THE_END = 2**63 - 1
 
 
-def apply(draft: Draft, case: Case) -> str:
-    count = draft.rewrite_each(draft.targets(case), _rewrite)
+def apply(editor: ModelEditor, target: Target) -> str:
+    count = editor.rewrite_each(editor.targets(target), _rewrite)
     return f"Gave {plural(count, 'ConvTranspose node')} even padding"
 
 
@@ -28,7 +28,7 @@ def _rewrite(new: Replacement) -> None:
         "ends": [kept - pad or _TO_THE_END for pad, kept in zip(after, shared, strict=True)],
         "axes": list(range(2, 2 + len(shared))),
     }
-    if new.draft.opset < 10:
+    if new.editor.opset < 10:
         new.last("Slice", output, **crop)
     else:
         new.last("Slice", output, *map(new.constant, crop.values()))

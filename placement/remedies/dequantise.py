@@ -16,7 +16,7 @@ from onnx import NodeProto, TensorProto
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Replacement, Scope, ScopedNode
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Scope, ScopedNode, Target
 
 _INTEGER = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 _FUSED = ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "DynamicQuantizeLSTM")
@@ -34,22 +34,22 @@ class _Product:
     bias_shaping: list[NodeProto] = field(default_factory=list)
 
 
-def apply(draft: Draft, case: Case) -> str:
-    draft.inline_functions()
-    work = _Dequantiser(draft)
-    fused = [site for site in draft.sites if site.node.op_type in _FUSED]
-    integer = [site for site in draft.sites if site.node.op_type in _INTEGER]
+def apply(editor: ModelEditor, target: Target) -> str:
+    editor.inline_functions()
+    work = _Dequantiser(editor)
+    fused = [site for site in editor.sites if site.node.op_type in _FUSED]
+    integer = [site for site in editor.sites if site.node.op_type in _INTEGER]
     if not fused and not integer:
         raise Refusal("no integer MatMul, Conv or LSTM reads what it quantises")
-    count = draft.rewrite_each(fused + integer, work.rewrite)
+    count = editor.rewrite_each(fused + integer, work.rewrite)
     return f"Turned {plural(count, 'quantised operator')} back into float"
 
 
 class _Dequantiser:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+    def __init__(self, editor: ModelEditor) -> None:
+        self.editor = editor
         self.readers: dict[tuple[Scope, str], list[ScopedNode]] = defaultdict(list)
-        for site in draft.sites:
+        for site in editor.sites:
             for name in site.node.input:
                 self.readers[site.scope, name].append(site)
         self.floats: dict[tuple[Scope, tuple[str, ...]], str] = {}  # weights that nodes share
@@ -135,7 +135,7 @@ class _Dequantiser:
         product.rescale.replacement = []
         kept = NodeProto()
         kept.CopyFrom(new.node)
-        kept.name = kept.name and self.draft.new_name(f"{kept.name}/integer")
+        kept.name = kept.name and self.editor.new_name(f"{kept.name}/integer")
         new.nodes.append(kept)
 
     def _own_scale(self, new: Replacement, factors: list[str], weight: str, layout: str) -> str:
@@ -156,7 +156,7 @@ class _Dequantiser:
         if key in self.floats:
             return self.floats[key]
         names = {"Sub": zero, "Mul": scale}
-        values = {n: self.draft.constant(new.scope, n) for n in (weight, zero, scale) if n}
+        values = {n: self.editor.constant(new.scope, n) for n in (weight, zero, scale) if n}
         known = {name: value for name, value in values.items() if value is not None}
         if len(known) < len(values):
             if layout == "gates":

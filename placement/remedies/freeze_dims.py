@@ -15,7 +15,7 @@ from placement.model.protos import format_shape, numpy_type
 from placement.model.shapes.propagation import ShapePropagator
 from placement.model.shapes.tensor_info import TensorInfo, from_tensor, from_type
 from placement.model.shapes.value_info import DeclaredShapes
-from placement.remedies.draft import Case, Draft, Refusal, Replacement
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
 
 # ORT folds floats itself, with its own rounding.
 _FOLDED = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
@@ -27,24 +27,24 @@ class Sizes:
     shapes: Mapping[str, Sequence[int]]
 
 
-def apply(draft: Draft, case: Case) -> str:
-    frozen = _freeze(draft.model, case.choice)
+def apply(editor: ModelEditor, target: Target) -> str:
+    frozen = _freeze(editor.model, target.choice)
     if not frozen:
         raise Refusal("the given sizes are fixed in the file already")
-    infos = _follow_values(draft)
+    infos = _follow_values(editor)
 
     def fold(new: Replacement) -> None:
         info = infos[new.node.output[0]]
         value = np.array(info.constant, numpy_type(info.elem_type)).reshape(info.sizes or ())
-        new.last("Constant", value=draft.weights.add(value, ""))
+        new.last("Constant", value=editor.weights.add(value, ""))
 
     foldable = [
         site
-        for site in draft.sites
-        if site.scope.graph is draft.model.graph and site.node.op_type != "Constant"
+        for site in editor.sites
+        if site.scope.graph is editor.model.graph and site.node.op_type != "Constant"
         if len(site.node.output) == 1 and _is_known(infos.get(site.node.output[0]))
     ]
-    count = draft.rewrite_each(foldable, fold) if foldable and draft.opset >= 9 else 0
+    count = editor.rewrite_each(foldable, fold) if foldable and editor.opset >= 9 else 0
     return f"Froze {', '.join(frozen)} and folded {plural(count, 'node')}"
 
 
@@ -72,9 +72,9 @@ def _freeze(model: ModelProto, sizes: Sizes) -> list[str]:
     return list(dict.fromkeys(frozen))
 
 
-def _follow_values(draft: Draft) -> dict[str, TensorInfo]:
+def _follow_values(editor: ModelEditor) -> dict[str, TensorInfo]:
     model = ModelProto()
-    model.CopyFrom(draft.model)
+    model.CopyFrom(editor.model)
     graph = model.graph
     infos = {tensor.name: from_tensor(tensor) for tensor in graph.initializer}
     infos |= {
@@ -82,7 +82,7 @@ def _follow_values(draft: Draft) -> dict[str, TensorInfo]:
         for value in graph.input
         if model.ir_version >= 4 or value.name not in infos
     }
-    infos |= {name: infos[name]._replace(values=None) for name in draft.replaced if name in infos}
+    infos |= {name: infos[name]._replace(values=None) for name in editor.replaced if name in infos}
     return ShapePropagator(model, DeclaredShapes(graph, {})).nodes(graph.node, infos, {}, {})
 
 

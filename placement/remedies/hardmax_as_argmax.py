@@ -8,17 +8,17 @@ import numpy as np
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Replacement
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
 
 
-def apply(draft: Draft, case: Case) -> str:
-    count = draft.rewrite_each(draft.targets(case), _rewrite)
+def apply(editor: ModelEditor, target: Target) -> str:
+    count = editor.rewrite_each(editor.targets(target), _rewrite)
     return f"Rewrote {plural(count, 'Hardmax node')} with ArgMax"
 
 
 def _rewrite(new: Replacement) -> None:
     new.need_opset(11)
-    data, flattens = new.node.input[0], new.draft.opset < 13
+    data, flattens = new.node.input[0], new.editor.opset < 13
     rank = new.scope.rank(data)
     axis = attribute(new.node, "axis", 1 if flattens else -1) % rank
     if flattens and axis != rank - 1:

@@ -5,26 +5,26 @@ is written, since ORT would fold it into the graph.
 """
 
 from placement.common.text import plural
-from placement.model.copies import add_ranks
+from placement.model.edits import add_ranks
 from placement.model.protos import all_graphs
 from placement.model.shapes import infer_shapes
-from placement.remedies.draft import Case, Draft, Refusal
+from placement.remedies.editor import ModelEditor, Refusal, Target
 
 
-def apply(draft: Draft, case: Case) -> str:
-    if case.in_functions:
-        draft.inline_functions()
-    before = _count_shapes(draft)
-    add_ranks(draft.model, infer_shapes(draft.model, {}))
-    added = _count_shapes(draft) - before
+def apply(editor: ModelEditor, target: Target) -> str:
+    if target.in_functions:
+        editor.inline_functions()
+    before = _count_shapes(editor)
+    add_ranks(editor.model, infer_shapes(editor.model, {}))
+    added = _count_shapes(editor) - before
     if not added:
         raise Refusal("no further rank can be inferred")
     return f"Declared the rank of {plural(added, 'tensor')}"
 
 
-def _count_shapes(draft: Draft) -> int:
+def _count_shapes(editor: ModelEditor) -> int:
     return sum(
         value.type.tensor_type.HasField("shape")
-        for graph in all_graphs(draft.model.graph)
+        for graph in all_graphs(editor.model.graph)
         for value in (*graph.value_info, *graph.output)
     )

@@ -1,13 +1,13 @@
 """Put each local function's body in place of its calls, for providers that can't look inside."""
 
 from placement.common.text import plural
-from placement.remedies.draft import Case, Draft, Refusal
+from placement.remedies.editor import ModelEditor, Refusal, Target
 
 
-def apply(draft: Draft, case: Case) -> str:
-    count = len(draft.model.functions)
+def apply(editor: ModelEditor, target: Target) -> str:
+    count = len(editor.model.functions)
     if not count:
         raise Refusal("the model has no local functions")
-    draft.inline_functions()
-    draft.remarks.clear()
+    editor.inline_functions()
+    editor.remarks.clear()
     return f"Inlined {plural(count, 'local function')}"

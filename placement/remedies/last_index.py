@@ -9,14 +9,14 @@ import numpy as np
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.draft import Case, Draft, Refusal, Replacement
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
 
 _WHOLE_FLOATS = 2**24
 
 
-def apply(draft: Draft, case: Case) -> str:
-    count = draft.rewrite_each(draft.targets(case), _rewrite)
-    return f"Rewrote {plural(count, f'{case.op} node')} without select_last_index"
+def apply(editor: ModelEditor, target: Target) -> str:
+    count = editor.rewrite_each(editor.targets(target), _rewrite)
+    return f"Rewrote {plural(count, f'{target.op} node')} without select_last_index"
 
 
 def _rewrite(new: Replacement) -> None:

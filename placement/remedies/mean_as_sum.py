@@ -4,11 +4,11 @@ import numpy as np
 from onnx import TensorProto
 
 from placement.common.text import plural
-from placement.remedies.draft import Case, Draft, Replacement
+from placement.remedies.editor import ModelEditor, Replacement, Target
 
 
-def apply(draft: Draft, case: Case) -> str:
-    count = draft.rewrite_each(draft.targets(case), _rewrite)
+def apply(editor: ModelEditor, target: Target) -> str:
+    count = editor.rewrite_each(editor.targets(target), _rewrite)
     return f"Rewrote {plural(count, 'Mean node')} as a sum"
 
 

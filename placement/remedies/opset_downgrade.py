@@ -13,7 +13,7 @@ from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
 from placement.model.protos import attribute, find_schema, subgraphs, type_name
-from placement.remedies.draft import Refusal, Replacement
+from placement.remedies.editor import Refusal, Replacement
 
 _COVERED = range(12, 26)
 _REQUIRED = OpSchema.FormalParameterOption.Single
@@ -113,7 +113,7 @@ def _input_to_attribute(name: str) -> Adapter:
     def adapt(new: Replacement, node: NodeProto) -> None:
         if len(node.input) < 2 or not (source := node.input.pop()):
             return
-        values = new.draft.constant(new.scope, source)
+        values = new.editor.constant(new.scope, source)
         if values is None:
             raise Refusal(f"computes its {name} at run time")
         if values.size:

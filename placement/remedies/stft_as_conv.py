@@ -8,14 +8,14 @@ import numpy as np
 
 from placement.common.text import plural
 from placement.model.protos import Array, attribute
-from placement.remedies.draft import Case, Draft, Refusal, Replacement
+from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
 
 # The filters grow with the square of this: 4,096 points take 67 MB.
 _MOST_POINTS = 4096
 
 
-def apply(draft: Draft, case: Case) -> str:
-    count = draft.rewrite_each(draft.targets(case), _rewrite)
+def apply(editor: ModelEditor, target: Target) -> str:
+    count = editor.rewrite_each(editor.targets(target), _rewrite)
     return f"Rewrote {plural(count, 'STFT node')} as a convolution"
 
 
@@ -45,7 +45,7 @@ def _rewrite(new: Replacement) -> None:
 
 
 def _constant(new: Replacement, position: int, what: str) -> Array:
-    value = new.draft.constant(new.scope, new.site.input(position))
+    value = new.editor.constant(new.scope, new.site.input(position))
     if value is None:
         raise Refusal(f"its {what} is not a constant")
     return value

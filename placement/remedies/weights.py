@@ -1,4 +1,4 @@
-"""Large tensors, kept in files beside the drafts so that a draft is only a graph.
+"""Large tensors, kept in files so that each trial copy of a model is only a graph.
 
 External weights are streamed, and only a tensor that a remedy reads is ever in memory whole.
 """
@@ -59,10 +59,10 @@ class Weights:
                 _point(tensor, location, _append(file, iter([raw]), len(raw)), len(raw))
             tensor.ClearField("raw_data")
 
-    def export(self, draft: ModelProto, path: Path, data_path: Path) -> bool:
+    def export(self, edited: ModelProto, path: Path, data_path: Path) -> bool:
         """Write the model with each tensor where it belongs. True if `data_path` was needed."""
         model = ModelProto()
-        model.CopyFrom(draft)
+        model.CopyFrom(edited)
         stored = [(t, _span(t, self.folder)) for t in all_tensors(model) if external_fields(t)]
         inside = sum(length for _, (file, _, length) in stored if file.name == _INSIDE)
         fits = inside + model.ByteSize() < _MOST_FILE_BYTES
@@ -80,10 +80,10 @@ class Weights:
         path.write_bytes(model.SerializeToString())
         return bool(placed)
 
-    def exported_bytes(self, draft: ModelProto) -> int:
+    def exported_bytes(self, edited: ModelProto) -> int:
         """Within the few bytes that offsets and alignment take."""
-        spans = {_span(t, self.folder) for t in all_tensors(draft) if external_fields(t)}
-        return int(draft.ByteSize()) + sum(length for _, _, length in spans)
+        spans = {_span(t, self.folder) for t in all_tensors(edited) if external_fields(t)}
+        return int(edited.ByteSize()) + sum(length for _, _, length in spans)
 
 
 def _span(tensor: TensorProto, folder: Path) -> tuple[Path, int, int]:

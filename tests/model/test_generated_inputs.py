@@ -4,7 +4,8 @@ import pytest
 from support import REAL_MODELS, parse_model, real_model
 
 from placement.common.options import InputOptions
-from placement.model.inputs import make_feed, plan_inputs, suggest_flag
+from placement.model.inputs import make_feed, plan_inputs
+from placement.model.inputs.failed_run import suggest_flag
 from placement.model.load import load_model
 
 MS = '"com.microsoft": 1'

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from placement.model.protos import all_graphs
-from placement.remedies.draft import Case, Draft
+from placement.remedies.editor import ModelEditor, Target
 from placement.remedies.weights import Weights
 
 
@@ -32,12 +32,12 @@ def apply_remedy(tmp_path_factory):
     """Apply one remedy to every `op` of a model, and check what every changed model must keep."""
 
     def apply(model, remedy, op="", choice=None, replaced=()):
-        folder = tmp_path_factory.mktemp("draft")
+        folder = tmp_path_factory.mktemp("editor")
         nodes = [n for graph in all_graphs(model.graph) for n in graph.node if n.op_type == op]
-        case = Case(op, frozenset(n.output[0] for n in nodes), bool(model.functions), choice)
-        draft = Draft(model, Weights(folder), replaced)
-        importlib.import_module(f"placement.remedies.{remedy}").apply(draft, case)
-        draft.weights.export(draft.finish(), folder / "out.onnx", folder / "out.data")
+        case = Target(op, frozenset(n.output[0] for n in nodes), bool(model.functions), choice)
+        editor = ModelEditor(model, Weights(folder), replaced)
+        importlib.import_module(f"placement.remedies.{remedy}").apply(editor, case)
+        editor.weights.export(editor.finish(), folder / "out.onnx", folder / "out.data")
         fixed = onnx.load(folder / "out.onnx")
         onnx.checker.check_model(fixed, full_check=True)
         assert fixed.graph.output == model.graph.output

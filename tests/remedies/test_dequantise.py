@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 from support import parse_model
 
-from placement.remedies.draft import Refusal
+from placement.remedies.editor import Refusal
 
 RANDOM = np.random.default_rng(0)
 

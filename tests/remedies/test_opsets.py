@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import parse_model
 
-from placement.remedies.draft import Refusal
+from placement.remedies.editor import Refusal
 
 CONSTANTS = """int64[1] last = {-1}, int64[2] parts = {1, 3}, float[4] scales = {1, 1, 2, 2},
     int64[8] pads = {0,0,1,0,0,0,0,1}, float[2] ones = {1, 1}, float[1,1,1,2] grid = {0.3, -0.2},

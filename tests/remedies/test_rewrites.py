@@ -9,7 +9,7 @@ from support import parse_model
 
 from placement.remedies import has_remedy, needed_flag
 from placement.remedies.choices import TypeChange, exact_type_changes, is_exact
-from placement.remedies.draft import Refusal
+from placement.remedies.editor import Refusal
 from placement.remedies.freeze_dims import Sizes
 
 AWKWARD = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 1.0, -2.0]

@@ -17,7 +17,7 @@ from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log.types import Placed, SessionLog
-from placement.model.copies import original_name
+from placement.model.edits import original_name
 from placement.model.graph import Graph, Node, Value
 
 

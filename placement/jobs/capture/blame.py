@@ -7,7 +7,8 @@ from placement.analysis.observations import Failure
 from placement.common.options import ProviderRequest
 from placement.jobs.capture.session import without
 from placement.jobs.loaded_model import LoadedModel
-from placement.model.inputs import Feed, suggest_flag
+from placement.model.inputs import Feed
+from placement.model.inputs.failed_run import suggest_flag
 from placement.providers import CPU
 from placement.providers.options import for_second_look
 from placement.runtime.ort import Ort

@@ -25,7 +25,7 @@ from placement.evidence.ort_errors import own_words
 from placement.evidence.profile.types import Profile
 from placement.jobs.capture.session import Session, session_log, without
 from placement.jobs.loaded_model import LoadedModel
-from placement.model.copies import load_editable, name_every_node, original_name
+from placement.model.edits import load_editable, name_every_node, original_name
 from placement.model.graph import Graph, build_graph
 from placement.model.load import read_model
 from placement.model.shapes import infer_shapes

@@ -17,7 +17,7 @@ from placement.evidence.assignment import Claim
 from placement.evidence.log.types import SessionLog
 from placement.evidence.ort_errors import own_words
 from placement.jobs.loaded_model import LoadedModel
-from placement.model.copies import has_nameless_nodes
+from placement.model.edits import has_nameless_nodes
 from placement.providers import KERNEL_BASED
 from placement.providers.loading import LoadedProviders
 from placement.providers.logs import read_log

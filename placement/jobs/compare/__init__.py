@@ -17,7 +17,7 @@ from placement.jobs.compare.rounds import Entry, spread, take_rounds
 from placement.jobs.compare.timed_session import TimedSession, reason
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard
-from placement.model.seeding import random_nodes
+from placement.model.edits import random_nodes
 from placement.providers import CPU, display_name
 from placement.record import is_record
 from placement.record.compare import Comparison, Configuration, Trial

@@ -10,11 +10,11 @@ from placement.common.errors import PlacementError
 from placement.common.options import InputOptions
 from placement.common.text import join_words
 from placement.jobs.loaded_model import LoadedModel
-from placement.model.feeding.convert import convert_given, is_real
-from placement.model.feeding.dims import check_shape
-from placement.model.feeding.slots import Slot, model_slots
-from placement.model.feeding.symbols import BATCH, hinted, identifiers
 from placement.model.inputs import Feed, make_feed
+from placement.model.inputs.convert import convert_given, is_real
+from placement.model.inputs.dim_names import BATCH, hinted, identifiers
+from placement.model.inputs.dims import check_shape
+from placement.model.inputs.specs import InputSpec, input_specs
 from placement.model.protos import numpy_type
 
 Setting = TypeVar("Setting")
@@ -63,7 +63,7 @@ def options_for(
         return {name: value for name, value in settings.items() if name not in foreign}
 
     def input_names(owner: LoadedModel) -> Iterable[str]:
-        return model_slots(owner.proto)
+        return input_specs(owner.proto)
 
     return replace(
         options,
@@ -74,20 +74,20 @@ def options_for(
 
 
 def dimension_names(model: LoadedModel) -> set[str]:
-    dims = (dim for slot in _required(model) for dim in slot.shape or () if isinstance(dim, str))
+    dims = (dim for spec in _required(model) for dim in spec.shape or () if isinstance(dim, str))
     return {name for dim in dims for name in (dim, *identifiers(dim))}
 
 
 def batch_axes(model: LoadedModel) -> dict[str, int]:
     """By input: the dimension that is named like a batch, or else an open first one."""
-    tensors = [slot for slot in _required(model) if slot.kind == "tensor" and slot.shape]
+    tensors = [spec for spec in _required(model) if spec.kind == "tensor" and spec.shape]
     named = {
-        slot.name: axis
-        for slot in tensors
-        for axis, dim in enumerate(slot.shape or ())
+        spec.name: axis
+        for spec in tensors
+        for axis, dim in enumerate(spec.shape or ())
         if isinstance(dim, str) and hinted(dim) == BATCH
     }
-    firsts = {slot.name: slot.shape[0] for slot in tensors if slot.shape}
+    firsts = {spec.name: spec.shape[0] for spec in tensors if spec.shape}
     return named or {
         name: 0
         for name, dim in firsts.items()
@@ -95,31 +95,31 @@ def batch_axes(model: LoadedModel) -> dict[str, int]:
     }
 
 
-def _required(model: LoadedModel) -> list[Slot]:
-    return [slot for slot in model_slots(model.proto).values() if not slot.has_default]
+def _required(model: LoadedModel) -> list[InputSpec]:
+    return [spec for spec in input_specs(model.proto).values() if not spec.has_default]
 
 
 def _open_dimensions(model: LoadedModel) -> int:
-    shapes = (slot.shape or () for slot in _required(model))
+    shapes = (spec.shape or () for spec in _required(model))
     return len({dim for shape in shapes for dim in shape if not isinstance(dim, int)})
 
 
 def _borrow(model: LoadedModel, options: InputOptions, pool: Mapping[str, Any]) -> ModelFeed:
-    slots, notes = _required(model), []
-    if len(slots) == len(pool) and not any(slot.name in pool for slot in slots):
-        pool = {slot.name: value for slot, value in zip(slots, pool.values(), strict=True)}
+    specs, notes = _required(model), []
+    if len(specs) == len(pool) and not any(spec.name in pool for spec in specs):
+        pool = {spec.name: value for spec, value in zip(specs, pool.values(), strict=True)}
         notes.append("Its inputs have other names, so they were matched by position.")
     given, rounded = {}, []
-    for slot in model_slots(model.proto).values():
-        if slot.name in pool and (fitted := _fit(pool[slot.name], slot)):
-            given[slot.name], was_rounded = fitted
-            rounded += [slot.name] * was_rounded
+    for spec in input_specs(model.proto).values():
+        if spec.name in pool and (fitted := _fit(pool[spec.name], spec)):
+            given[spec.name], was_rounded = fitted
+            rounded += [spec.name] * was_rounded
 
     try:
         model_feed = own_feed(model, options)
     except PlacementError:
         # Such as an --inputs file with the other model's names or types.
-        if len(given) < len(slots):
+        if len(given) < len(specs):
             raise
         model_feed = None
     if model_feed is None or not all(
@@ -135,31 +135,31 @@ def _borrow(model: LoadedModel, options: InputOptions, pool: Mapping[str, Any]) 
         except PlacementError:
             model_feed, given, rounded = own_feed(model, options), {}, []
 
-    unshared = [slot.name for slot in slots if slot.name not in given]
+    unshared = [spec.name for spec in specs if spec.name not in given]
     if rounded:
         notes.append(f"It gets {join_words(rounded)} rounded to its own type.")
     if unshared:
         notes.append(f"It needs values of its own for {join_words(unshared)}.")
-    model_feed.same = not any(name in pool for name in unshared) and bool(given or not slots)
+    model_feed.same = not any(name in pool for name in unshared) and bool(given or not specs)
     model_feed.notes = notes
     return model_feed
 
 
-def _fit(value: Any, slot: Slot) -> tuple[Any, bool] | None:
+def _fit(value: Any, spec: InputSpec) -> tuple[Any, bool] | None:
     """The value in the input's type, and whether that rounded it. None if it doesn't fit."""
     is_array = isinstance(value, np.ndarray)
     try:
         if is_array:
-            check_shape(slot, value.shape, "")
+            check_shape(spec, value.shape, "")
     except PlacementError:
         return None
     try:
-        return convert_given(value, slot, ""), False
+        return convert_given(value, spec, ""), False
     except PlacementError:
-        if not (is_array and "float" in value.dtype.name and is_real(slot.elem_type)):
+        if not (is_array and "float" in value.dtype.name and is_real(spec.elem_type)):
             return None
     with np.errstate(over="ignore"):
-        narrowed = value.astype(numpy_type(slot.elem_type))
+        narrowed = value.astype(numpy_type(spec.elem_type))
     return (narrowed, True) if np.array_equal(np.isfinite(narrowed), np.isfinite(value)) else None
 
 

@@ -11,7 +11,7 @@ from placement.jobs.compare.reports import report_on, time_share
 from placement.jobs.compare.rounds import Entry, spread, take_rounds
 from placement.jobs.compare.timed_session import TimedSession
 from placement.jobs.loaded_model import LoadedModel
-from placement.model.feeding.slots import no_such
+from placement.model.inputs.specs import no_such
 from placement.providers import CPU
 from placement.record.compare import SweepPoint, Trial
 

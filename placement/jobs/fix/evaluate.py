@@ -13,8 +13,8 @@ from placement.jobs.compare.rounds import Entry, take_rounds
 from placement.jobs.compare.timed_session import TimedSession
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import plan_model, report_model
+from placement.model.edits import random_nodes
 from placement.model.inputs import Feed, make_feed
-from placement.model.seeding import random_nodes
 from placement.providers import CPU, plannable
 from placement.providers.loading import load_providers
 from placement.providers.options import writing_no_files

@@ -18,10 +18,10 @@ from placement.common.options import Options
 from placement.jobs.compare.timed_session import reason
 from placement.jobs.fix.evaluate import Evaluator
 from placement.jobs.fix.proposals import Proposal
-from placement.model.copies import load_editable
+from placement.model.edits import load_editable
 from placement.record import Record
 from placement.remedies import FREEZE
-from placement.remedies.draft import Draft, Refusal
+from placement.remedies.editor import ModelEditor, Refusal
 from placement.remedies.weights import Weights
 from placement.runtime.outputs import Array, Outputs
 from placement.runtime.process import WorkerError
@@ -80,11 +80,11 @@ class ModelVersions:
 
     def apply(self, parent: Version, proposal: Proposal) -> Version:
         options = parent.options
-        draft = Draft(self.model(parent), self.weights, options.initializers)
+        editor = ModelEditor(self.model(parent), self.weights, options.initializers)
         remedy = importlib.import_module(f"placement.remedies.{proposal.remedy.name}")
-        text = "; ".join([remedy.apply(draft, proposal.case), *draft.remarks])
+        text = "; ".join([remedy.apply(editor, proposal.case), *editor.remarks])
         path = next(self._paths)
-        path.write_bytes(draft.finish().SerializeToString())
+        path.write_bytes(editor.finish().SerializeToString())
         if proposal.remedy is FREEZE:
             options = replace(options, inputs=replace(options.inputs, dims={}))
         return Version(self, path, options, parent, proposal, text)

@@ -6,13 +6,13 @@ from typing import Any
 
 from placement.record import Finding, Node, Record
 from placement.remedies import Remedy, remedies_for
-from placement.remedies.draft import Case
+from placement.remedies.editor import Target
 
 
 @dataclass(frozen=True)
 class Proposal:
     remedy: Remedy
-    case: Case
+    case: Target
 
     @property
     def aim(self) -> Hashable:
@@ -47,7 +47,7 @@ class Proposer:
             for kind, facts in self._readings(finding, nodes):
                 for remedy in remedies_for(kind, op, facts):
                     for choice in remedy.choices(op, facts):
-                        yield Proposal(remedy, Case(op, outputs, in_functions, choice))
+                        yield Proposal(remedy, Target(op, outputs, in_functions, choice))
 
     def _in_function(self, node: Node) -> bool:
         return any(self._nodes[owner].call for owner in node.graph.split("/")[:-1:2])

@@ -12,12 +12,12 @@ from placement.providers import display_name
 from placement.record import Finding, Record
 from placement.record.fix import Kept, Unfixed
 from placement.remedies import FREEZE, FREEZE_DIMS, INLINE, RANKS
-from placement.remedies.draft import Case, Refusal
+from placement.remedies.editor import Refusal, Target
 from placement.remedies.freeze_dims import Sizes
 
 # A remedy can uncover another cause at the same node: a type first, and then an attribute.
 _MOST_LAYERS = 3
-_INLINING = Proposal(INLINE, Case())
+_INLINING = Proposal(INLINE, Target())
 
 
 class RewriteSearch:
@@ -51,7 +51,7 @@ class RewriteSearch:
 
     def _freezing(self) -> Proposal:
         inputs = self._versions.original.options.inputs
-        return Proposal(FREEZE, Case(choice=Sizes(inputs.dims, inputs.shapes)))
+        return Proposal(FREEZE, Target(choice=Sizes(inputs.dims, inputs.shapes)))
 
     def _one_at_a_time(self) -> bool:
         for proposal in self._proposals(self.best):

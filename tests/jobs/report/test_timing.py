@@ -9,7 +9,7 @@ from records import QUICK, assert_fully_traced, kernel_of, node
 from support import other_python, parse_model
 
 import placement
-from placement.analysis.why import Stories
+from placement.analysis.why import Explainer
 
 LOOP = """g (float[64,64] x) => (float[64,64] y) <int64 n = {%d}, bool go = {1}> {
     [before] a = Sigmoid(x)
@@ -93,7 +93,7 @@ def test_unnamed_nodes_of_one_type_get_their_own_times():
     record = placement.inspect(parse_model(text), "cpu", **QUICK)
     by_id = {kernel.id: kernel.label for kernel in record.kernels}
     assert [by_id[entry.kernels[0]] for entry in record.nodes] == [f"MatMul_{n}" for n in range(3)]
-    stories = Stories(record).select("MatMul_1_kernel_time").stories
+    stories = Explainer(record).select("MatMul_1_kernel_time").explanations
     assert [story.node for story in stories] == [record.nodes[1]]
 
     tensors = {tensor.id: tensor for tensor in record.tensors}

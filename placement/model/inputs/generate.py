@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
-from placement.model.feeding import roles
-from placement.model.feeding.convert import is_real
-from placement.model.feeding.dataflow import COMPUTED, EXACT, Use
-from placement.model.feeding.lookup import ShapeLookup, ValueRecipe, is_index, valid_indices
-from placement.model.feeding.operator_settings import setting_recipe
-from placement.model.feeding.slots import Slot
-from placement.model.feeding.symbols import OTHER
+from placement.model.inputs import roles
+from placement.model.inputs.convert import is_real
+from placement.model.inputs.dataflow import COMPUTED, EXACT, Use
+from placement.model.inputs.dim_names import OTHER
+from placement.model.inputs.lookup import ShapeLookup, ValueRecipe, is_index, valid_indices
+from placement.model.inputs.operator_settings import setting_recipe
+from placement.model.inputs.specs import InputSpec
 from placement.model.protos import Array, attribute, numpy_type
 
 _DIVISORS = {("Div", 1), ("Mod", 1), ("Reciprocal", 0), ("QuantizeLinear", 1)}
@@ -21,45 +21,45 @@ _FEW = 16
 _WORDS = ("alpha", "beta", "gamma", "delta")
 
 
-def choose_recipe(lookup: ShapeLookup, slot: Slot) -> ValueRecipe:
-    if slot.elem_type == TensorProto.STRING:
+def choose_recipe(lookup: ShapeLookup, spec: InputSpec) -> ValueRecipe:
+    if spec.elem_type == TensorProto.STRING:
         return ValueRecipe("words")
-    flow, count = lookup.flow, lookup.count(slot.name)
-    uses = [use for use in flow.uses(slot.name) if use.route != COMPUTED]
+    flow, count = lookup.flow, lookup.count(spec.name)
+    uses = [use for use in flow.uses(spec.name) if use.route != COMPUTED]
     indices = valid_indices(lookup, uses, count)
-    if use := roles.length_use(flow, slot):
-        length = _length(lookup, slot, use)
+    if use := roles.length_use(flow, spec):
+        length = _length(lookup, spec, use)
         length = min(length, indices[-1]) if indices else length
         return ValueRecipe(f"lengths of {length}", [length])
     if indices:
-        stop = min(indices.stop, _countable(slot.elem_type))
+        stop = min(indices.stop, _countable(spec.elem_type))
         if stop <= indices.start + 1:
             return ValueRecipe(f"indices of {indices.start}", [indices.start])
         return ValueRecipe(f"indices below {stop}", integers=range(indices.start, stop))
     for use in uses:
         if (count <= _FEW or use.route == EXACT) and (recipe := setting_recipe(lookup, use, count)):
             return recipe
-    if slot.elem_type == TensorProto.BOOL:
+    if spec.elem_type == TensorProto.BOOL:
         if lookup.sizes.past == 0 and any(use.step.op == "If" for use in uses):
             return ValueRecipe("false, since the past is empty", [0])
         return ValueRecipe("true", [1])
-    if roles.is_mask(flow, slot):
+    if roles.is_mask(flow, spec):
         return ValueRecipe("a mask of ones", [1])
     operands = {(use.step.op, use.position) for use in uses}
-    if not is_real(slot.elem_type):
-        return ValueRecipe("ones", [1]) if operands & _DIVISORS else _plain_integers(lookup, slot)
-    if (count == 1 or slot.shape in ([2], [3], [4])) and operands & (_DIVISORS | _FACTORS):
+    if not is_real(spec.elem_type):
+        return ValueRecipe("ones", [1]) if operands & _DIVISORS else _plain_integers(lookup, spec)
+    if (count == 1 or spec.shape in ([2], [3], [4])) and operands & (_DIVISORS | _FACTORS):
         return ValueRecipe("scales of 1", [1])
     if operands & _DIVISORS:
         return ValueRecipe("random from 0.5 to 1.5", reals=(0.5, 1.5))
     return ValueRecipe("random from 0 to 1", reals=(0, 1))
 
 
-def _plain_integers(lookup: ShapeLookup, slot: Slot) -> ValueRecipe:
-    uses, count = lookup.flow.uses(slot.name), lookup.count(slot.name)
+def _plain_integers(lookup: ShapeLookup, spec: InputSpec) -> ValueRecipe:
+    uses, count = lookup.flow.uses(spec.name), lookup.count(spec.name)
     if any(map(is_index, uses)):
         return ValueRecipe("zeros, from which indices are computed", [0])
-    if slot.elem_type == TensorProto.UINT8 and count > _FEW:
+    if spec.elem_type == TensorProto.UINT8 and count > _FEW:
         return ValueRecipe("random bytes", integers=range(256))
     for step, position, route, _ in uses:
         if count == 1 and route == EXACT and step.op == "Equal":
@@ -80,15 +80,15 @@ def _countable(elem_type: int) -> int:
 
 
 def generate(
-    recipe: ValueRecipe, slot: Slot, shape: Sequence[int], random: np.random.Generator
+    recipe: ValueRecipe, spec: InputSpec, shape: Sequence[int], random: np.random.Generator
 ) -> Array:
-    dtype = numpy_type(slot.elem_type)
+    dtype = numpy_type(spec.elem_type)
     if recipe.values is not None:
         values = np.array(recipe.values)
-        if not is_real(slot.elem_type):
-            values = values.clip(max=min(_countable(slot.elem_type), 1 << 63) - 1)
+        if not is_real(spec.elem_type):
+            values = values.clip(max=min(_countable(spec.elem_type), 1 << 63) - 1)
         return repeat_to_shape(values.astype(dtype), shape)
-    if slot.elem_type == TensorProto.STRING:
+    if spec.elem_type == TensorProto.STRING:
         return repeat_to_shape(np.array(_WORDS, dtype=object), shape)
     array = np.empty(shape, dtype)
     flat = array.reshape(-1)
@@ -110,7 +110,7 @@ def repeat_to_shape(values: Array, shape: Sequence[int]) -> Array:
     return np.resize(values, tuple(shape))
 
 
-def _length(lookup: ShapeLookup, slot: Slot, use: Use) -> int:
+def _length(lookup: ShapeLookup, spec: InputSpec, use: Use) -> int:
     """The size of the sequence that the input gives the lengths of."""
     step, sizes = use.step, lookup.sizes
     direct = step.op not in roles.COMPARISONS
@@ -124,8 +124,8 @@ def _length(lookup: ShapeLookup, slot: Slot, use: Use) -> int:
     other = step.inputs[0] if direct else step.input(1 - use.position)
     sources = set(lookup.flow.ancestors([other]))
     # Lengths usually follow their sequence among the inputs.
-    here = sizes.slots.index(slot)
-    nearest = [*reversed(sizes.slots[:here]), *sizes.slots[here + 1 :]]
+    here = sizes.specs.index(spec)
+    nearest = [*reversed(sizes.specs[:here]), *sizes.specs[here + 1 :]]
     nearest.sort(key=lambda candidate: candidate.name not in sources)
     for candidate in nearest:
         if len(candidate.shape or ()) > 1 and (axes := sizes.open_axes(candidate)):

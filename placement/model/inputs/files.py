@@ -15,7 +15,7 @@ from onnx import numpy_helper
 
 from placement.common.errors import PlacementError
 from placement.model import limits
-from placement.model.feeding.slots import Slot
+from placement.model.inputs.specs import InputSpec
 
 _UNREADABLE = (
     *(ValueError, TypeError, KeyError, EOFError, SyntaxError, OverflowError, RuntimeError),
@@ -23,10 +23,10 @@ _UNREADABLE = (
 )
 
 
-def read_inputs(path: Path, slots: Mapping[str, Slot]) -> dict[str, Any]:
+def read_inputs(path: Path, specs: Mapping[str, InputSpec]) -> dict[str, Any]:
     """Values by input name. Those that the files don't name go by position."""
     try:
-        return _read_folder(path, slots) if path.is_dir() else _read_numpy(path, slots)
+        return _read_folder(path, specs) if path.is_dir() else _read_numpy(path, specs)
     except OSError as error:
         problem = f"cannot read it: {error.strerror or error}"
     except MemoryError:
@@ -48,12 +48,12 @@ def _check_size(path: Path, size: int) -> None:
         raise _refusal(path, f"it unpacks to {limits.format_size(size)}; the limit is {limit}")
 
 
-def _required(slots: Mapping[str, Slot]) -> list[str]:
-    return [name for name, slot in slots.items() if not slot.has_default]
+def _required(specs: Mapping[str, InputSpec]) -> list[str]:
+    return [name for name, spec in specs.items() if not spec.has_default]
 
 
-def _read_numpy(path: Path, slots: Mapping[str, Slot]) -> dict[str, Any]:
-    required = _required(slots)
+def _read_numpy(path: Path, specs: Mapping[str, InputSpec]) -> dict[str, Any]:
+    required = _required(specs)
     with path.open("rb") as file:
         magic = file.read(6)
         file.seek(0)
@@ -76,10 +76,10 @@ def _read_numpy(path: Path, slots: Mapping[str, Slot]) -> dict[str, Any]:
                     array = np.lib.format.read_array(stream, allow_pickle=False)
                 arrays[member.filename.removesuffix(".npy")] = array
     positions = {f"arr_{at}": name for at, name in enumerate(required) if name not in arrays}
-    return {key if key in slots else positions.get(key, key): v for key, v in arrays.items()}
+    return {key if key in specs else positions.get(key, key): v for key, v in arrays.items()}
 
 
-def _read_folder(folder: Path, slots: Mapping[str, Slot]) -> dict[str, Any]:
+def _read_folder(folder: Path, specs: Mapping[str, InputSpec]) -> dict[str, Any]:
     files = sorted(
         (int(match[1]), file)
         for file in folder.iterdir()
@@ -89,39 +89,39 @@ def _read_folder(folder: Path, slots: Mapping[str, Slot]) -> dict[str, Any]:
         inner = sorted(folder.glob("test_data_set_*"))
         raise _refusal(folder, "it has no input_N.pb" + (f"; try {inner[0]}" if inner else ""))
     _check_size(folder, sum(file.stat().st_size for _, file in files))
-    order = _required(slots) + [name for name, slot in slots.items() if slot.has_default]
+    order = _required(specs) + [name for name, spec in specs.items() if spec.has_default]
     values = {}
     for position, file in files:
         data = file.read_bytes()
-        name = _stored_name(data, slots)
+        name = _stored_name(data, specs)
         if name is None and position >= len(order):
             raise _refusal(folder, f"it has {file.name}, and the model has {len(order)} inputs")
         name = name or order[position]
         if name in values:
             raise _refusal(folder, f"{file.name} is a second value for {name!r}")
-        values[name] = _decode(data, slots[name], file)
+        values[name] = _decode(data, specs[name], file)
     return values
 
 
-def _stored_name(data: bytes, slots: Mapping[str, Slot]) -> str | None:
+def _stored_name(data: bytes, specs: Mapping[str, InputSpec]) -> str | None:
     # Sequences, maps and optionals all keep their name in the same field.
     for message in (onnx.TensorProto, onnx.SequenceProto):
         try:
             name: str = message.FromString(data).name
         except DecodeError:
             continue
-        if name in slots:
+        if name in specs:
             return name
     return None
 
 
-def _decode(data: bytes, slot: Slot, file: Path) -> Any:
+def _decode(data: bytes, spec: InputSpec, file: Path) -> Any:
     # An optional input may be saved as a plain tensor, which starts with its dimensions.
-    if slot.optional and not data.startswith(b"\x08"):
+    if spec.optional and not data.startswith(b"\x08"):
         return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
-    if slot.kind == "sequence":
+    if spec.kind == "sequence":
         return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
-    if slot.kind == "map":
+    if spec.kind == "map":
         return numpy_helper.to_dict(onnx.MapProto.FromString(data))
     tensor = onnx.TensorProto.FromString(data)
     if tensor.data_location == onnx.TensorProto.EXTERNAL:

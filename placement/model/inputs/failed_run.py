@@ -2,25 +2,23 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 
 from onnx import ModelProto
 
-from placement.model.feeding.dataflow import Dataflow, Step
-from placement.model.feeding.slots import model_slots
-from placement.record import Input
+from placement.model.inputs import Feed
+from placement.model.inputs.dataflow import Dataflow, Step
+from placement.model.inputs.specs import input_specs
 
 _GIVE = "--inputs FILE.npz"
 _INDEXING = re.compile("Gather|Scatter|Embed|OneHot")
 
 
-def suspect_inputs(
-    model: ModelProto, inputs: Sequence[Input], node_name: str
-) -> tuple[list[str], str]:
+def suggest_flag(model: ModelProto, feed: Feed, node_name: str | None) -> tuple[list[str], str]:
+    """The inputs that feed a node which failed, most suspect first, and the flag to try."""
     flow = Dataflow(model)
     step = _find_step(flow, node_name)
-    fed = {entry.name: entry for entry in inputs}
-    slots = model_slots(model)
+    fed = {entry.name: entry for entry in feed.inputs}
+    specs = input_specs(model)
     if step is None:
         near = by_value = list(fed)
     else:
@@ -40,7 +38,7 @@ def suspect_inputs(
         if indexing or direct:
             value = "0" if indexing else "V[,V...]"
             return suspects, f"--value {shlex.quote(first.name)}={value} or {_GIVE}"
-    declared = slots[first.name].shape
+    declared = specs[first.name].shape
     if declared is None or not all(isinstance(dim, int) for dim in declared):
         last = [dim for dim in declared or [None] if not isinstance(dim, int)][-1]
         if isinstance(last, str) and sum(not isinstance(d, int) for d in declared or ()) <= 2:
@@ -50,7 +48,7 @@ def suspect_inputs(
     return suspects, f"--value {shlex.quote(first.name)}=V or {_GIVE}"
 
 
-def _find_step(flow: Dataflow, name: str) -> Step | None:
+def _find_step(flow: Dataflow, name: str | None) -> Step | None:
     """ORT names a fused or rewritten kernel after one of its nodes, or after a tensor."""
     if not name:
         return None

@@ -8,51 +8,51 @@ import numpy as np
 from onnx import TensorProto
 
 from placement.common.errors import PlacementError
-from placement.model.feeding.slots import Slot
+from placement.model.inputs.specs import InputSpec
 from placement.model.protos import Array, numpy_type, type_name
 
 _TRUTH = {"true": 1, "false": 0}
 
 
-def convert_given(value: Any, slot: Slot, flag: str) -> Any:
-    subject = f"{flag}: {slot.name!r}"
+def convert_given(value: Any, spec: InputSpec, flag: str) -> Any:
+    subject = f"{flag}: {spec.name!r}"
     if value is None:
-        if slot.optional:
+        if spec.optional:
             return None
         raise PlacementError(f"{subject} is None, but it is not an optional input")
-    if slot.kind == "tensor":
-        return _convert(value, slot.elem_type, subject)
-    if slot.kind == "sequence" and (isinstance(value, list | tuple) or np.ndim(value) > 0):
-        return [_convert(item, slot.elem_type, subject) for item in value]
-    if slot.kind == "map" and isinstance(value, Mapping):
-        keys = _convert(list(value), slot.key_type, subject)
-        items = _convert(list(value.values()), slot.elem_type, subject)
+    if spec.kind == "tensor":
+        return _convert(value, spec.elem_type, subject)
+    if spec.kind == "sequence" and (isinstance(value, list | tuple) or np.ndim(value) > 0):
+        return [_convert(item, spec.elem_type, subject) for item in value]
+    if spec.kind == "map" and isinstance(value, Mapping):
+        keys = _convert(list(value), spec.key_type, subject)
+        items = _convert(list(value.values()), spec.elem_type, subject)
         return dict(zip(keys.tolist(), items.tolist(), strict=True))
-    raise PlacementError(f"{subject} must be a {slot.dtype}, not {type(value).__name__}")
+    raise PlacementError(f"{subject} must be a {spec.dtype}, not {type(value).__name__}")
 
 
-def parse_values(words: Sequence[str], slot: Slot) -> Array:
+def parse_values(words: Sequence[str], spec: InputSpec) -> Array:
     """What `--value` says, as a flat array."""
-    flag = f"--value {slot.name}"
-    dtype = numpy_type(slot.elem_type)
-    if slot.kind == "map" or dtype is None:
-        raise PlacementError(f"{flag}: a {slot.dtype} can't be given this way")
-    if slot.elem_type == TensorProto.STRING:
+    flag = f"--value {spec.name}"
+    dtype = numpy_type(spec.elem_type)
+    if spec.kind == "map" or dtype is None:
+        raise PlacementError(f"{flag}: a {spec.dtype} can't be given this way")
+    if spec.elem_type == TensorProto.STRING:
         return np.array(list(words), dtype=object)
     parsed = np.empty(len(words), dtype)
     for at, word in enumerate(words):
         try:
-            number = _number(str(word).strip().lower(), slot.elem_type)
+            number = _number(str(word).strip().lower(), spec.elem_type)
             with np.errstate(all="ignore"):
                 parsed[at] = number
             kept = parsed[at].item()
             # Typed decimals are seldom exact in any float, but must not overflow.
             valid = math.isfinite(abs(kept)) or not math.isfinite(abs(number))
-            valid = valid if is_real(slot.elem_type) else kept == number
+            valid = valid if is_real(spec.elem_type) else kept == number
         except (ValueError, OverflowError, TypeError):
             valid = False
         if not valid:
-            raise PlacementError(f"{flag}: {word!r} is not a valid {type_name(slot.elem_type)}")
+            raise PlacementError(f"{flag}: {word!r} is not a valid {type_name(spec.elem_type)}")
     return parsed
 
 

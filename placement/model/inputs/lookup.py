@@ -7,8 +7,8 @@ from functools import cached_property
 
 from onnx import ModelProto
 
-from placement.model.feeding.dataflow import COMPUTED, Dataflow, Use
-from placement.model.feeding.dims import InputShapes
+from placement.model.inputs.dataflow import COMPUTED, Dataflow, Use
+from placement.model.inputs.dims import InputShapes
 from placement.model.protos import attribute, declared_shape
 from placement.model.shapes import infer_shapes
 from placement.record import Dimension

@@ -13,14 +13,13 @@ from onnx import ModelProto, TensorProto
 from placement.common.errors import PlacementError
 from placement.common.options import InputOptions
 from placement.model import limits
-from placement.model.feeding.convert import convert_given, parse_values
-from placement.model.feeding.dataflow import Dataflow
-from placement.model.feeding.dims import InputShapes, check_shape
-from placement.model.feeding.failed_run import suspect_inputs
-from placement.model.feeding.files import read_inputs
-from placement.model.feeding.generate import choose_recipe, generate, repeat_to_shape
-from placement.model.feeding.lookup import ShapeLookup
-from placement.model.feeding.slots import Slot, model_slots, no_such
+from placement.model.inputs.convert import convert_given, parse_values
+from placement.model.inputs.dataflow import Dataflow
+from placement.model.inputs.dims import InputShapes, check_shape
+from placement.model.inputs.files import read_inputs
+from placement.model.inputs.generate import choose_recipe, generate, repeat_to_shape
+from placement.model.inputs.lookup import ShapeLookup
+from placement.model.inputs.specs import InputSpec, input_specs, no_such
 from placement.model.protos import Array, format_shape, numpy_type
 from placement.record import Input
 
@@ -38,7 +37,7 @@ class Feed:
 def make_feed(model: ModelProto, options: InputOptions) -> Feed:
     plan = _FeedPlan(model, options)
     try:
-        return Feed({slot.name: plan.make(slot) for slot in plan.slots}, plan.describe())
+        return Feed({spec.name: plan.make(spec) for spec in plan.specs}, plan.describe())
     except MemoryError:
         raise PlacementError(
             "there is not enough memory for the inputs: make them smaller with --dim or --shape"
@@ -50,15 +49,10 @@ def plan_inputs(model: ModelProto, options: InputOptions) -> list[Input]:
     return _FeedPlan(model, options).describe()
 
 
-def suggest_flag(model: ModelProto, feed: Feed, failed_node: str | None) -> tuple[list[str], str]:
-    """The inputs that feed a node which failed, most suspect first, and the flag to try."""
-    return suspect_inputs(model, feed.inputs, failed_node or "")
-
-
 class _FeedPlan:
     def __init__(self, model: ModelProto, options: InputOptions) -> None:
         self.seed = options.seed
-        declared = model_slots(model)
+        declared = input_specs(model)
         self.positions = {name: at for at, name in enumerate(declared)}
         _check_names("--shape", options.shapes, declared)
         _check_names("--value", options.values, declared)
@@ -67,15 +61,15 @@ class _FeedPlan:
         given = read_inputs(source, declared) if isinstance(source, Path) else source
         _check_names(flag, given, declared)
         named = {*given, *options.values, *options.shapes}
-        self.slots = [s for s in declared.values() if not s.has_default or s.name in named]
-        for slot in self.slots:
-            if slot.kind == "unsupported" or numpy_type(slot.elem_type) is None:
-                raise PlacementError(f"input {slot.name!r} has a type that can't be fed")
+        self.specs = [s for s in declared.values() if not s.has_default or s.name in named]
+        for spec in self.specs:
+            if spec.kind == "unsupported" or numpy_type(spec.elem_type) is None:
+                raise PlacementError(f"input {spec.name!r} has a type that can't be fed")
         self.given = {name: convert_given(given[name], declared[name], flag) for name in given}
         self.typed = {name: parse_values(w, declared[name]) for name, w in options.values.items()}
 
         flow = Dataflow(model)
-        sizes = InputShapes(self.slots, flow, options.dims)
+        sizes = InputShapes(self.specs, flow, options.dims)
         for name, value in self.given.items():
             if isinstance(value, np.ndarray):
                 sizes.set_shape(declared[name], value.shape, flag)
@@ -94,9 +88,9 @@ class _FeedPlan:
 
         lookup = ShapeLookup(model, flow, sizes)
         self.recipes = {
-            slot.name: choose_recipe(lookup, slot)
-            for slot in self.slots
-            if slot.name not in self.given and slot.name not in self.typed
+            spec.name: choose_recipe(lookup, spec)
+            for spec in self.specs
+            if spec.name not in self.given and spec.name not in self.typed
         }
 
     def check_sizes(self) -> None:
@@ -108,14 +102,14 @@ class _FeedPlan:
                     f"give 1 or {math.prod(shape)}"
                 )
         needs = {}
-        for slot in self.slots:
-            shape, dtype = self.shapes[slot.name], numpy_type(slot.elem_type)
+        for spec in self.specs:
+            shape, dtype = self.shapes[spec.name], numpy_type(spec.elem_type)
             if len(shape) > _MAX_RANK:
-                raise PlacementError(f"input {slot.name!r} has over {_MAX_RANK} dimensions")
-            if slot.name not in self.given and dtype is not None:
-                copies = _SEQUENCE_LENGTH if slot.kind == "sequence" else 1
+                raise PlacementError(f"input {spec.name!r} has over {_MAX_RANK} dimensions")
+            if spec.name not in self.given and dtype is not None:
+                copies = _SEQUENCE_LENGTH if spec.kind == "sequence" else 1
                 elements = math.prod(shape) or max(shape) >> 16
-                needs[slot.name] = elements * dtype.itemsize * copies
+                needs[spec.name] = elements * dtype.itemsize * copies
         if sum(needs.values()) > limits.MAX_INPUT_BYTES:
             largest = max(needs, key=needs.__getitem__)
             raise PlacementError(
@@ -126,14 +120,14 @@ class _FeedPlan:
 
     def describe(self) -> list[Input]:
         inputs = []
-        for slot in self.slots:
-            name = slot.name
-            shape = self.shapes[name] if slot.kind == "tensor" else None
+        for spec in self.specs:
+            name = spec.name
+            shape = self.shapes[name] if spec.kind == "tensor" else None
             if name in self.recipes:
                 source, detail = "generated", self.recipes[name].detail
                 if shape is not None and 0 in shape:
                     detail = "empty"
-                elif slot.kind == "sequence":
+                elif spec.kind == "sequence":
                     detail = f"{_SEQUENCE_LENGTH} of {format_shape(self.shapes[name])}, {detail}"
             elif name in self.typed:
                 words = [str(value) for value in self.typed[name][:9]]
@@ -143,12 +137,12 @@ class _FeedPlan:
             else:
                 source, detail = "given", ""
             inputs.append(
-                Input(name=name, dtype=slot.dtype, shape=shape, source=source, detail=detail)
+                Input(name=name, dtype=spec.dtype, shape=shape, source=source, detail=detail)
             )
         return inputs
 
-    def make(self, slot: Slot) -> Any:
-        name = slot.name
+    def make(self, spec: InputSpec) -> Any:
+        name = spec.name
         if name in self.given:
             return self.given[name]
         # Seeded by position, so that renaming or giving one input leaves the others as they are.
@@ -158,17 +152,17 @@ class _FeedPlan:
         def tensor() -> Array:
             if name in self.typed:
                 return repeat_to_shape(self.typed[name], self.shapes[name])
-            return generate(self.recipes[name], slot, self.shapes[name], random)
+            return generate(self.recipes[name], spec, self.shapes[name], random)
 
-        if slot.kind == "map":
-            keys = ["alpha", "beta"] if slot.key_type == TensorProto.STRING else [0, 1]
-            items = generate(self.recipes[name], slot, [len(keys)], random)
+        if spec.kind == "map":
+            keys = ["alpha", "beta"] if spec.key_type == TensorProto.STRING else [0, 1]
+            items = generate(self.recipes[name], spec, [len(keys)], random)
             return dict(zip(keys, items.tolist(), strict=True))
-        return [tensor() for _ in range(_SEQUENCE_LENGTH)] if slot.kind == "sequence" else tensor()
+        return [tensor() for _ in range(_SEQUENCE_LENGTH)] if spec.kind == "sequence" else tensor()
 
 
-def _check_names(flag: str, names: Iterable[str], slots: dict[str, Slot]) -> None:
+def _check_names(flag: str, names: Iterable[str], specs: dict[str, InputSpec]) -> None:
     for name in names:
-        if name not in slots:
-            required = [slot.name for slot in slots.values() if not slot.has_default]
+        if name not in specs:
+            required = [spec.name for spec in specs.values() if not spec.has_default]
             raise PlacementError(f"{flag}: {no_such('input', str(name), required)}")

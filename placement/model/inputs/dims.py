@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from placement.common.errors import PlacementError
-from placement.model.feeding import roles
-from placement.model.feeding.dataflow import EXACT, Dataflow
-from placement.model.feeding.slots import Slot, no_such
-from placement.model.feeding.symbols import (
+from placement.model.inputs import roles
+from placement.model.inputs.dataflow import EXACT, Dataflow
+from placement.model.inputs.dim_names import (
     BATCH,
     IMAGE_SIDE,
     OTHER,
@@ -18,6 +17,7 @@ from placement.model.feeding.symbols import (
     identifiers,
     is_unnamed,
 )
+from placement.model.inputs.specs import InputSpec, no_such
 from placement.model.protos import attribute, format_shape
 from placement.record import Dimension
 
@@ -27,85 +27,85 @@ Axis = tuple[str, int]  # an input's name, and which of its dimensions
 class InputShapes:
     """Shapes for the inputs. Tell it what the user said, then call `complete`."""
 
-    def __init__(self, slots: Sequence[Slot], flow: Dataflow, dims: Mapping[str, int]) -> None:
-        self.slots = slots
+    def __init__(self, specs: Sequence[InputSpec], flow: Dataflow, dims: Mapping[str, int]) -> None:
+        self.specs = specs
         self.flow = flow
         self.dims = dims
         self.symbols = dict(dims)
         self.shapes: dict[str, list[int]] = {}
         self.past: int | None = None  # the cache's length, if the model has one
-        self._given: list[Slot] = []
+        self._given: list[InputSpec] = []
         self._axes: dict[str, list[Axis]] = {}
-        for slot in slots:
-            for at, dim in enumerate(slot.shape or ()):
+        for spec in specs:
+            for at, dim in enumerate(spec.shape or ()):
                 if isinstance(dim, str):
-                    self._axes.setdefault(dim, []).append((slot.name, at))
-        self._by_name = {slot.name: slot for slot in slots}
+                    self._axes.setdefault(dim, []).append((spec.name, at))
+        self._by_name = {spec.name: spec for spec in specs}
         self._caches = {
-            (slot.name, axis) for slot in slots if (axis := roles.past_axis(flow, slot)) is not None
+            (spec.name, axis) for spec in specs if (axis := roles.past_axis(flow, spec)) is not None
         }
         self._has_batches = any(
-            len(shape := slot.shape or []) > 1 and not isinstance(shape[0], int) for slot in slots
+            len(shape := spec.shape or []) > 1 and not isinstance(shape[0], int) for spec in specs
         )
         self._check_dims()
 
-    def set_shape(self, slot: Slot, shape: Sequence[int], flag: str) -> None:
+    def set_shape(self, spec: InputSpec, shape: Sequence[int], flag: str) -> None:
         """Take an input's whole shape from the user, and with it the sizes of its symbols."""
-        problem = f"{flag}: {slot.name!r} has shape {format_shape(shape)}"
+        problem = f"{flag}: {spec.name!r} has shape {format_shape(shape)}"
         if any(size < 0 for size in shape):
             raise PlacementError(f"{problem}, and sizes can't be negative")
-        if self.shapes.setdefault(slot.name, list(shape)) != list(shape):
-            raise PlacementError(f"{problem}, not {format_shape(self.shapes[slot.name])} as given")
-        check_shape(slot, shape, flag)
-        for dim, size in zip(slot.shape or (), shape, strict=False):
+        if self.shapes.setdefault(spec.name, list(shape)) != list(shape):
+            raise PlacementError(f"{problem}, not {format_shape(self.shapes[spec.name])} as given")
+        check_shape(spec, shape, flag)
+        for dim, size in zip(spec.shape or (), shape, strict=False):
             if isinstance(dim, str):
                 if self.dims.get(dim, size) != size:
                     raise PlacementError(f"{problem}, but --dim sets {dim} to {self.dims[dim]}")
                 self.symbols.setdefault(dim, size)
-        self._given.append(slot)
+        self._given.append(spec)
 
-    def fit(self, slot: Slot, count: int) -> None:
+    def fit(self, spec: InputSpec, count: int) -> None:
         """Size the input's last open dimension so that it holds this many values."""
-        if slot.name in self.shapes:
+        if spec.name in self.shapes:
             return
-        declared = slot.shape if slot.shape is not None else [None]
+        declared = spec.shape if spec.shape is not None else [None]
         sizes = [self.symbols.get(dim) if isinstance(dim, str) else dim for dim in declared]
         rest = math.prod(size for size in sizes if size is not None)
         if None in sizes and rest and count % rest == 0:
             shape = [BATCH if size is None else size for size in sizes]
             shape[len(sizes) - 1 - sizes[::-1].index(None)] = count // rest
-            self.set_shape(slot, shape, f"--value {slot.name}")
+            self.set_shape(spec, shape, f"--value {spec.name}")
 
     def complete(self) -> None:
         # A mask's length follows from the cache's and the tokens', so masks come last.
-        masks = [slot for slot in self.slots if self._masks_the_cache(slot)]
-        for slot in self.slots:
-            if slot not in masks:
-                self._complete(slot)
+        masks = [spec for spec in self.specs if self._masks_the_cache(spec)]
+        for spec in self.specs:
+            if spec not in masks:
+                self._complete(spec)
         self.past = max((self.shapes[name][axis] for name, axis in self._caches), default=None)
         total = (self.past or 0) + self.new_tokens(masks)
-        for slot in masks:
-            self._complete(slot, last=total)
+        for spec in masks:
+            self._complete(spec, last=total)
 
-    def new_tokens(self, masks: Sequence[Slot] = ()) -> int:
+    def new_tokens(self, masks: Sequence[InputSpec] = ()) -> int:
         """A decoder's sequence length: that of the first input that is neither cache nor mask."""
         caches = {name for name, _ in self._caches}
-        others = [slot for slot in self.slots if slot.name not in caches and slot not in masks]
-        others.sort(key=lambda slot: not self._holds_tokens(slot))
-        shapes = (self.shapes[slot.name] for slot in others)
+        others = [spec for spec in self.specs if spec.name not in caches and spec not in masks]
+        others.sort(key=lambda spec: not self._holds_tokens(spec))
+        shapes = (self.shapes[spec.name] for spec in others)
         return next((shape[1] for shape in shapes if len(shape) in (2, 3)), OTHER)
 
-    def open_axes(self, slot: Slot) -> list[int]:
+    def open_axes(self, spec: InputSpec) -> list[int]:
         """The dimensions, apart from the batch, that the model leaves open."""
         return [
             at
-            for at, dim in enumerate(slot.shape or ())
-            if not isinstance(dim, int) and not self._is_batch(slot, at)
+            for at, dim in enumerate(spec.shape or ())
+            if not isinstance(dim, int) and not self._is_batch(spec, at)
         ]
 
-    def _holds_tokens(self, slot: Slot) -> bool:
+    def _holds_tokens(self, spec: InputSpec) -> bool:
         return any(
-            use.step.op == "Gather" and use.position == 1 for use in self.flow.uses(slot.name)
+            use.step.op == "Gather" and use.position == 1 for use in self.flow.uses(spec.name)
         )
 
     def _check_dims(self) -> None:
@@ -118,42 +118,42 @@ class InputShapes:
             if size < 0:
                 raise PlacementError(f"--dim {name}={size}: sizes can't be negative")
 
-    def _masks_the_cache(self, slot: Slot) -> bool:
-        if not self._caches or not slot.shape or isinstance(last := slot.shape[-1], int):
+    def _masks_the_cache(self, spec: InputSpec) -> bool:
+        if not self._caches or not spec.shape or isinstance(last := spec.shape[-1], int):
             return False
         if last is not None and (last in self.symbols or len(self._axes[last]) > 1):
             return False
         if last is not None and re.search("past|total", last, re.IGNORECASE):
-            return (slot.name, len(slot.shape) - 1) not in self._caches
-        return "enc" not in (last or "").lower() and roles.is_mask(self.flow, slot)
+            return (spec.name, len(spec.shape) - 1) not in self._caches
+        return "enc" not in (last or "").lower() and roles.is_mask(self.flow, spec)
 
-    def _complete(self, slot: Slot, last: int | None = None) -> None:
-        if slot.name in self.shapes:
+    def _complete(self, spec: InputSpec, last: int | None = None) -> None:
+        if spec.name in self.shapes:
             return
-        if slot.shape is None:
-            self.shapes[slot.name] = self._unranked(slot)
+        if spec.shape is None:
+            self.shapes[spec.name] = self._unranked(spec)
             return
         shape = []
-        for at, dim in enumerate(slot.shape):
+        for at, dim in enumerate(spec.shape):
             if isinstance(dim, int):
                 size = dim
             elif dim in self.symbols:
                 size = self.symbols[dim]
-            elif last is not None and at == len(slot.shape) - 1:
+            elif last is not None and at == len(spec.shape) - 1:
                 size = last
             else:
-                size = self._choose(slot, at, dim)
+                size = self._choose(spec, at, dim)
             if isinstance(dim, str):
                 self.symbols[dim] = size
             shape.append(size)
-        self.shapes[slot.name] = shape
+        self.shapes[spec.name] = shape
 
-    def _choose(self, slot: Slot, at: int, dim: str | None) -> int:
+    def _choose(self, spec: InputSpec, at: int, dim: str | None) -> int:
         if dim is not None and (size := evaluate(dim, self._symbol)) is not None:
             return size
-        if is_unnamed(dim) and (size := self._size_from_given_inputs(slot, at)) is not None:
+        if is_unnamed(dim) and (size := self._size_from_given_inputs(spec, at)) is not None:
             return size
-        axes = self._axes[dim] if dim is not None else [(slot.name, at)]
+        axes = self._axes[dim] if dim is not None else [(spec.name, at)]
         for name, axis in axes:
             if (size := self._size_from_weights(self._by_name[name], axis)) is not None:
                 return size
@@ -161,14 +161,14 @@ class InputShapes:
             return PAST
         # Forecasters call their history a past too, but it has fewer dimensions than a cache.
         hint = None if dim is None else hinted(dim)
-        if hint is not None and (hint != PAST or len(slot.shape or ()) > 3 or self._caches):
+        if hint is not None and (hint != PAST or len(spec.shape or ()) > 3 or self._caches):
             return hint
         batches = [self._is_batch(self._by_name[name], axis) for name, axis in axes]
-        if len(slot.shape or ()) == 3 and self._is_image_side(slot, at):
+        if len(spec.shape or ()) == 3 and self._is_image_side(spec, at):
             return IMAGE_SIDE
         if any(batches) and all(b or not a for b, (_, a) in zip(batches, axes, strict=True)):
             return BATCH
-        return IMAGE_SIDE if self._is_image_side(slot, at) else OTHER
+        return IMAGE_SIDE if self._is_image_side(spec, at) else OTHER
 
     def _symbol(self, name: str) -> int:
         """The size of a name that appears inside a dimension's arithmetic."""
@@ -178,12 +178,12 @@ class InputShapes:
         hint = hinted(name)
         return self.symbols.setdefault(name, OTHER if hint is None else hint)
 
-    def _size_from_given_inputs(self, slot: Slot, at: int) -> int | None:
+    def _size_from_given_inputs(self, spec: InputSpec, at: int) -> int | None:
         """An unnamed dimension's size, from its like on an input that the user sized."""
         for other in self._given:
-            if _pattern(other) == _pattern(slot):
+            if _pattern(other) == _pattern(spec):
                 return self.shapes[other.name][at]
-        if not self._is_batch(slot, at):
+        if not self._is_batch(spec, at):
             return None
         for other in self._given:
             for axis in range(len(other.shape or ())):
@@ -194,10 +194,10 @@ class InputShapes:
                 return size
         return None
 
-    def _size_from_weights(self, slot: Slot, at: int) -> int | None:
+    def _size_from_weights(self, spec: InputSpec, at: int) -> int | None:
         """A size that the weights which the input meets leave no choice about."""
-        rank = len(slot.shape or ())
-        for step, position, route, _ in self.flow.uses(slot.name):
+        rank = len(spec.shape or ())
+        for step, position, route, _ in self.flow.uses(spec.name):
             if route != EXACT or position != 0 or step.node is None:
                 continue
             weights = self.flow.constant(step.input(3 if step.op == "QLinearConv" else 1))
@@ -215,48 +215,48 @@ class InputShapes:
                 return dims[-1]
         return None
 
-    def _is_batch(self, slot: Slot, at: int) -> bool:
-        shape = slot.shape or []
+    def _is_batch(self, spec: InputSpec, at: int) -> bool:
+        shape = spec.shape or []
         if isinstance(dim := shape[at], str) and (hint := hinted(dim)) is not None:
             return hint == BATCH
         if len(shape) == 1 and is_unnamed(dim):
             return self._has_batches
-        return at == roles.batch_axis(self.flow, slot)
+        return at == roles.batch_axis(self.flow, spec)
 
-    def _is_image_side(self, slot: Slot, at: int) -> bool:
-        shape = slot.shape or []
-        convolved = len(roles.convolution_weights(self.flow, slot)) >= 4
+    def _is_image_side(self, spec: InputSpec, at: int) -> bool:
+        shape = spec.shape or []
+        convolved = len(roles.convolution_weights(self.flow, spec)) >= 4
         if len(shape) == 3:
             return (shape[0] == 3 and not isinstance(shape[2], int)) or (convolved and 3 in shape)
         if len(shape) not in (4, 5) or at < len(shape) - 3:
             return False
         if shape[-1] in (1, 3, 4):
             return True
-        pixels = convolved or (shape[-3] in (1, 3, 4) and not roles.is_mask(self.flow, slot))
+        pixels = convolved or (shape[-3] in (1, 3, 4) and not roles.is_mask(self.flow, spec))
         return pixels and at >= len(shape) - 2
 
-    def _unranked(self, slot: Slot) -> list[int]:
-        weights = roles.convolution_weights(self.flow, slot)
+    def _unranked(self, spec: InputSpec) -> list[int]:
+        weights = roles.convolution_weights(self.flow, spec)
         if len(weights) > 2:
             sides = [IMAGE_SIDE if len(weights) == 4 else OTHER] * (len(weights) - 2)
-            return [BATCH, self._size_from_weights(slot, 1) or weights[1], *sides]
+            return [BATCH, self._size_from_weights(spec, 1) or weights[1], *sides]
         return [
             BATCH,
-            self._size_from_weights(slot, -1) or self._size_from_weights(slot, 1) or OTHER,
+            self._size_from_weights(spec, -1) or self._size_from_weights(spec, 1) or OTHER,
         ]
 
 
-def check_shape(slot: Slot, shape: Sequence[int], flag: str) -> None:
-    declared = slot.shape
+def check_shape(spec: InputSpec, shape: Sequence[int], flag: str) -> None:
+    declared = spec.shape
     if declared is not None and (
         len(shape) != len(declared)
         or any(isinstance(dim, int) and dim != n for dim, n in zip(declared, shape, strict=True))
     ):
         raise PlacementError(
-            f"{flag}: {slot.name!r} has shape {format_shape(shape)}, "
+            f"{flag}: {spec.name!r} has shape {format_shape(shape)}, "
             f"and the model takes {format_shape(declared)}"
         )
 
 
-def _pattern(slot: Slot) -> list[Dimension]:
-    return [dim if isinstance(dim, int) else None for dim in slot.shape or ()]
+def _pattern(spec: InputSpec) -> list[Dimension]:
+    return [dim if isinstance(dim, int) else None for dim in spec.shape or ()]

@@ -11,7 +11,7 @@ from placement.record import Dimension
 
 
 @dataclass(frozen=True)
-class Slot:
+class InputSpec:
     name: str
     kind: str  # tensor, sequence, map, unsupported
     elem_type: int  # of the tensor, the sequence's tensors or the map's values
@@ -28,14 +28,14 @@ class Slot:
         return f"seq({element})" if self.kind == "sequence" else element
 
 
-def model_slots(model: ModelProto) -> dict[str, Slot]:
+def input_specs(model: ModelProto) -> dict[str, InputSpec]:
     graph = model.graph
     defaults = {tensor.name for tensor in graph.initializer}
     defaults |= {sparse.values.name for sparse in graph.sparse_initializer}
-    return {value.name: _slot(value, value.name in defaults) for value in graph.input}
+    return {value.name: _spec(value, value.name in defaults) for value in graph.input}
 
 
-def _slot(value: ValueInfoProto, has_default: bool) -> Slot:
+def _spec(value: ValueInfoProto, has_default: bool) -> InputSpec:
     optional = value.type.HasField("optional_type")
     inner: TypeProto = value.type.optional_type.elem_type if optional else value.type
     kind, key_type = "tensor", 0
@@ -47,7 +47,7 @@ def _slot(value: ValueInfoProto, has_default: bool) -> Slot:
         kind = "unsupported"
     tensor = inner.tensor_type
     shape = declared_shape(tensor)
-    return Slot(value.name, kind, tensor.elem_type, shape, key_type, optional, has_default)
+    return InputSpec(value.name, kind, tensor.elem_type, shape, key_type, optional, has_default)
 
 
 def no_such(what: str, name: str, known: Collection[str]) -> str:

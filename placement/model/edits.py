@@ -1,4 +1,4 @@
-"""Edits to a copy of the user's model: unique node names, and declared ranks."""
+"""Edits to a copy of the user's model: unique node names, declared ranks and fixed seeds."""
 
 import itertools
 import re
@@ -8,10 +8,21 @@ from pathlib import Path
 
 import onnx
 
-from placement.model.protos import all_graphs, all_nodes
+from placement.model.protos import all_graphs, all_nodes, attribute
 
 _MARK = "<node {} of placement>"
 _MARKS = re.compile(_MARK.format(r"\d+"))
+_RANDOM = frozenset(
+    {
+        "Bernoulli",
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+    }
+)
+_EXACT_IN_FLOAT = 1 << 24
 
 
 def original_name(name: str) -> str:
@@ -59,3 +70,16 @@ def _nameless(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     nodes = [node for body in bodies for node in all_nodes(body) if node.op_type != "Constant"]
     uses = Counter(node.name for node in nodes)
     return (node for node in nodes if not node.name or uses[node.name] > 1)
+
+
+def random_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    bodies = [model.graph.node, *(function.node for function in model.functions)]
+    return [node for body in bodies for node in all_nodes(body) if node.op_type in _RANDOM]
+
+
+def seed_random_nodes(model: onnx.ModelProto, seed: int) -> None:
+    """ORT's own seed is offset by each node's index, which any edit to the model shifts."""
+    for number, node in enumerate(random_nodes(model)):
+        if attribute(node, "seed") is None:
+            value = float((seed + number) % _EXACT_IN_FLOAT + 1)
+            node.attribute.append(onnx.helper.make_attribute("seed", value))

@@ -36,7 +36,7 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
-class Case:
+class Target:
     op: str = ""
     outputs: frozenset[str] = frozenset()  # the first output of each node to rewrite
     in_functions: bool = False  # are some of them in local functions?
@@ -81,7 +81,7 @@ class ScopedNode:
         return self.node.input[position] if position < len(self.node.input) else ""
 
 
-class Draft:
+class ModelEditor:
     def __init__(self, model: ModelProto, weights: Weights, replaced: Collection[str] = ()) -> None:
         """`replaced` names initializers that get other values at run time."""
         self.model = ModelProto()
@@ -144,17 +144,19 @@ class Draft:
         tensor = scope.constants.get(name)
         return None if tensor is None else self.weights.read(tensor)
 
-    def targets(self, case: Case) -> list[ScopedNode]:
+    def targets(self, target: Target) -> list[ScopedNode]:
         others: set[str] = set()
-        if case.in_functions:
-            others = {n.output[0] for n in all_nodes(self.model.graph.node) if n.op_type == case.op}
+        if target.in_functions:
+            others = {
+                n.output[0] for n in all_nodes(self.model.graph.node) if n.op_type == target.op
+            }
             self.inline_functions()
         return [
             site
             for site in self.sites
-            if site.node.op_type == case.op and site.node.domain in STANDARD
-            if (output := site.node.output[0]) in case.outputs
-            or (case.in_functions and output not in others)
+            if site.node.op_type == target.op and site.node.domain in STANDARD
+            if (output := site.node.output[0]) in target.outputs
+            or (target.in_functions and output not in others)
         ]
 
     def rewrite_each(
@@ -209,15 +211,15 @@ class Draft:
 class Replacement:
     """Collects the nodes that take one node's place. The last must write its outputs."""
 
-    def __init__(self, draft: Draft, site: ScopedNode) -> None:
-        self.draft, self.site, self.node, self.scope = draft, site, site.node, site.scope
+    def __init__(self, editor: ModelEditor, site: ScopedNode) -> None:
+        self.editor, self.site, self.node, self.scope = editor, site, site.node, site.scope
         self.nodes: list[NodeProto] = []
         self._initializers: list[TensorProto] = []
         self._stem = site.node.name or next(filter(None, site.node.output), "node")
 
     def op(self, op: str, *inputs: str, to_outputs: Iterable[str] = (), **attributes: Any) -> str:
-        name = self.draft.new_name(f"{self._stem}/{op}")
-        outputs = list(to_outputs) or [self.draft.new_name(f"{name}_output")]
+        name = self.editor.new_name(f"{self._stem}/{op}")
+        outputs = list(to_outputs) or [self.editor.new_name(f"{name}_output")]
         self.nodes.append(helper.make_node(op, inputs, outputs, name, **attributes))
         return outputs[0]
 
@@ -239,10 +241,10 @@ class Replacement:
         self.nodes[-1].output[:] = self.node.output
 
     def constant(self, value: Any, dtype: Any = np.int64, name: str = "") -> str:
-        name = self.draft.new_name(name or f"{self._stem}/constant")
-        tensor = self.draft.weights.add(np.asarray(value, dtype), name)
+        name = self.editor.new_name(name or f"{self._stem}/constant")
+        tensor = self.editor.weights.add(np.asarray(value, dtype), name)
         # Before IR 4 an initializer has to be an input too.
-        if self.draft.model.ir_version < 4:
+        if self.editor.model.ir_version < 4:
             self.nodes.append(helper.make_node("Constant", [], [name], value=tensor))
         else:
             self._initializers.append(tensor)
@@ -250,7 +252,7 @@ class Replacement:
 
     def with_axes(self, op: str, value: str, axes: list[int]) -> str:
         """Squeeze or Unsqueeze, as this opset writes it."""
-        if self.draft.opset < 13:
+        if self.editor.opset < 13:
             return self.op(op, value, axes=axes)
         return self.op(op, value, self.constant(axes))
 
@@ -266,8 +268,8 @@ class Replacement:
         return self.with_axes("Unsqueeze", counted, list(range(1, trailing + 1)))
 
     def need_opset(self, least: int) -> None:
-        if self.draft.opset < least:
-            raise Refusal(f"it needs opset {least} or later, and the model has {self.draft.opset}")
+        if self.editor.opset < least:
+            raise Refusal(f"it needs opset {least} or later, and the model has {self.editor.opset}")
 
     def commit(self) -> None:
         self.site.replacement = self.nodes

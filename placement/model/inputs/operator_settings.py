@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from placement.model.feeding.dataflow import COUNTER, EXACT, Step, Use
-from placement.model.feeding.lookup import ShapeLookup, ValueRecipe, valid_indices
-from placement.model.feeding.symbols import OTHER
+from placement.model.inputs.dataflow import COUNTER, EXACT, Step, Use
+from placement.model.inputs.dim_names import OTHER
+from placement.model.inputs.lookup import ShapeLookup, ValueRecipe, valid_indices
 from placement.model.protos import attribute
 
 Rule = Callable[[ShapeLookup, Step, int], Sequence[float] | None]

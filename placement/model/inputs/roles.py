@@ -4,8 +4,8 @@ from itertools import islice
 
 from onnx import TensorProto
 
-from placement.model.feeding.dataflow import COMPUTED, EXACT, Dataflow, Use
-from placement.model.feeding.slots import Slot
+from placement.model.inputs.dataflow import COMPUTED, EXACT, Dataflow, Use
+from placement.model.inputs.specs import InputSpec
 from placement.model.protos import attribute
 
 CONVOLUTIONS = {"Conv", "ConvInteger", "QLinearConv", "FusedConv", "ConvTranspose"}
@@ -26,17 +26,17 @@ _MASK_USERS = {"ReduceSum", "CumSum", "Equal", "Attention", "QAttention", "Multi
 _INTEGERS = (TensorProto.INT64, TensorProto.INT32)
 
 
-def length_use(flow: Dataflow, slot: Slot) -> Use | None:
+def length_use(flow: Dataflow, spec: InputSpec) -> Use | None:
     """Where the input says how much of a padded sequence counts."""
     # Real numbers that reach a comparison with positions are scales of a predicted length.
-    if slot.elem_type not in _INTEGERS or (slot.shape or [])[1:] not in ([], [1]):
+    if spec.elem_type not in _INTEGERS or (spec.shape or [])[1:] not in ([], [1]):
         return None
-    for use in flow.uses(slot.name):
+    for use in flow.uses(spec.name):
         if (use.step.op, use.position) in _LENGTHS:
             return use
         if use.step.op in COMPARISONS and _counts_up(flow, use.step.input(1 - use.position)):
             return use
-    return next((u for u in flow.uses(slot.name) if _is_range_limit(u)), None)
+    return next((u for u in flow.uses(spec.name) if _is_range_limit(u)), None)
 
 
 def _is_range_limit(use: Use) -> bool:
@@ -57,12 +57,12 @@ def _counts_up(flow: Dataflow, name: str) -> bool:
     return False
 
 
-def past_axis(flow: Dataflow, slot: Slot) -> int | None:
+def past_axis(flow: Dataflow, spec: InputSpec) -> int | None:
     """The axis that grows, if the input is a decoder's cache: extended, and handed back."""
-    rank = len(slot.shape or ())
+    rank = len(spec.shape or ())
     if rank < 3:
         return None
-    for step, position, route, _ in flow.uses(slot.name):
+    for step, position, route, _ in flow.uses(spec.name):
         if route != EXACT or step.node is None:
             continue
         if position in _PAST_OPERANDS.get(step.op, ()):
@@ -72,7 +72,7 @@ def past_axis(flow: Dataflow, slot: Slot) -> int | None:
             if not _is_returned(flow, step.outputs[0]) or step.inputs[1] not in flow.producers:
                 continue
             sources = islice(flow.ancestors(step.inputs[1:], through_shapes=False), 200)
-            if slot.name not in sources and flow.constant(step.inputs[1]) is None:
+            if spec.name not in sources and flow.constant(step.inputs[1]) is None:
                 return axis
     return None
 
@@ -86,26 +86,26 @@ def _is_returned(flow: Dataflow, name: str) -> bool:
     )
 
 
-def batch_axis(flow: Dataflow, slot: Slot) -> int | None:
+def batch_axis(flow: Dataflow, spec: InputSpec) -> int | None:
     """Usually the first, but recurrent layers put the sequence, or the direction, before it."""
-    shape = slot.shape or []
-    for step, position, route, _ in flow.uses(slot.name) if len(shape) >= 3 else ():
+    shape = spec.shape or []
+    for step, position, route, _ in flow.uses(spec.name) if len(shape) >= 3 else ():
         recurrent = step.op in _RECURRENT and step.node and not attribute(step.node, "layout")
         if recurrent and (position in (5, 6) or (position == 0 and route == EXACT)):
             return len(shape) - 2
     if len(shape) == 5 and shape[0] == 2 and shape[1] not in (1, 3):
         return 1  # keys and values, stacked
-    return 0 if len(shape) > 1 or length_use(flow, slot) else None
+    return 0 if len(shape) > 1 or length_use(flow, spec) else None
 
 
-def is_mask(flow: Dataflow, slot: Slot) -> bool:
+def is_mask(flow: Dataflow, spec: InputSpec) -> bool:
     """Whether its values are taken as true or false, or as factors of 1 or 0."""
-    if len(slot.shape or ()) < 2:
+    if len(spec.shape or ()) < 2:
         return False
-    if slot.elem_type == TensorProto.BOOL:
+    if spec.elem_type == TensorProto.BOOL:
         return True
-    integer = slot.elem_type in _INTEGERS
-    for step, position, route, _ in flow.uses(slot.name):
+    integer = spec.elem_type in _INTEGERS
+    for step, position, route, _ in flow.uses(spec.name):
         if route == COMPUTED or step.node is None:
             continue
         if step.op == "Cast" and attribute(step.node, "to") == TensorProto.BOOL:
@@ -119,9 +119,9 @@ def is_mask(flow: Dataflow, slot: Slot) -> bool:
     return False
 
 
-def convolution_weights(flow: Dataflow, slot: Slot) -> list[int]:
+def convolution_weights(flow: Dataflow, spec: InputSpec) -> list[int]:
     """The shape of the weights of the first convolution over the input; empty if there is none."""
-    for step, position, _, _ in flow.uses(slot.name):
+    for step, position, _, _ in flow.uses(spec.name):
         if step.op in CONVOLUTIONS and position == 0:
             weights = flow.constant(step.input(3 if step.op == "QLinearConv" else 1))
             return [] if weights is None else list(weights.dims)
