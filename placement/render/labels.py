@@ -16,7 +16,7 @@ def label_provider(record: Record, name: str) -> str:
 
 
 def label_partitions(record: Record) -> dict[str, str]:
-    """Such as "TensorRT engine 2", by id. They are numbered in the order of the file."""
+    """Such as "CPU region 2", by id. They are numbered in the order of the file."""
     places = {node.id: place for place, node in enumerate(record.nodes)}
 
     def start(partition: Partition) -> int:

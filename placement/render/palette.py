@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from placement.providers import CPU, CUDA, TENSORRT
+from placement import providers
 from placement.record import Record
 
 # templates/shared/theme.css has a variable and a class "c-NAME" for each.
@@ -19,16 +19,14 @@ COLOURS = {
 }
 COPY_COLOUR = "pink"
 NO_PROVIDER_COLOUR = "grey"
-_FIXED = {TENSORRT: "green", CUDA: "blue", CPU: "orange"}
 _FOR_OTHERS = ("blue", "green", "sky", "red", "yellow")
 
 
-def assign_colours(providers: Iterable[str]) -> dict[str, str]:
-    """A colour's name for each provider. TensorRT, CUDA and CPU always get the same ones."""
-    names = dict.fromkeys(providers)
-    taken = {_FIXED.get(name) for name in names}
-    free = itertools.cycle([colour for colour in _FOR_OTHERS if colour not in taken])
-    return {name: _FIXED.get(name) or next(free) for name in names}
+def assign_colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour's name for each provider. Those that declare a colour always get it."""
+    fixed = {name: providers.get(name).colour for name in names}
+    free = itertools.cycle([colour for colour in _FOR_OTHERS if colour not in fixed.values()])
+    return {name: colour or next(free) for name, colour in fixed.items()}
 
 
 def providers_in(record: Record) -> list[str]:

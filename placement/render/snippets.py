@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from placement.common.options import Options
 from placement.common.text import printable
-from placement.providers import WEBGPU, short_name
+from placement.providers import get, short_name
 from placement.record.fix import UNSAVED, FixResult
 
 _LEVELS = {
@@ -68,9 +68,11 @@ def as_python(result: FixResult) -> Iterator[str]:
     # `providers=` would replace a plugin, so all go through the options.
     for number, library in enumerate(options.plugins):
         yield f'ort.register_execution_provider_library("plugin{number}", {_literal(str(library))})'
-    if WEBGPU in names and WEBGPU not in built_in and not options.plugins:
-        yield "import onnxruntime_ep_webgpu as webgpu"
-        yield 'ort.register_execution_provider_library("webgpu", webgpu.get_library_path())'
+    for plugin in (get(name) for name in names if name not in built_in and not options.plugins):
+        if plugin.plugin:
+            alias = plugin.short
+            yield f"import {plugin.plugin.replace('-', '_')} as {alias}"
+            yield f'ort.register_execution_provider_library("{alias}", {alias}.get_library_path())'
     for name in names[:-1]:
         own = _literal(dict(options.provider_options.get(name, {})))
         if name in built_in:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from placement.analysis.why import Explainer, Explanation, Selection
 from placement.common.text import format_bytes, format_share, format_us, plural, printable, some_of
-from placement.providers import CUDA, TENSORRT, display_name
+from placement.providers import display_name, plannable
 from placement.record import Boundary, Finding, Kernel, Node
 from placement.render.console import findings_table, mode_label, print_lines
 from placement.render.overview import launch_only_providers
@@ -53,7 +53,7 @@ def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every
         parts += ["", Text(f"{told}{more}. --all shows each.", "dim")]
     cited = {finding.id for first, *_ in shown for finding in first.findings}
     parts += _findings([finding for finding in record.findings if finding.id in cited])
-    missing = {p.name for p in record.providers if p.status != "active"} & {CUDA, TENSORRT}
+    missing = plannable(p.name for p in record.providers if p.status != "active")
     if record.plan or (missing and record.mode == "measured"):
         how = "--plan" if record.plan else "Given the model, --plan"
         parts += ["", Text(f"{how} shows what would happen on a GPU.", "dim")]

@@ -1,8 +1,8 @@
 """Records written by hand, for what no machine without a GPU can measure."""
 
 from msgspec.structs import replace
+from records import CPU, CUDA, TRT
 
-from placement.providers import CPU, CUDA, TENSORRT
 from placement.record import (
     Answer,
     Boundary,
@@ -79,8 +79,8 @@ def gpu_run():
     """An engine, a fused CUDA kernel, one node on CPU between two copies, and a CUDA tail."""
     record = record_of(
         [
-            node("conv", "Conv", "x", TENSORRT, "/body/a/Conv", "compiled", "engine"),
-            node("relu", "Relu", "conv", TENSORRT, "/body/b/Relu", "compiled", "engine"),
+            node("conv", "Conv", "x", TRT, "/body/a/Conv", "compiled", "engine"),
+            node("relu", "Relu", "conv", TRT, "/body/b/Relu", "compiled", "engine"),
             node("bias", "Constant", "", None, "/body/b/Constant", "folded"),
             node("mul", "MatMul", "relu", CUDA, "/body/b/MatMul", "fused", "gemm"),
             node("add", "Add", "mul bias", CUDA, "/body/b/Add", "fused", "gemm"),
@@ -92,20 +92,20 @@ def gpu_run():
         command="placement report sketch.onnx",
         notes=["The profile has no device events."],
         providers=[
-            Provider(name=TENSORRT, status="active", offered=6, taken=2),
+            Provider(name=TRT, status="active", offered=6, taken=2),
             Provider(name=CUDA, status="active", offered=4, taken=3),
             Provider(name=CPU, status="active", offered=1, taken=1),
         ],
         partitions=[
             Partition(
-                id="p0", provider=TENSORRT, kernels=["engine"], nodes=["conv", "relu"], engine=True
+                id="p0", provider=TRT, kernels=["engine"], nodes=["conv", "relu"], engine=True
             ),
             Partition(id="p1", provider=CUDA, kernels=["gemm"], nodes=["mul", "add"]),
             Partition(id="p2", provider=CPU, kernels=["katan"], nodes=["atan"]),
             Partition(id="p3", provider=CUDA, kernels=["ktanh"], nodes=["tanh"]),
         ],
         boundaries=[
-            _boundary("relu", "handover", TENSORRT, CUDA, "engine", "gemm", None),
+            _boundary("relu", "handover", TRT, CUDA, "engine", "gemm", None),
             _boundary("add", "to_host", CUDA, CPU, "gemm", "katan", "down"),
             _boundary("atan", "to_device", CPU, CUDA, "katan", "ktanh", "up"),
         ],
@@ -128,7 +128,7 @@ def gpu_run():
         timing=Timing(
             latency=Latency(runs=3, min_us=940, median_us=950, mean_us=950),
             shares=[
-                TimeShare(category="compute", provider=TENSORRT, us=400, share=0.4),
+                TimeShare(category="compute", provider=TRT, us=400, share=0.4),
                 TimeShare(category="compute", provider=CUDA, us=30, share=0.03, launch_only=True),
                 TimeShare(category="compute", provider=CPU, us=300, share=0.3),
                 TimeShare(category="copies", provider=None, us=170, share=0.17),
@@ -147,7 +147,7 @@ def gpu_run():
     )
     # ORT books copies to the first accelerator.
     record.kernels += [
-        Kernel(id=id, name=id, op=op, provider=TENSORRT, role="copy", median_us=us)
+        Kernel(id=id, name=id, op=op, provider=TRT, role="copy", median_us=us)
         for id, op, us in [("down", "MemcpyToHost", 100), ("up", "MemcpyFromHost", 70)]
     ]
     record.nodes[5].answers = [Answer(provider=CUDA, reason="It has no Atan.", evidence="inferred")]

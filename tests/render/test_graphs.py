@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from records import CPU, CUDA, TRT
 from render.sketches import chain, gpu_run, node, record_of, warning
 
-from placement.providers import CPU, CUDA, TENSORRT
 from placement.record import Kernel, Partition, Tensor
 from placement.render.page.graphs import build_graphs
 from placement.render.page.sections import MOST_MEMBERS
@@ -112,7 +112,7 @@ def test_a_group_has_the_time_of_kernels_wholly_inside_it():
     assert (groups["b"].us, groups["b"].partial) == (20, True)  # the engine reaches outside
     assert (groups["head"].us, groups["head"].copies) == (310, 1)  # without the copy's time
     assert groups["head"].launch_only
-    assert groups["body"].by_provider == {TENSORRT: 2, CUDA: 2}
+    assert groups["body"].by_provider == {TRT: 2, CUDA: 2}
 
 
 def test_a_module_inside_an_engine_has_no_time():

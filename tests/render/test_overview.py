@@ -1,9 +1,9 @@
 import re
 
 import pytest
+from records import CPU, CUDA, TRT
 from render.sketches import gpu_run, node, record_of, unusual_records, warning
 
-from placement.providers import CPU, CUDA, OPENVINO, TENSORRT, WEBGPU
 from placement.record import Provider, Span
 from placement.render.overview import is_healthy, list_findings, summarise
 from placement.render.page.partition import list_partition_steps
@@ -60,8 +60,8 @@ def test_copied_bytes_leave_out_handovers_and_own_up_to_gaps(size, per_run, deta
 
 def test_a_missing_provider_is_not_told_twice():
     record = gpu_run()
-    record.providers[0] = Provider(name=TENSORRT, status="unavailable")
-    record.findings.insert(0, warning(kind="provider_unavailable", provider=TENSORRT))
+    record.providers[0] = Provider(name=TRT, status="unavailable")
+    record.findings.insert(0, warning(kind="provider_unavailable", provider=TRT))
     problems, remarks = list_findings(record)
     assert [(number, finding.kind) for number, finding in problems] == [(2, "no_kernel")]
     assert [(number, finding.kind) for number, finding in remarks] == [(3, "shape_math")]
@@ -105,7 +105,9 @@ def test_a_body_is_drawn_below_its_loop():
 
 
 def test_providers_get_different_colours_which_the_theme_has():
-    colours = assign_colours([OPENVINO, WEBGPU, "Acme", TENSORRT, CUDA, CPU])
+    colours = assign_colours(
+        ["OpenVINOExecutionProvider", "WebGpuExecutionProvider", "Acme", TRT, CUDA, CPU]
+    )
     assert len(set(colours.values())) == 6
     theme = join_style("shared/theme.css")
     for name, value in COLOURS.items():

@@ -1,6 +1,6 @@
+from records import CPU, CUDA
 from render.sketches import gpu_run, node, record_of
 
-from placement.providers import CPU, CUDA
 from placement.render.times import Time, borrowed_times, measured_times
 
 

@@ -179,8 +179,8 @@ def _notes(result: Difference, old: Record, new: Record, unknown: int) -> Iterat
     for age, record in (("old", old), ("new", new)):
         if record.error:
             yield f"The {age} record ends in a failure: {record.error}"
-        if any(provider.basis == "predicted" for provider in record.providers):
-            yield f"TensorRT's share of the {age} record is a prediction."
+        for name in (p.name for p in record.providers if p.basis == "predicted"):
+            yield f"{display_name(name)}'s share of the {age} record is a prediction."
     if old.plan or new.plan:
         yield "This compares what ran. For what would run on the GPU, add --plan."
     if result.unit == "kernel":

@@ -12,7 +12,7 @@ from placement.render.compare.charts import Chart, Series, line_chart, value_axi
 from placement.render.palette import NO_PROVIDER_COLOUR, assign_colours
 from placement.render.templates import render_page
 
-# Those that stand for TensorRT, CUDA and CPU on the same page come last.
+# The providers' fixed colours, which the same page shows, come last.
 _SERIES_COLOURS = ("plan", "red", "sky", "pink", "yellow", "green", "blue", "orange")
 
 

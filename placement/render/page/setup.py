@@ -3,7 +3,7 @@
 import json
 
 from placement.common.text import format_bytes, format_us, plural
-from placement.providers import display_name
+from placement.providers import display_name, get
 from placement.record import Environment, Input, Model, Record, Timing
 
 Pairs = list[tuple[str, str]]
@@ -21,7 +21,7 @@ def describe_setup(record: Record) -> dict[str, Pairs]:
             for provider in record.providers
             for name, value in provider.options.items()
         ],
-        "Measurement": _measurement(record.timing) if record.timing else [],
+        "Measurement": _measurement(record, record.timing) if record.timing else [],
     }
     known = {heading: [pair for pair in pairs if pair[1]] for heading, pairs in sections.items()}
     return {heading: pairs for heading, pairs in known.items() if pairs}
@@ -64,16 +64,20 @@ def _environment(environment: Environment) -> Pairs:
     ]
 
 
-def _measurement(timing: Timing) -> Pairs:
+def _measurement(record: Record, timing: Timing) -> Pairs:
     times = [
         ("Session creation", timing.session_us),
         ("First run", timing.first_run_us),
         ("Profiled run", timing.profiled_run_us),
     ]
+    variables = {
+        k: v for p in record.providers for k, v in (get(p.name).sync_variables or {}).items()
+    }
+    settings = " ".join(f"{name}={value}" for name, value in variables.items())
     memory = timing.peak_memory_bytes
     return [
         *((label, format_us(us)) for label, us in times if us is not None),
         ("Peak memory", "" if memory is None else format_bytes(memory)),
-        ("Synchronised", "with CUDA_LAUNCH_BLOCKING=1" if timing.synchronised else ""),
+        ("Synchronised", f"with {settings}" if timing.synchronised else ""),
         ("Profile", "cut short; only its complete runs count" if timing.truncated else ""),
     ]

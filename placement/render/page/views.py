@@ -25,7 +25,7 @@ class Changes:
 
     heading: str
     lines: Sequence[str]  # a summary, as plain text
-    labels: Mapping[str, str]  # by node id, such as "CUDA → CPU"
+    labels: Mapping[str, str]  # by node id, such as "falls back"
 
 
 class View:

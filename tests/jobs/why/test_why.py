@@ -1,12 +1,12 @@
 import io
 
 import pytest
+from records import CPU, CUDA
 from support import run_cli, save_model
 
 import placement
 from placement.analysis.why import Explainer
 from placement.common.errors import PlacementError
-from placement.providers import CPU, CUDA
 from placement.record import Finding, Provider, Record
 from placement.render.why import print_why
 
