@@ -1,6 +1,6 @@
 """Kernels of an imported log or profile, traced by loading the model in the local ORT.
 
-A local graph with the same kernels as the capture is taken whole (`adopt`). Failing that, single
+A local graph with the same kernels as the capture is taken whole. Failing that, single
 kernels are taken where operator and name agree, and node names settle what they can of the rest.
 """
 
