@@ -11,7 +11,7 @@ from placement.analysis.lineage.operators import with_bodies
 from placement.evidence.assignment import Claim, ClaimedNode
 from placement.evidence.log.types import Placed
 from placement.model.graph import Graph, Node, Value
-from placement.providers import KERNEL_BASED, TENSORRT
+from placement.providers import KERNEL_BASED, get
 
 Candidates = dict[ClaimedNode, list[list[Node]]]
 
@@ -91,7 +91,7 @@ def _nameless_engine(claim: Claim, number: int) -> Placed:
     if claim.engine:
         op = claim.engine.removeprefix(f"{claim.provider}_").rpartition("_")[0]
         return Placed(op, claim.engine, claim.provider)
-    op = "TRTKernel" if claim.provider == TENSORRT else "Engine"
+    op = get(claim.provider).engine_op or "Engine"
     return Placed(op, f"{claim.provider}_{op}_{number}", claim.provider)
 
 

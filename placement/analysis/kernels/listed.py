@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from placement import providers
 from placement.analysis.kernels.copies import add_logged_copies
 from placement.analysis.kernels.engines import engine_interface, engine_number
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
@@ -13,7 +14,7 @@ from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
 
 # Engines whose names don't follow ORT's pattern.
-_ENGINE_OPS = ("DmlFusedNode_", "TRTKernel_")
+_ENGINE_OPS = tuple(f"{known.engine_op}_" for known in providers.ALL if known.engine_op)
 
 
 def list_kernels(log: SessionLog, profile: Profile | None) -> list[Placed] | None:
@@ -51,9 +52,9 @@ def from_list(
     final.fates = {node: "folded" for node in nodes if node.op == "Constant"}
 
     uses = Counter((placed.op, placed.name) for placed in listed)
-    providers: dict[tuple[str, str], set[str]] = defaultdict(set)
+    ran_on: dict[tuple[str, str], set[str]] = defaultdict(set)
     for placed in listed:
-        providers[placed.op, placed.name].add(placed.provider)
+        ran_on[placed.op, placed.name].add(placed.provider)
     kernel_of: dict[Node | None, FinalKernel] = {}
     unmatched = []
     for placed in listed:
@@ -68,7 +69,7 @@ def from_list(
             unmatched.append(kernel)
         elif placed.op not in COPIES:
             unmatched.append(kernel)
-        if len(twins[key]) == uses[key] and len(providers[key]) == 1:
+        if len(twins[key]) == uses[key] and len(ran_on[key]) == 1:
             final.fates.update(dict.fromkeys(twins[key], "kernel"))
             final.providers.update(dict.fromkeys(twins[key], placed.provider))
 
