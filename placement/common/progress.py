@@ -2,7 +2,6 @@
 
 import sys
 import time
-from types import TracebackType
 
 _QUIET_SECONDS = 3
 _LOG_INTERVAL_SECONDS = 30
@@ -38,11 +37,6 @@ class Step:
             self._next_report = elapsed + _LOG_INTERVAL_SECONDS
             print(line, file=sys.stderr, flush=True)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._drawn:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -10,12 +10,12 @@ import onnx.parser
 from placement import providers
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
-from placement.common.text import join_words
 from placement.evidence.ort_errors import own_words
 from placement.providers import (
     CPU,
     DEFAULT_ORDER,
     display_name,
+    display_names,
     match_offered,
     plannable,
     stand_ins_for,
@@ -75,7 +75,7 @@ def examine(
     )
     with Worker(interpreter, timeout=_TIMEOUT) as worker:
         try:
-            checkup.distributions = worker.call("doctor.distributions")
+            checkup.distributions = worker.call("installation.distributions")
         except WorkerError as error:
             raise PlacementError(
                 f"{interpreter} is not a working Python interpreter of version 3.10 or later"
@@ -212,7 +212,7 @@ def _run_tiny_model(
 ) -> None:
     try:
         output = worker.call(
-            "doctor.run_tiny_model",
+            "providers.run_tiny_model",
             step=f"running a tiny model on {display_name(request.name)}",
             provider=request.name,
             settings=dict(request.options),
@@ -250,7 +250,7 @@ def _check_planning(python: Path, installation: Installation) -> Planning:
                     return Planning(works=False, detail=f"{step} failed: {own_words(error)}")
     except PlacementError as failure:
         return Planning(works=False, detail=str(failure))
-    detail = f"for {join_words([display_name(name) for name in names])}"
+    detail = f"for {display_names(names)}"
     for provider in map(providers.get, names):
         if release := provider.predicted_release():
             detail += f"; {provider.label} is predicted for {release}"

@@ -16,8 +16,8 @@ from placement.model.initializers import apply_overrides, describe_overrides
 from placement.model.load import check_external_files, external_files, read_model
 from placement.model.shapes import infer_shapes
 from placement.providers.diagnosis import list_gpus
-from placement.runtime.feed import encode_override
 from placement.runtime.ort import ModelFile, Ort
+from placement.runtime.values import encode_override
 
 
 class LoadedModel:

@@ -4,16 +4,14 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
+from placement.common.text import join_words
 from placement.providers import cuda, directml, openvino, others, tensorrt, webgpu
 from placement.providers.base import ExecutionProvider
 from placement.record import CPU as CPU
-
-if TYPE_CHECKING:
-    from placement.runtime.ort import StandIns
+from placement.runtime.ort import StandIns
 
 ALL = (
     tensorrt.PROVIDER,
@@ -50,6 +48,10 @@ def display_name(provider: str) -> str:
     return get(provider).label
 
 
+def display_names(providers: Iterable[str]) -> str:
+    return join_words([display_name(provider) for provider in providers])
+
+
 def short_name(provider: str) -> str:
     return get(provider).short
 
@@ -63,7 +65,7 @@ def plannable(names: Iterable[str]) -> list[str]:
     return [name for name in names if get(name).plan_basis]
 
 
-def stand_ins_for(names: Iterable[str], python: Path | None) -> "StandIns | None":
+def stand_ins_for(names: Iterable[str], python: Path | None) -> StandIns | None:
     """None if they need none. Raises `PlacementError` where they can't be had."""
     return next(filter(None, (get(name).stand_ins(python) for name in names)), None)
 

@@ -11,11 +11,11 @@ from placement.evidence.log.rules import LogRules
 from placement.evidence.log.types import ParserRefusal, SessionLog
 from placement.record import Finding, Record
 from placement.record.doctor import Gpu
+from placement.runtime.ort import Installation, StandIns
 
 if TYPE_CHECKING:
     from placement.model.graph import Node
     from placement.providers.nvidia.libraries import Survey
-    from placement.runtime.ort import Installation, StandIns
 
 Explanation = tuple[str, str]  # what is wrong, and what to do
 
@@ -90,16 +90,16 @@ class ExecutionProvider:
         return []
 
     def explain_load_failure(
-        self, installation: "Installation", error: str, libraries: "Survey | None"
+        self, installation: Installation, error: str, libraries: "Survey | None"
     ) -> Explanation | None:
         return None
 
     def explain_run_failure(
-        self, installation: "Installation", error: str, libraries: "Survey"
+        self, installation: Installation, error: str, libraries: "Survey"
     ) -> Explanation | None:
         return None
 
-    def stand_ins(self, python: Path | None) -> "StandIns | None":
+    def stand_ins(self, python: Path | None) -> StandIns | None:
         """The libraries under which it loads with no device."""
         return None
 

@@ -10,9 +10,8 @@ from placement.common.text import join_words
 from placement.evidence.ort_errors import own_words
 from placement.providers import display_name
 from placement.providers.base import Explanation
-from placement.providers.nvidia.diagnosis import NO_DEVICE
-from placement.providers.nvidia.gpus import list_gpus
-from placement.providers.nvidia.libraries import Survey, mending_command, survey
+from placement.providers.nvidia.libraries import Survey, list_gpus, mending_command, survey
+from placement.providers.nvidia.provider import NO_DEVICE
 from placement.runtime.ort import Installation, pip_command, release_numbers
 from placement.runtime.process import Worker
 

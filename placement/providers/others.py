@@ -2,7 +2,7 @@
 
 from placement.evidence.log.rules import LogRules
 from placement.providers.base import ExecutionProvider
-from placement.providers.nvidia import NvidiaProvider
+from placement.providers.nvidia.provider import NvidiaProvider
 from placement.record import CPU
 
 _ONLY_NAMED = {

@@ -133,7 +133,7 @@ class Ort:
         return SessionReply(reply["us"], reply["providers"], claims)
 
     def set_feed(self, values: Mapping[str, Any]) -> None:
-        from placement.runtime.feed import encode_feed
+        from placement.runtime.values import encode_feed
 
         self.worker.call("session.set_feed", feed=encode_feed(values, self.worker.folder))
 

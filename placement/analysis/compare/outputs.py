@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from placement.record.compare import OutputDifference
-from placement.runtime.outputs import Array, Outputs
+from placement.runtime.values import Array, Outputs
 
 _CHUNK = 1 << 20  # elements widened at a time
 

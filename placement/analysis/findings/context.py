@@ -1,15 +1,21 @@
-"""What a finding may look at."""
+"""What a cause may look at, and phrases that several causes share."""
 
 import shlex
+from collections import Counter
 from dataclasses import dataclass
 
 from placement import providers
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.observations import Observations
+from placement.common.text import some_of
 from placement.evidence.log.types import Remark, SessionLog
 from placement.model.graph import Graph
-from placement.providers import CPU
+from placement.providers import CPU, short_name
 from placement.record import Finding, Provider, Record
+
+CAPTURE_THE_LOG = (
+    "Capture ONNX Runtime's log at severity 0 and import it, or run placement plan on the model"
+)
 
 
 @dataclass(slots=True)
@@ -57,3 +63,18 @@ class Context:
 
 def model_argument(record: Record) -> str:
     return shlex.quote(record.model.path or record.model.name) if record.model else "MODEL"
+
+
+def commonest(ops: Counter[str]) -> str:
+    return some_of(op for op, _ in ops.most_common())
+
+
+def compare_without(provider: str, context: Context) -> str:
+    """CPU is implied at the end of a list."""
+    names = context.accelerators()
+    everyone = ",".join(map(short_name, names))
+    others = ",".join(short_name(name) for name in names if name != provider) or "cpu"
+    return (
+        f"See if the split pays: placement compare {context.model_argument()} "
+        f"--providers {everyone} --providers {others}"
+    )

@@ -4,8 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from placement.analysis.findings.context import Context
-from placement.analysis.findings.wording import commonest, compare_without
+from placement.analysis.findings.context import Context, commonest, compare_without
 from placement.common.text import plural
 from placement.providers import display_name
 from placement.record import Finding, Kernel

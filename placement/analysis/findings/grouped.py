@@ -1,8 +1,10 @@
-"""The findings on nodes and copies: explain, charge, word, and answer for each node."""
+"""The findings on nodes and copies: a reason for each node, grouped, costed and worded."""
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import islice
 
+from placement import providers
 from placement.analysis.findings import (
     host_input,
     opset_gap,
@@ -15,10 +17,15 @@ from placement.analysis.findings import (
 )
 from placement.analysis.findings.context import Context
 from placement.analysis.findings.costs import Costs, charge
-from placement.analysis.findings.fallback import explain_fallbacks
-from placement.analysis.findings.reasons import EVIDENCE_ORDER, Group, Groups
+from placement.analysis.findings.log_reasons import KernelReasons
+from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, find_passed_over
+from placement.analysis.findings.reasons import EVIDENCE_ORDER, Group, Groups, Reason
+from placement.analysis.findings.refused import ParserReasons
+from placement.analysis.kernels.types import FinalKernel
 from placement.common.text import plural
-from placement.record import Answer, Finding
+from placement.model.graph import Node
+from placement.providers import CPU
+from placement.record import Answer, Finding, Provider
 
 _MOST_LINES = 5
 _SUMMARIES = {
@@ -32,6 +39,8 @@ _SUMMARIES = {
 }
 _IN_A_LOOP = "The copies repeat in a loop, whose whole body may be faster on CPU."
 _NOT_ANSWERS = ("host_input", "saved_copies")
+_UNCONFIRMED = "The log has no list of placements to confirm where the nodes went."
+_RENAMED = "The kernels have other names than the lines, and were matched by operator and count."
 
 
 def find(context: Context) -> list[tuple[Finding, Group]]:
@@ -98,3 +107,74 @@ def add_answers(found: list[tuple[Finding, Group]], context: Context) -> None:
                 log=[reason.line] if reason.line else [],
             )
             entries[node.id].answers.append(answer)
+
+
+def explain_fallbacks(context: Context, groups: Groups) -> dict[FinalKernel, Group]:
+    """Returns each kernel's group under the last provider that passed it over."""
+    passed_over = find_passed_over(context)
+    owners: dict[FinalKernel, Group] = {}
+    for provider in context.active_providers():
+        passed_over = [passed for passed in passed_over if passed.provider != provider.name]
+        if provider.name == CPU:
+            break
+        own, leads = _reasons(context, provider, passed_over)
+        answered: set[Node] = set()
+        for passed, lead in leads.items():
+            group = groups.of(provider.name, lead)
+            if passed.kernel:
+                owners[passed.kernel] = group
+                group.kernels[passed.kernel] = None
+            if not passed.members:
+                group.count(lead)
+                kernel = None if passed.renamed else passed.kernel
+                name = kernel.name if kernel else passed.offered_as[0].names[0]
+                group.names[name] = None
+            stated = {
+                offered.member: own[offered] for offered in passed.offered_as if offered in own
+            }
+            for node in passed.members:
+                if node not in answered:
+                    answered.add(node)
+                    reason = lead if lead.follows else stated.get(node, lead)
+                    group = groups.of(provider.name, reason)
+                    group.count(reason)
+                    group.nodes[node] = reason
+    return owners
+
+
+def _reasons(
+    context: Context, provider: Provider, passed_over: list[PassedOverNode]
+) -> tuple[dict[OfferedNode, Reason], dict[PassedOverNode, Reason]]:
+    """The reasons that were given for single nodes, and the one that leads for each passed."""
+    name = provider.name
+    reader = (
+        ParserReasons(context, provider)
+        if providers.get(name).has_parser
+        else KernelReasons(context, name)
+    )
+    own: dict[OfferedNode, Reason] = {}
+    leads: dict[PassedOverNode, Reason] = {}
+    for passed in passed_over:
+        stated = {
+            offered: reason for offered in passed.offered_as if (reason := reader.stated(offered))
+        }
+        if passed.provider is None or passed.renamed:
+            doubt = _RENAMED if passed.renamed else _UNCONFIRMED
+            stated = {
+                offered: replace(reason, evidence="inferred", basis=f"{reason.basis} {doubt}")
+                for offered, reason in stated.items()
+            }
+        own |= stated
+        if stated:
+            leads[passed] = min(stated.values(), key=lambda reason: reason.kind == "shape_math")
+        elif isinstance(reader, KernelReasons) and (implied := reader.implied(passed)):
+            leads[passed] = implied
+    if isinstance(reader, ParserReasons):
+        leads |= reader.by_elimination(passed_over, leads)
+    else:
+        leads |= shape_math.find_dragged(passed_over, leads)
+    for passed in passed_over:
+        added = passed.kernel and passed.kernel.role == "inserted"
+        if passed not in leads and passed.provider and not added:
+            leads[passed] = unexplained.explain(name, passed.offered_as[0].op)
+    return own, leads

@@ -1,8 +1,7 @@
 """A kernel on the accelerator wants one of its inputs in CPU memory."""
 
-from placement.analysis.findings.context import Context
+from placement.analysis.findings.context import Context, commonest
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import commonest
 from placement.providers import display_name
 from placement.record import Finding
 

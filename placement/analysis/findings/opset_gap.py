@@ -1,12 +1,12 @@
 """The provider has kernels for the operator, but not for this version of it."""
 
 import itertools
+from collections.abc import Iterable
 
 from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import number_ranges, ranges_text
 from placement.analysis.kernel_lookup import Kernels, Signature, signature_of
-from placement.common.text import some_of
+from placement.common.text import join_words, some_of
 from placement.providers import display_name
 from placement.record import Finding
 
@@ -86,3 +86,17 @@ def _covering_opset(kernels: Kernels, signatures: set[Signature], current: int) 
         ):
             return opset
     return None
+
+
+def number_ranges(numbers: Iterable[int]) -> list[list[int]]:
+    ranges: list[list[int]] = []
+    for number in sorted(numbers):
+        if ranges and ranges[-1][1] == number - 1:
+            ranges[-1][1] = number
+        else:
+            ranges.append([number, number])
+    return ranges
+
+
+def ranges_text(ranges: list[list[int]]) -> str:
+    return join_words([str(low) if low == high else f"{low} to {high}" for low, high in ranges])

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from placement.analysis.findings.context import Context
-from placement.common.text import join_words
-from placement.providers import CPU, display_name, short_name
+from placement.providers import CPU, display_names, short_name
 from placement.record import Finding
 
 
@@ -18,7 +17,7 @@ def find(context: Context) -> Iterator[Finding]:
             severity="warning",
             evidence="observed",
             provider=behind[0],
-            message=f"CPU comes before {join_words([display_name(name) for name in behind])} "
+            message=f"CPU comes before {display_names(behind)} "
             "and takes every node that it can run",
             advice=f"List it last: --providers {order}",
             basis="ORT asks the providers in the order given.",

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from placement.analysis.findings.context import Context
-from placement.common.text import join_words
-from placement.providers import display_name
+from placement.providers import display_names
 from placement.record import Finding
 
 _PROVIDER = re.compile(r"\w+ExecutionProvider")
@@ -19,15 +18,15 @@ def find(context: Context) -> Iterator[Finding]:
         dropped = [name for name in asked if name not in retried and name not in failed]
         if not (failed and dropped):
             continue
-        names = join_words([display_name(name) for name in dropped])
-        culprits = join_words([display_name(name) for name in sorted(failed)])
+        names = display_names(dropped)
+        culprits = display_names(sorted(failed))
         yield Finding(
             kind="python_retry",
             severity="error",
             evidence="observed",
             provider=dropped[0],
             message=f"{names} was never tried alone: when {culprits} failed, ONNX Runtime's "
-            f"Python package started again with {join_words([*map(display_name, retried)])}",
+            f"Python package started again with {display_names(retried)}",
             advice=f"Ask for {names} without {culprits}",
             basis='The "EP Error" banner that the Python package prints.',
             facts={"asked": asked, "retried": retried, "dropped": dropped},

@@ -3,9 +3,8 @@
 import re
 from dataclasses import replace
 
-from placement.analysis.findings.context import Context
+from placement.analysis.findings.context import Context, commonest
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import commonest
 from placement.providers import display_name
 from placement.record import Finding
 

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from placement import providers
 from placement.analysis.findings import quantized
-from placement.analysis.findings.context import Context
+from placement.analysis.findings.context import Context, commonest, compare_without
 from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, logged_name
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import commonest, compare_without
 from placement.common.text import plural
 from placement.evidence.log.types import ParserRefusal
 from placement.model.graph import Node

@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from placement.analysis.findings.context import Context
+from placement.analysis.findings.context import Context, commonest
 from placement.analysis.findings.passed_over import PassedOverNode
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import commonest
 from placement.common.text import plural
 from placement.model.graph import Value
 from placement.providers import display_name

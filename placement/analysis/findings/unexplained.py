@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings.context import Context
+from placement.analysis.findings.context import CAPTURE_THE_LOG, Context, commonest, compare_without
 from placement.analysis.findings.reasons import Group, Reason
-from placement.analysis.findings.wording import CAPTURE_THE_LOG, commonest, compare_without
 from placement.common.text import plural
 from placement.providers import (
     KERNEL_BASED,

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from placement.analysis.importing.failure import (
+from placement.analysis.importing.providers import find_providers
+from placement.analysis.importing.sessions import (
     error_words,
+    lists_every_kernel,
     run_failure,
     session_failure,
     was_replaced,
 )
-from placement.analysis.importing.providers import find_providers
-from placement.analysis.importing.sessions import lists_every_kernel
 from placement.analysis.kernels.listed import list_kernels
 from placement.analysis.observations import Failure, Observations
 from placement.common.text import join_words, plural

@@ -19,10 +19,9 @@ from placement.providers import (
 from placement.providers.base import ExecutionProvider
 from placement.providers.loading import load_providers
 from placement.record.compare import Configuration, GpuUse
-from placement.runtime.feed import encode_feed
 from placement.runtime.ort import ModelFile, Ort, start_ort
-from placement.runtime.outputs import Outputs, run_for_outputs
 from placement.runtime.process import CallFailed, WorkerError, WorkerTimedOut
+from placement.runtime.values import Outputs, encode_feed, run_for_outputs
 
 # nvidia-smi averages over the last second at most.
 _GPU_SAMPLE_SECONDS = 1.2

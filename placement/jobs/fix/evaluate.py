@@ -22,8 +22,8 @@ from placement.record import Provider, Record
 from placement.record.compare import Configuration
 from placement.record.fix import UNSAVED, SpeedTest
 from placement.runtime.ort import start_ort
-from placement.runtime.outputs import Outputs, run_for_outputs
 from placement.runtime.process import CallFailed
+from placement.runtime.values import Outputs, run_for_outputs
 
 _SEEDS = 3
 

@@ -23,8 +23,8 @@ from placement.record import Record
 from placement.remedies import FREEZE
 from placement.remedies.editor import ModelEditor, Refusal
 from placement.remedies.weights import Weights
-from placement.runtime.outputs import Array, Outputs
 from placement.runtime.process import WorkerError
+from placement.runtime.values import Array, Outputs
 
 RTOL, ATOL = 1e-4, 1e-5
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from placement.providers.base import AnalysedSession, RefusedAttribute
 from placement.providers.cuda import conv_fallback_mode, graph_capture, log
-from placement.providers.nvidia import CUDA, DEVICE_OPTIONS, WORKER, NvidiaProvider
+from placement.providers.nvidia import CUDA, DEVICE_OPTIONS, WORKER
+from placement.providers.nvidia.provider import NvidiaProvider
 from placement.record import Finding
 
 if TYPE_CHECKING:

@@ -1,18 +1,21 @@
-"""The NVIDIA libraries that a build of ORT needs, against those that its environment has."""
+"""This machine's NVIDIA GPUs and libraries, against the libraries that a build of ORT needs."""
 
 import os
 import shlex
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from placement.providers.nvidia import CUDA, TENSORRT, WORKER, wheel
-from placement.record.doctor import Component, Library
+from placement.record.doctor import Component, Gpu, Library
 from placement.runtime.ort import Installation, pip_command, release_numbers
 from placement.runtime.process import Worker
 
 # Each component's version is that of one of its libraries.
 _MAIN_LIBRARY = {"CUDA": "cudart", "cuDNN": "cudnn", "TensorRT": "nvinfer"}
 _FIRST_WITH_EXTRAS = (1, 21)
+_QUERY = "--query-gpu=driver_version,memory.total,memory.used,utilization.gpu,name"
+_MEBIBYTE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -129,3 +132,32 @@ def _packages(absent: set[str], majors: dict[str, int], installation: Installati
     if "TensorRT" in absent:
         packages.append(f"tensorrt-cu{cuda}=={majors['TensorRT']}.*")
     return packages
+
+
+def list_gpus() -> list[Gpu]:
+    """Empty when there is no driver, or it does not answer."""
+    try:
+        answer = subprocess.run(
+            ["nvidia-smi", _QUERY, "--format=csv,noheader,nounits"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=10,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    # The status is not checked: one broken GPU fails the command, and the others are still listed.
+    rows = ([field.strip() for field in line.split(",", 4)] for line in answer.splitlines())
+    return [_gpu(*row) for row in rows if len(row) == 5 and row[0][:1].isdigit()]
+
+
+def _gpu(driver: str, total: str, used: str, percent: str, name: str) -> Gpu:
+    # A figure that a GPU does not have reads "[N/A]" or "[Not Supported]".
+    return Gpu(
+        name=name,
+        driver=driver,
+        memory_bytes=int(total) * _MEBIBYTE if total.isdecimal() else None,
+        used_bytes=int(used) * _MEBIBYTE if used.isdecimal() else None,
+        utilisation=int(percent) / 100 if percent.isdecimal() else None,
+    )

@@ -9,7 +9,8 @@ from pathlib import Path
 from placement.evidence.assignment import Claim, ClaimedNode
 from placement.evidence.log.types import ParserRefusal
 from placement.providers.base import AnalysedSession, DroppedGroup, is_on
-from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT, WORKER, NvidiaProvider
+from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT, WORKER
+from placement.providers.nvidia.provider import NvidiaProvider
 from placement.providers.tensorrt import dropped_groups, log
 from placement.record import Finding
 

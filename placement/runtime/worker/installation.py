@@ -1,6 +1,7 @@
-"""Which interpreter and which build of ORT this is."""
+"""Which interpreter and which build of ORT this is. ORT's import may fail, so it comes late."""
 
 import importlib.metadata
+import importlib.util
 import os
 import platform
 import sys
@@ -36,4 +37,12 @@ def _distributions(site_packages: str) -> dict[str, str]:
             files = distribution.read_text("RECORD") or ""
             if any(line.startswith("onnxruntime/__init__.py") for line in files.splitlines()):
                 found[distribution.metadata["Name"]] = distribution.version
+    return found
+
+
+def distributions() -> dict[str, str]:
+    found = {}
+    spec = importlib.util.find_spec("onnxruntime")
+    for folder in (spec and spec.submodule_search_locations) or ():
+        found.update(_distributions(os.path.dirname(folder)))
     return found

@@ -1,4 +1,4 @@
-"""Run the session once and save its outputs, for runtime/outputs.py to read."""
+"""Run the session once and save its outputs, for runtime/values.py to read."""
 
 import ctypes
 import itertools

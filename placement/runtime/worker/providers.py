@@ -7,6 +7,7 @@ import pkgutil
 import sys
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 CPU = "CPUExecutionProvider"
@@ -102,3 +103,12 @@ def probe(name: str, settings: dict[str, str]) -> "str | None":
         log.seek(start)
         logged = log.read().replace(b"\0", b"").decode(errors="replace")
     return f"{raised}\n{logged}".strip() or "ONNX Runtime left it out without saying why"
+
+
+def run_tiny_model(provider: str, settings: dict[str, str], model: str, values: list[Any]) -> Any:
+    """The model's output, computed by this provider alone."""
+    options = ort.SessionOptions()
+    if provider != CPU:
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    session = open_session(bytes.fromhex(model), options, [(provider, settings)])
+    return session.run(None, {"x": np.array(values, np.float32)})[0].tolist()

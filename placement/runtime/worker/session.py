@@ -127,9 +127,7 @@ def _source(
     with open(model, "rb") as file:
         if not inline:
             return file.read()
-        from .overrides import with_inline_weights_replaced
-
-        return with_inline_weights_replaced(file.read(), inline)
+        return values.with_inline_weights_replaced(file.read(), inline)
 
 
 def _session_options(settings: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from placement.common.options import Options
 from placement.providers import parse_providers
 from placement.providers.loading import load_providers
 from placement.runtime.ort import ModelFile, start_ort
-from placement.runtime.outputs import run_for_outputs
+from placement.runtime.values import run_for_outputs
 
 NAN, INF = float("nan"), float("inf")
 

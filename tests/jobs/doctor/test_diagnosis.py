@@ -10,8 +10,7 @@ from support import other_python
 
 from placement.providers.diagnosis import explain_unavailable
 from placement.providers.nvidia import standins
-from placement.providers.nvidia.gpus import list_gpus
-from placement.providers.nvidia.libraries import Survey
+from placement.providers.nvidia.libraries import Survey, list_gpus
 from placement.record.doctor import Library
 from placement.runtime.process import Worker
 

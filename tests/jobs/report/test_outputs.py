@@ -145,3 +145,22 @@ def test_help_imports_neither_onnx_nor_onnxruntime():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"onnx", "onnxruntime"}
+
+
+def test_the_record_as_a_networkx_graph():
+    text = """g (float[4] x, bool c) => (float[4] y) {
+        [sin] a = Sin(x)  [square] b = Mul(a, a)
+        [choose] y = If(c) <
+            then_branch = t () => (float[4] u) { [inner] u = Neg(b) },
+            else_branch = e () => (float[4] v) { [other] v = Abs(x) }> }"""
+    record = placement.inspect(parse_model(text), "cpu", **QUICK)
+    graph = record.to_networkx()
+    names = dict(graph.nodes(data="name"))
+    assert names == {node.id: node.name for node in record.nodes}
+    assert {(names[a], names[b]) for a, b in graph.edges} == {
+        ("sin", "square"),
+        ("square", "choose"),  # its branch reads it
+        ("square", "inner"),
+    }
+    first = graph.nodes[record.nodes[0].id]
+    assert (first["op"], first["provider"], first["fate"]) == ("Sin", CPU, "kernel")

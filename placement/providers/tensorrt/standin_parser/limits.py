@@ -6,6 +6,7 @@ Each takes a node and the limit's entry, and yields what is wrong, to follow "do
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -134,22 +135,5 @@ def steady_carried_shapes(use: Use, _: bool) -> Iterator[str]:
 
 
 LIMITS: dict[str, Callable[[Use, Any], Iterator[str]]] = {
-    limit.__name__: limit
-    for limit in (
-        absent_inputs,
-        attributes,
-        constant_inputs,
-        equal_halves,
-        first_output_only,
-        k_below,
-        matching_branches,
-        output_types,
-        patterns,
-        ranks,
-        real_signal,
-        static_shape,
-        steady_carried_shapes,
-        type_attributes,
-        zero_inputs,
-    )
+    name: limit for name, limit in globals().items() if inspect.isgeneratorfunction(limit)
 }

@@ -1,15 +1,21 @@
-"""Inputs and weight overrides in the form that worker/values.py reads."""
+"""Inputs and weights on their way to worker/values.py, and outputs on their way back."""
 
 import itertools
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from placement.model.initializers import Override
 from placement.model.protos import numpy_type
+from placement.runtime.ort import Ort
+
+Array = np.ndarray[Any, Any]
+# By output name, in the model's order. A tensor is one array; a sequence or a map is several.
+Outputs = Mapping[str, Sequence[Array]]
 
 
 def encode_feed(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -61,3 +67,20 @@ def encode_override(override: Override) -> dict[str, Any]:
 def _is_native(dtype: np.dtype[Any]) -> bool:
     """As against ml_dtypes' types, which the worker's environment need not have."""
     return dtype.type.__module__ == "numpy"
+
+
+def run_for_outputs(ort: Ort, step: str = "running the model") -> tuple[Outputs, float]:
+    """Run once, after `set_feed`. Returns the outputs and the run's microseconds."""
+    reply = ort.worker.call("outputs.run_and_save", step=step)
+    return {name: list(map(_read, parts)) for name, parts in reply["outputs"]}, reply["us"]
+
+
+def _read(part: Mapping[str, Any]) -> Array:
+    if "strings" in part:
+        return np.array(part["strings"], dtype=object).reshape(part["shape"])
+    array: Array = np.load(part["path"], allow_pickle=False)
+    os.remove(part["path"])
+    if "elem_type" not in part:
+        return array
+    packed = TensorProto(data_type=part["elem_type"], dims=part["shape"], raw_data=array.tobytes())
+    return numpy_helper.to_array(packed)

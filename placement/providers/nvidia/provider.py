@@ -1,0 +1,96 @@
+"""NVIDIA's providers: which of driver, device and libraries stops one, and what mends it."""
+
+import os
+import re
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.common.text import join_words
+from placement.providers.base import ExecutionProvider, Explanation
+from placement.providers.nvidia import wheel
+from placement.providers.nvidia.libraries import Survey, list_gpus, mending_command, survey
+from placement.record.doctor import Gpu, Library
+from placement.runtime.ort import Installation, StandIns
+
+_LOAD_FAILED = re.compile("Failed to load library|Please install TensorRT|cannot open shared")
+_OLD_DRIVER = re.compile("driver version is insufficient|CUDA failure 35:")
+_CRASHED = "process died"
+NO_DEVICE = re.compile("no CUDA-capable device|CUDA failure 100:")
+
+
+class NvidiaProvider(ExecutionProvider):
+    def gpus(self) -> list[Gpu]:
+        return list_gpus()
+
+    def stand_ins(self, python: Path | None) -> StandIns | None:
+        from placement.providers.nvidia import standins
+
+        return standins.prepare(python) if self.plan_basis else None
+
+    def explain_load_failure(
+        self, installation: Installation, error: str, libraries: Survey | None
+    ) -> Explanation | None:
+        if NO_DEVICE.search(error):
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+            if visible is not None:
+                return f"CUDA finds no GPU with CUDA_VISIBLE_DEVICES={visible!r}.", "Try it unset."
+            return "CUDA finds no GPU.", "See what nvidia-smi lists; a container needs --gpus all."
+        # Without a driver, ORT up to 1.22 crashes instead of raising.
+        if not (_LOAD_FAILED.search(error) or _OLD_DRIVER.search(error) or _CRASHED in error):
+            return None
+        try:
+            libraries = libraries or survey(installation)
+        except PlacementError:
+            return None
+        if _LOAD_FAILED.search(error) and (missing := libraries.missing(self.name)):
+            command = mending_command(missing, libraries, installation)
+            lack = describe_missing(missing, libraries)
+            if libraries.lacks_driver:
+                return (
+                    f"No NVIDIA driver; {lack}.",
+                    f"With an NVIDIA GPU and driver, run: {command}",
+                )
+            return f"{lack}.", f"Run: {command}"
+        if libraries.lacks_driver:
+            return (
+                f"No NVIDIA driver ({wheel.DRIVER} does not load).",
+                "Install the driver on a machine with an NVIDIA GPU; a container needs --gpus all.",
+            )
+        if _OLD_DRIVER.search(error) and libraries.driver_cuda:
+            needed = libraries.components()[0].needed
+            return (
+                f"The NVIDIA driver serves CUDA up to {libraries.driver_cuda}, "
+                f"too old for this build's CUDA {needed} libraries.",
+                "Update the driver, or install an onnxruntime-gpu built for an older CUDA.",
+            )
+        return None
+
+    def explain_run_failure(
+        self, installation: Installation, error: str, libraries: Survey
+    ) -> Explanation | None:
+        """From ORT 1.28, CUDA loads without cuDNN and fails at its first convolution."""
+        cudnn = [library for library in libraries.missing() if library.component == "cuDNN"]
+        if not (cudnn and "cudnn" in error.lower()):
+            return None
+        command = mending_command(cudnn, libraries, installation)
+        return f"It loads, but {describe_missing(cudnn, libraries)}.", f"Run: {command}"
+
+
+def describe_missing(missing: list[Library], found: Survey) -> str:
+    """Such as "libcudnn.so.9 is missing (needs cuDNN 9, found 8)"."""
+    faults = [f"{library.name} does not load" for library in missing if library.error]
+    if absent := [library.name for library in missing if not library.error]:
+        faults.insert(0, f"{join_words(absent)} {'is' if len(absent) == 1 else 'are'} missing")
+    versions = []
+    for component in found.components():
+        if any(library.component == component.name for library in missing):
+            have = join_words([str(major) for major in component.found]) or "none"
+            if component.needed in component.found:
+                whole = all(_is_on_disk(lib) for lib in missing if lib.component == component.name)
+                have = "it, but not loadable" if whole else "part of it"
+            versions.append(f"{component.name} {component.needed}, found {have}")
+    return f"{', '.join(faults)} (needs {'; '.join(versions)})"
+
+
+def _is_on_disk(library: Library) -> bool:
+    return library.name in map(os.path.basename, library.files)
