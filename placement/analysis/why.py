@@ -41,10 +41,6 @@ class Selection:
     explanations: list[Explanation]
     note: str = ""
 
-    @property
-    def stories(self) -> list[Explanation]:
-        return self.explanations
-
 
 class Explainer:
     """A record, indexed to explain any of its nodes."""
@@ -218,6 +214,3 @@ def _as_answers(findings: list[Finding]) -> list[Answer]:
 def _lines(findings: list[Finding], name: str) -> list[str]:
     named = re.compile(rf"[ (]{re.escape(name)}($|[ )])")
     return [line for finding in findings for line in finding.log if name and named.search(line)]
-
-
-Stories = Explainer

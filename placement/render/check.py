@@ -13,7 +13,6 @@ from placement.render import html
 from placement.render.console import labelled, page_line, print_lines
 from placement.render.markdown_syntax import code, escape, folded
 from placement.render.overview import title_of
-from placement.render.page.views import Changes
 
 _MOST_SHOWN, _MOST_FOLDED = 10, 100
 _STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
@@ -85,7 +84,7 @@ def render_html(check: Check) -> str:
         for offender in violation.offenders
         if offender.is_node
     }
-    changes = Changes(f"Check {_status(check)}", [printable(line) for line in lines], labels)
+    changes = html.Changes(f"Check {_status(check)}", [printable(line) for line in lines], labels)
     return html.render_html(check.record, changes=changes)
 
 

@@ -17,7 +17,6 @@ from placement.render.console import labelled, page_line, print_lines
 from placement.render.labels import cost_line
 from placement.render.markdown_syntax import code, escape, table
 from placement.render.overview import is_problem
-from placement.render.page.views import Changes
 
 _MOST_NAMES, _MOST_OPS, _MOST_FINDINGS = 5, 4, 10
 _STYLES = {"came": "bold yellow", "went": "bold green", "changed": "bold"}
@@ -89,7 +88,7 @@ def render_html(difference: Difference, new: Record) -> str:
     labels |= {
         node.new_id: f"new on {_place(node.new)}" for node in difference.added if node.new_id
     }
-    changes = Changes(
+    changes = html.Changes(
         f"Since {difference.old.source}",
         [printable(line) for line in (*lines, *difference.notes) if line],
         labels if difference.unit == "node" else {},

@@ -1,19 +1,77 @@
-"""The report as one offline page."""
+"""The report as one offline page, with a view of the record and another of its plan."""
 
 import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from placement.providers import display_name
 from placement.record import Record
-from placement.render.overview import LAUNCH_NOTE, title_of
-from placement.render.page.views import Changes, build_views
+from placement.render.labels import cost_line, label_engines, label_partitions
+from placement.render.overview import (
+    LAUNCH_NOTE,
+    describe_failure,
+    is_healthy,
+    list_findings,
+    summarise,
+    title_of,
+    unavailable_providers,
+)
+from placement.render.page.graphs import build_graphs
+from placement.render.page.partition import list_partition_steps
+from placement.render.page.setup import describe_setup
 from placement.render.palette import assign_colours, providers_in
 from placement.render.templates import render_page
+from placement.render.timeline import build_lanes
+from placement.render.times import Times, borrowed_times, measured_times
 
 REPORT_SCRIPT = "report/main.js"
 
 
+@dataclass(frozen=True)
+class Changes:
+    """What `diff` or `check` adds: the page lists these nodes, labels them and opens on them."""
+
+    heading: str
+    lines: Sequence[str]  # a summary, as plain text
+    labels: Mapping[str, str]  # by node id, such as "falls back"
+
+
+class View:
+    """What the templates show of a record. `marks` has labels by node id."""
+
+    def __init__(self, key: str, record: Record, times: Times, marks: dict[str, str]) -> None:
+        self.key = key  # as in the URL fragment
+        self.record, self.times, self.marks = record, times, marks
+        self.planned = key == "plan" or record.mode == "planned"
+        self.missing = unavailable_providers(record)
+        self.failure = describe_failure(record)
+        self.healthy = is_healthy(record)
+        self.overview = summarise(record)
+        self.partition_steps = list_partition_steps(record)
+        self.setup = describe_setup(record)
+        self.problems, self.remarks = list_findings(record)
+
+    def script_data(self) -> dict[str, object]:
+        """What the scripts need besides the record."""
+        return {
+            "key": self.key,
+            "planned": self.planned,
+            "times": self.times,
+            "marks": self.marks,
+            "lanes": build_lanes(self.record),
+            "costs": [cost_line(finding.cost) for finding in self.record.findings],
+            "partitionLabels": label_partitions(self.record),
+            "engineLabels": label_engines(self.record),
+            "graphs": build_graphs(self.record, self.times, self.marks),
+        }
+
+
 def render_html(record: Record, *, changes: Changes | None = None) -> str:
-    views = build_views(record, changes)
+    labels = changes.labels if changes else {}
+    marks = {node.id: labels[node.id] for node in record.nodes if node.id in labels}
+    views = [View("main", record, measured_times(record), marks)]
+    if record.plan:
+        views.append(View("plan", record.plan, borrowed_times(record.plan, record), {}))
     colours = assign_colours(name for view in views for name in providers_in(view.record))
     return render_page(
         "report/report.html",

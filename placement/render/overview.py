@@ -12,6 +12,7 @@ LAUNCH_NOTE = (
     "Host launch time, not time on the device. A copy to the host includes the wait for the device."
 )
 _WITHOUT_PROVIDER = {"folded": "folded at load", "removed": "removed"}
+_TIME_LABELS = {"copies": "Copies", "outside": "Outside nodes"}
 _UNTRACED = "not traced to one provider"
 _FAILURES = {
     "ok": None,
@@ -118,14 +119,12 @@ def summarise(record: Record) -> Overview:
         unit="node" if nodes else "kernel",
         providers=rows,
         unplaced=unplaced,
-        other_times=[(_label(share), share) for share in shares if share.category != "compute"],
+        other_times=[
+            (_TIME_LABELS.get(s.category, s.category), s) for s in shares if s.category != "compute"
+        ],
         figures=[*_timing_figures(record), *_partition_figures(record)],
         launch_only=any(share.launch_only for share in shares),
     )
-
-
-def _label(share: TimeShare) -> str:
-    return {"copies": "Copies", "outside": "Outside nodes"}.get(share.category, share.category)
 
 
 def _timing_figures(record: Record) -> list[Figure]:

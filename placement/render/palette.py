@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from placement import providers
 from placement.record import Record
 
-# templates/shared/theme.css has a variable and a class "c-NAME" for each.
+# templates/shared/theme.css has a variable for each, and base.html a class "c-NAME".
 COLOURS = {
     "green": "#009e73",
     "blue": "#0072b2",

@@ -26,6 +26,7 @@ from placement.analysis.compare.wording import describe_speed
 from placement.common import text
 from placement.providers import display_name
 from placement.render.labels import cost_line
+from placement.render.palette import COLOURS
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the templates inside the package, a checkout beside it.
@@ -61,6 +62,7 @@ def render_page(
         _environment()
         .get_template(template)
         .render(
+            colour_names=[*COLOURS, "plan"],
             policy=Markup(policy),
             style=Markup(join_style(style)),
             script=Markup(join_script(script)),

@@ -29,14 +29,8 @@ def build_lanes(record: Record) -> list[Lane]:
         if kernel := kernels.get(span.kernel):
             (copies if kernel.role == "copy" else by_provider[kernel.provider]).append(span)
     launching = launch_only_providers(record)
-    lanes = [
-        *(
-            _lane(display_name(name), spans, name in launching)
-            for name, spans in by_provider.items()
-        ),
-        _lane(COPIES, copies),
-        _lane(OUTSIDE, _gaps(timeline, record.timing.timeline_us)),
-    ]
+    lanes = [_lane(display_name(p), spans, p in launching) for p, spans in by_provider.items()]
+    lanes += [_lane(COPIES, copies), _lane(OUTSIDE, _gaps(timeline, record.timing.timeline_us))]
     return [lane for lane in lanes if lane.spans]
 
 

@@ -196,6 +196,3 @@ def _findings(findings: list[Finding]) -> Iterator[RenderableType]:
         yield findings_table([finding])
         if finding.basis:
             yield Padding(Text(f"How it is known: {printable(finding.basis)}", "dim"), (0, 0, 0, 9))
-
-
-print_stories = print_why

@@ -29,19 +29,9 @@ export function showLatency(view) {
     const stride = Math.ceil(sorted.length / MOST_DOTS);
     const dots = sorted.filter((_, place) => place % stride === 0 || place === sorted.length - 1);
     const counts = latency?.profiled === found[0].profiled;
-    const strip = element(
-      "div",
-      { class: "strip" },
-      dots.map((us) => mark("dot", us)),
-      counts && mark("median", latency.median_us),
-    );
-    return element(
-      "div",
-      {},
-      element("span", {}, label),
-      strip,
-      muted(plural(found.length, "run")),
-    );
+    const marks = [dots.map((us) => mark("dot", us)), counts && mark("median", latency.median_us)];
+    const [name, strip] = [element("span", {}, label), element("div", { class: "strip" }, marks)];
+    return element("div", {}, name, strip, muted(plural(found.length, "run")));
   });
   const ticks = [low, (low + high) / 2, high].map((us) => small(formatUs(us)));
   const axis = element("div", { class: "axis" }, ticks);
@@ -65,19 +55,12 @@ export function showSlowestOperators(view) {
     const provider = row.role !== "copy" && row.provider;
     const width = `width: ${percent(row.us / costliest[0].us)}`;
     const time = view.timeText(view.providerTime(row.us, provider));
-    return selectButton(
-      "operator",
-      operators.indexOf(row) + 1,
-      null,
+    const share = element("span", { class: "share" }, formatShare(row.share));
+    return selectButton("operator", operators.indexOf(row) + 1, null, [
       element("span", {}, `${row.op} `, small(provider ? view.nameOf(provider) : "copy")),
       element("i", { class: `meter c-${view.kernelColour(row)}`, style: width }),
-      element(
-        "span",
-        { class: "number" },
-        time,
-        element("span", { class: "share" }, formatShare(row.share)),
-      ),
-    );
+      element("span", { class: "number" }, time, share),
+    ]);
   });
   fill(
     find("#slowest-operators"),

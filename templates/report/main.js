@@ -16,12 +16,8 @@ import { View } from "./view.js";
 function start(page) {
   const views = new Map();
   const graph = new GraphPanel();
-  const panels = {
-    graph,
-    partition: { show: showPartitions },
-    timeline: new TimelinePanel(),
-    tables: new TablePanel(),
-  };
+  const [timeline, tables] = [new TimelinePanel(), new TablePanel()];
+  const panels = { graph, timeline, tables, partition: { show: showPartitions } };
   let view = null;
   let selection = null;
   let resolvedFor = null;

@@ -71,17 +71,9 @@ export class TablePanel {
   turnTo(start) {
     this.start = start;
     this.lines = this.rows.slice(start, start + PAGE).map((row) => this.line(row));
-    const head = element(
-      "tr",
-      {},
-      this.columns.map((column) => this.heading(column)),
-    );
-    const table = element(
-      "table",
-      {},
-      element("thead", {}, head),
-      element("tbody", {}, this.lines),
-    );
+    const headings = this.columns.map((column) => this.heading(column));
+    const head = element("thead", {}, element("tr", {}, headings));
+    const table = element("table", {}, head, element("tbody", {}, this.lines));
     const absence = this.table.rows.length ? "No row matches." : `The record has no ${this.name}.`;
     fill(find("#rows"), this.lines.length ? table : element("p", { class: "empty" }, absence));
     find("#rows").scrollTop = 0;
@@ -91,32 +83,19 @@ export class TablePanel {
 
   heading(column) {
     const direction = this.descending ? "descending" : "ascending";
-    return element(
-      "th",
-      {
-        scope: "col",
-        class: column.numeric && "number",
-        "aria-sort": column === this.sortedBy ? direction : null,
-      },
-      element("button", { click: () => this.sortBy(column) }, column.label),
-    );
+    const sort = column === this.sortedBy ? direction : null;
+    const button = element("button", { click: () => this.sortBy(column) }, column.label);
+    const attributes = { scope: "col", class: column.numeric && "number", "aria-sort": sort };
+    return element("th", attributes, button);
   }
 
   line(row) {
     const [first, ...others] = this.columns;
-    const name = element(
-      "button",
-      { title: first.value(row) },
-      element("bdi", {}, first.show(row)),
-    );
-    return element(
-      "tr",
-      { click: () => select(this.table.kind, row.id, this) },
-      element("td", {}, name),
-      others.map((column) =>
-        element("td", { class: column.numeric && "number" }, column.show(row)),
-      ),
-    );
+    const name = element("bdi", {}, first.show(row));
+    const cell = (column) => element("td", { class: column.numeric && "number" }, column.show(row));
+    const head = element("td", {}, element("button", { title: first.value(row) }, name));
+    const click = () => select(this.table.kind, row.id, this);
+    return element("tr", { click }, head, others.map(cell));
   }
 
   highlight() {

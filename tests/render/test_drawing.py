@@ -5,8 +5,7 @@ import random
 import pytest
 from render.sketches import chain, gpu_run, record_of, warning
 
-from placement.render.html import render_html
-from placement.render.page.views import Changes
+from placement.render.html import Changes, render_html
 
 
 def layers(**fields):

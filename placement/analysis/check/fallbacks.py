@@ -24,42 +24,42 @@ class Fallback:
 
 
 def accelerators(record: Record) -> list[str]:
-    """Those that loaded, and had their turn before CPU."""
+    """Those that loaded, and come before CPU."""
     ahead = takewhile(lambda provider: provider.name != CPU, record.providers)
     return [provider.name for provider in ahead if provider.status == "active"]
 
 
 def find_fallbacks(record: Record) -> list[Fallback]:
     """A node that goes from one accelerator to the next has not fallen back."""
-    turns = {name: turn for turn, name in enumerate(accelerators(record))}
-    if not turns:
+    ranks = {name: rank for rank, name in enumerate(accelerators(record))}
+    if not ranks:
         return []
     on_cpu = {k.id: k for k in record.kernels if k.provider == CPU and k.role == "compute"}
     tensors = {tensor.id: tensor.name for tensor in record.tensors}
     causes: dict[tuple[bool, str], list[Finding]] = defaultdict(list)
     for finding in record.findings:
-        if finding.provider in turns and finding.kind not in _NOT_CAUSES:
+        if finding.provider in ranks and finding.kind not in _NOT_CAUSES:
             for node_id in finding.nodes:
                 causes[True, node_id].append(finding)
             for kernel_id in finding.kernels:
                 causes[False, kernel_id].append(finding)
 
-    suspects = []
+    candidates = []
     for node in placed_nodes(record.nodes):
         kernels = [on_cpu[kernel] for kernel in node.kernels if kernel in on_cpu]
         if kernels or node.provider == CPU:
             output = next((tensors[t] for t in node.outputs if t in tensors), None)
-            suspects.append((Offender(node.id, node.name, node.op, output), kernels))
-    suspects += [
+            candidates.append((Offender(node.id, node.name, node.op, output), kernels))
+    candidates += [
         (Offender(kernel.id, kernel.name or kernel.label or "", kernel.op, is_node=False), [kernel])
         for kernel in on_cpu.values()
         if not kernel.nodes
     ]
 
     fallbacks = []
-    for offender, kernels in suspects:
+    for offender, kernels in candidates:
         found = causes[offender.is_node, offender.id]
-        cause = max(found, key=lambda finding: turns[finding.provider or ""], default=None)
+        cause = max(found, key=lambda finding: ranks[finding.provider or ""], default=None)
         if cause is None or cause.kind != "shape_math":
             ops, names = [k.op for k in kernels], [k.name for k in kernels]
             fallbacks.append(Fallback(offender, cause, ops, names))

@@ -63,16 +63,10 @@ def title_of(comparison: Comparison) -> str:
 def all_notes(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
     for entry in comparison.configurations:
-        own = list(entry.notes)
-        own += [
-            f"It failed at {comparison.trial.dimension}={point.size}: {point.error}"
-            for point in entry.sweep
-            if point.error
+        failures = [(f"at {comparison.trial.dimension}={p.size}", p.error) for p in entry.sweep]
+        failures += [
+            (f"under load from {plural(p.concurrency, 'thread')}", p.error) for p in entry.load
         ]
-        own += [
-            f"It failed under load from {plural(point.concurrency, 'thread')}: {point.error}"
-            for point in entry.load
-            if point.error
-        ]
+        own = [*entry.notes, *(f"It failed {when}: {error}" for when, error in failures if error)]
         notes += [f"{entry.label}: {note}" for note in dict.fromkeys(own)]
     return notes

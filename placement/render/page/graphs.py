@@ -10,8 +10,7 @@ from placement.render.labels import label_partitions
 from placement.render.overview import is_counted, is_problem
 from placement.render.page.groups import Group, ItemStats, list_groups
 from placement.render.page.hierarchy import Hierarchy
-from placement.render.page.order import topological_positions
-from placement.render.page.sections import SectionSplitter
+from placement.render.page.sections import SectionSplitter, topological_positions
 from placement.render.times import Times
 
 

@@ -14,16 +14,9 @@ const WIDEST_RANK = 1080;
  */
 export function layOut(boxes, edges, entries, exits) {
   const nodes = new Map([...entries, ...boxes, ...exits].map((box) => [box, makeNode(box)]));
-  const links = edges.map((edge) => ({
-    edge,
-    from: nodes.get(edge.from),
-    to: nodes.get(edge.to),
-  }));
-  const last =
-    assignRanks(
-      boxes.map((box) => nodes.get(box)),
-      links,
-    ) + 1;
+  const links = edges.map((edge) => ({ edge, from: nodes.get(edge.from), to: nodes.get(edge.to) }));
+  const inner = boxes.map((box) => nodes.get(box));
+  const last = assignRanks(inner, links) + 1;
   for (const port of exits) nodes.get(port).rank = last;
   const ranks = Array.from({ length: last + 1 }, () => []);
   for (const node of nodes.values()) ranks[node.rank].push(node);

@@ -102,22 +102,14 @@ class Painter {
     context.beginPath();
     context.roundRect(left - gap, top - gap, width + 2 * gap, height + 2 * gap, radius + gap);
     context.strokeStyle = colour(name);
-    context.lineWidth = Math.max(
-      this.selected.size > 3 && name === "ink" ? 1.25 : 2,
-      1 / this.scale,
-    );
+    const isOneOfMany = this.selected.size > 3 && name === "ink";
+    context.lineWidth = Math.max(isOneOfMany ? 1.25 : 2, 1 / this.scale);
     context.stroke();
   }
 
   /** Draws text that fits in `room`, and returns the room that it took. */
-  text(
-    info,
-    text,
-    x,
-    y,
-    room,
-    { size = 11, weight = 400, name = "muted", align = "left", keepEnd, backing } = {},
-  ) {
+  text(info, text, x, y, room, style = {}) {
+    const { size = 11, weight = 400, name = "muted", align = "left", keepEnd, backing } = style;
     if (!text || !this.legible) return 0;
     const { context } = this;
     context.font = font(size, weight);
@@ -147,40 +139,23 @@ class Painter {
       this.shape(left, top, 6, height, [7, 0, 0, 7], colour(info.colour));
     const [x, room] = [left + 14, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const title = this.text(info, info.title, x, top + 15, room, {
-      size: 13,
-      weight: 600,
-      name: "ink",
-    });
-    this.text(info, info.name, x + room, top + 15, room - title, {
-      align: "right",
-      keepEnd: true,
-      name,
-    });
-    const aside = this.text(info, info.aside, x + room, top + 32, room, {
-      align: "right",
-      name,
-    });
+    const bold = { size: 13, weight: 600, name: "ink" };
+    const right = { align: "right", name };
+    const title = this.text(info, info.title, x, top + 15, room, bold);
+    this.text(info, info.name, x + room, top + 15, room - title, { ...right, keepEnd: true });
+    const aside = this.text(info, info.aside, x + room, top + 32, room, right);
     this.text(info, info.caption, x, top + 32, room - aside, { name });
     this.text(info, info.mark, x, top + 50, room, { size: 12, weight: 600, name: "accent" });
   }
 
   pill({ left, top, width, height }, info) {
     const copy = info.colour === "pink";
-    const fill =
-      this.heatOf && copy ? this.heat(info) : copy ? colour("pink", 26) : colour("surface");
     const terminal = info.shape === "terminal";
+    const plain = colour(terminal ? "sunken" : "surface");
+    const fill = !copy ? plain : this.heatOf ? this.heat(info) : colour("pink", 26);
     const outline = copy ? colour("pink") : colour("edge", terminal ? 100 : 70);
-    this.shape(
-      left,
-      top,
-      width,
-      height,
-      terminal ? 4 : height / 2,
-      terminal ? colour("sunken") : fill,
-      outline,
-      info.shape === "constant",
-    );
+    const radius = terminal ? 4 : height / 2;
+    this.shape(left, top, width, height, radius, fill, outline, info.shape === "constant");
     const style = { weight: 600, name: copy || terminal ? "ink" : "muted", align: "centre" };
     this.text(info, info.title, left + width / 2, top + height / 2 + 0.5, width - 16, style);
   }
@@ -190,27 +165,14 @@ class Painter {
     const height = box.height - 4;
     const outline = colour("edge", 70);
     this.shape(left + 6, top + 8, width - 12, height - 4, 8, colour("sunken"), outline);
-    this.shape(
-      left,
-      top,
-      width,
-      height,
-      8,
-      this.heatOf ? this.heat(info) : colour("surface"),
-      outline,
-    );
+    const fill = this.heatOf ? this.heat(info) : colour("surface");
+    this.shape(left, top, width, height, 8, fill, outline);
     const [x, room] = [left + 12, width - 24];
     const name = this.heatOf ? "ink" : "muted";
-    const note = this.text(info, info.name, x + room, top + 16, room / 2, {
-      align: "right",
-      name,
-    });
+    const note = this.text(info, info.name, x + room, top + 16, room / 2, { align: "right", name });
     this.heading(info, x, top + 16, room - note);
     this.providerBar(info.byProvider, x, top + 28, room);
-    const aside = this.text(info, info.aside, x + room, top + 46, room, {
-      align: "right",
-      name,
-    });
+    const aside = this.text(info, info.aside, x + room, top + 46, room, { align: "right", name });
     this.text(info, info.caption, x, top + 46, room - aside, { name });
   }
 
@@ -255,13 +217,8 @@ class Painter {
     context.strokeStyle = colour("muted");
     context.lineWidth = 1.5;
     context.stroke();
-    const style = {
-      size: open ? 12 : 13,
-      weight: 600,
-      name: "ink",
-      keepEnd: info.title.includes("/"),
-      backing,
-    };
+    const keepEnd = info.title.includes("/");
+    const style = { size: open ? 12 : 13, weight: 600, name: "ink", keepEnd, backing };
     this.text(info, info.title, x + 15, y, room - 15, style);
   }
 
@@ -285,16 +242,9 @@ function tracePaths(edges) {
     points.forEach(([nextX, wantedY, nextDirection], place) => {
       const nextY = arrives && place >= points.length - 2 ? Math.min(wantedY, lowest) : wantedY;
       const pull = direction === nextDirection ? Math.abs(nextY - y) * 0.6 : 14;
+      const controls = [x, y + direction * pull, nextX, nextY - nextDirection * pull];
       if (nextX === x) lines.lineTo(x, nextY);
-      else
-        lines.bezierCurveTo(
-          x,
-          y + direction * pull,
-          nextX,
-          nextY - nextDirection * pull,
-          nextX,
-          nextY,
-        );
+      else lines.bezierCurveTo(...controls, nextX, nextY);
       [x, y, direction] = [nextX, nextY, nextDirection];
     });
     if (!arrives) continue;
