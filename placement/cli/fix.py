@@ -35,7 +35,7 @@ def fix(model: Path, budget: float, allow_lossy: bool, freeze_dims: bool, **flag
     Each is tried by a run where the providers load, and otherwise by a plan.
     """
     from placement.jobs.fix import fix_model
-    from placement.jobs.fix.publish import data_file
+    from placement.jobs.fix.model_versions import data_file
     from placement.render.fix import page_notes, print_fix
 
     if is_record(model):

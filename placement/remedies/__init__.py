@@ -1,7 +1,7 @@
 """The catalogue of remedies. It imports no onnx, so that findings can ask it.
 
-A remedy is a module of this package with one function, `apply(editor, target) -> str`. It edits the
-model and says what it did, or raises `Refusal`. To add one, write the module and list it here.
+A remedy is a module of this package, listed here. It has `rewrite(new)` and `DONE` to replace
+nodes one by one, or else `apply(editor, target) -> str`. Either may raise `Refusal`.
 """
 
 from collections.abc import Callable, Collection, Mapping

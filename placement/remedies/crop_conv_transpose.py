@@ -4,19 +4,14 @@ Its padding only crops the output, so what both sides share stays and the Slice 
 SAME_UPPER and SAME_LOWER come to a padding that does not depend on the input's size.
 """
 
-from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
+from placement.remedies.editor import Refusal, Replacement
 
 _TO_THE_END = 2**63 - 1
+DONE = "Gave {nodes} even padding"
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
-    count = editor.rewrite_each(editor.targets(target), _rewrite)
-    return f"Gave {plural(count, 'ConvTranspose node')} even padding"
-
-
-def _rewrite(new: Replacement) -> None:
+def rewrite(new: Replacement) -> None:
     before, after = _padding(new)
     shared = list(map(min, before, after))
     output = new.like(new.node, "ConvTranspose", *new.node.input, pads=shared * 2, auto_pad=None)

@@ -6,6 +6,7 @@ rewriter, built on it, also names unnamed nodes, which can change a partition, a
 replacements that the model's opset lacks.
 """
 
+import importlib
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, inliner
 
+from placement.common.text import plural
 from placement.model.protos import (
     Array,
     all_graphs,
@@ -143,6 +145,14 @@ class ModelEditor:
     def constant(self, scope: Scope, name: str) -> Array | None:
         tensor = scope.constants.get(name)
         return None if tensor is None else self.weights.read(tensor)
+
+    def apply(self, remedy: str, target: Target) -> str:
+        """Returns what it did."""
+        module = importlib.import_module(f"placement.remedies.{remedy}")
+        if hasattr(module, "apply"):
+            return str(module.apply(self, target))
+        count = self.rewrite_each(self.targets(target), module.rewrite)
+        return str(module.DONE.format(nodes=plural(count, f"{target.op} node")))
 
     def targets(self, target: Target) -> list[ScopedNode]:
         others: set[str] = set()

@@ -6,17 +6,13 @@ with NaN there is no result to match: ORT's own changes with the row's address i
 
 import numpy as np
 
-from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
+from placement.remedies.editor import Refusal, Replacement
+
+DONE = "Rewrote {nodes} with ArgMax"
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
-    count = editor.rewrite_each(editor.targets(target), _rewrite)
-    return f"Rewrote {plural(count, 'Hardmax node')} with ArgMax"
-
-
-def _rewrite(new: Replacement) -> None:
+def rewrite(new: Replacement) -> None:
     new.need_opset(11)
     data, flattens = new.node.input[0], new.editor.opset < 13
     rank = new.scope.rank(data)

@@ -7,19 +7,14 @@ ends with NaN.
 
 import numpy as np
 
-from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
+from placement.remedies.editor import Refusal, Replacement
 
 _WHOLE_FLOATS = 2**24
+DONE = "Rewrote {nodes} without select_last_index"
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
-    count = editor.rewrite_each(editor.targets(target), _rewrite)
-    return f"Rewrote {plural(count, f'{target.op} node')} without select_last_index"
-
-
-def _rewrite(new: Replacement) -> None:
+def rewrite(new: Replacement) -> None:
     node, data = new.node, new.node.input[0]
     if not attribute(node, "select_last_index", 0):
         raise Refusal("it does not select the last index")

@@ -3,16 +3,12 @@
 import numpy as np
 from onnx import TensorProto
 
-from placement.common.text import plural
-from placement.remedies.editor import ModelEditor, Replacement, Target
+from placement.remedies.editor import Replacement
+
+DONE = "Rewrote {nodes} as a sum"
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
-    count = editor.rewrite_each(editor.targets(target), _rewrite)
-    return f"Rewrote {plural(count, 'Mean node')} as a sum"
-
-
-def _rewrite(new: Replacement) -> None:
+def rewrite(new: Replacement) -> None:
     new.need_opset(7)
     terms = new.node.input
     if (dtype := new.scope.dtype(terms[0])).itemsize >= 4:

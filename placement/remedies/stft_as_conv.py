@@ -6,20 +6,15 @@ differently: ORT's own float STFT of 400 points is further than 1e-5 from the tr
 
 import numpy as np
 
-from placement.common.text import plural
 from placement.model.protos import Array, attribute
-from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
+from placement.remedies.editor import Refusal, Replacement
 
 # The filters grow with the square of this: 4,096 points take 67 MB.
 _MOST_POINTS = 4096
+DONE = "Rewrote {nodes} as a convolution"
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
-    count = editor.rewrite_each(editor.targets(target), _rewrite)
-    return f"Rewrote {plural(count, 'STFT node')} as a convolution"
-
-
-def _rewrite(new: Replacement) -> None:
+def rewrite(new: Replacement) -> None:
     signal = new.node.input[0]
     rank, dtype = new.scope.rank(signal), new.scope.dtype(signal)
     if rank != 2 and new.scope.info(signal).size(2) != 1:

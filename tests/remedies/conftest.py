@@ -1,5 +1,3 @@
-import importlib
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -36,7 +34,7 @@ def apply_remedy(tmp_path_factory):
         nodes = [n for graph in all_graphs(model.graph) for n in graph.node if n.op_type == op]
         case = Target(op, frozenset(n.output[0] for n in nodes), bool(model.functions), choice)
         editor = ModelEditor(model, Weights(folder), replaced)
-        importlib.import_module(f"placement.remedies.{remedy}").apply(editor, case)
+        editor.apply(remedy, case)
         editor.weights.export(editor.finish(), folder / "out.onnx", folder / "out.data")
         fixed = onnx.load(folder / "out.onnx")
         onnx.checker.check_model(fixed, full_check=True)

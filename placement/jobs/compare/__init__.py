@@ -13,8 +13,7 @@ from placement.common.errors import PlacementError
 from placement.common.options import InputOptions, Options, Providers
 from placement.common.text import path_text
 from placement.jobs.compare import feeds, load, provider_lists, reports, sweep
-from placement.jobs.compare.rounds import Entry, spread, take_rounds
-from placement.jobs.compare.timed_session import TimedSession, reason
+from placement.jobs.compare.timed_session import Entry, TimedSession, reason, spread, take_rounds
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard
 from placement.model.edits import random_nodes
@@ -33,15 +32,15 @@ def compare_models(
 ) -> Comparison:
     by_path = {path: _load(path, options, guard) for path in dict.fromkeys(paths)}
     models = list(by_path.values())
-    model_feeds = dict(zip(models, feeds.share_inputs(models, options.inputs), strict=True))
+    by_model = dict(zip(models, feeds.share_inputs(models, options.inputs), strict=True))
     sweep_feeds = sweep.sweep_inputs(models, options.inputs, trial)
     if trial.max_batch:
-        for model, model_feed in model_feeds.items():
-            load.requests_per_batch(model, model_feed, trial.max_batch)
+        for model, fed in by_model.items():
+            load.requests_per_batch(model, fed, trial.max_batch)
     tried, environment = provider_lists.try_lists(lists, options)
 
     sessions = [
-        _configure(by_path[path], entry, model_feeds[by_path[path]])
+        _configure(by_path[path], entry, by_model[by_path[path]])
         for path in paths
         for entry in tried
     ]
@@ -61,10 +60,10 @@ def compare_models(
         notes = _compare_outputs(timed)
 
     for session in sessions:
-        result, model_feed = session.result, session.model_feed
-        result.inputs, result.same_inputs = model_feed.feed.inputs, model_feed.same
+        result, fed = session.result, session.fed
+        result.inputs, result.same_inputs = fed.feed.inputs, fed.same
         if session.ok:
-            result.notes += model_feed.notes
+            result.notes += fed.notes
         else:
             result.sweep = []
         if session.stayed_busy:
@@ -93,11 +92,11 @@ def _working(sessions: Sequence[TimedSession]) -> list[TimedSession]:
 
 
 def _configure(
-    model: LoadedModel, entry: provider_lists.ProviderList, model_feed: feeds.ModelFeed
+    model: LoadedModel, entry: provider_lists.ProviderList, fed: feeds.ModelFeed
 ) -> TimedSession:
     providers = [msgspec.structs.replace(provider) for provider in entry.providers]
     result = Configuration(label="", model=path_text(model.path), providers=providers)
-    session = TimedSession(result, model, entry.options, model_feed)
+    session = TimedSession(result, model, entry.options, fed)
     reports.refuse_if_unavailable(session)
     return session
 
@@ -109,14 +108,12 @@ def _retry_on_own_inputs(
     for model in models:
         own = [e for e in sessions if e.model is model and e.result.status != "unavailable"]
         failed = [e for e in own if e.result.record and e.result.record.outcome == "run_failed"]
-        if not failed or _working(own) or not own[0].model_feed.borrowed or inputs.given:
+        if not failed or _working(own) or not own[0].fed.borrowed or inputs.given:
             continue
-        model_feed = feeds.own_feed(model, feeds.options_for(model, models, inputs))
-        model_feed = replace(
-            model_feed, same=False, notes=["It fails on the others' inputs and has its own."]
-        )
+        fed = feeds.own_feed(model, feeds.options_for(model, models, inputs))
+        fed = replace(fed, same=False, notes=["It fails on the others' inputs and has its own."])
         for session in failed:
-            session.model_feed = model_feed
+            session.fed = fed
             session.result = msgspec.structs.replace(
                 session.result, status="ok", error=None, advice=""
             )
@@ -147,7 +144,7 @@ def _time(sessions: Sequence[TimedSession], workers: contextlib.ExitStack, trial
         except WorkerError as error:
             session.fail(reason(error))
             session.ort.worker.stop()
-    entries = [Entry(session, session.model_feed) for session in _working(sessions)]
+    entries = [Entry(session, session.fed) for session in _working(sessions)]
     take_rounds(entries, trial.rounds, "timing in turns")
     for entry in entries:
         session, result = entry.session, entry.session.result
@@ -173,9 +170,7 @@ def _compare_outputs(timed: Sequence[TimedSession]) -> list[str]:
                 session.result.notes.append(f"Its random nodes have no seed: {reason(error)}")
     first = timed[0]
     for session in timed[1:]:
-        if session.model_feed is first.model_feed or (
-            session.model_feed.same and first.model_feed.same
-        ):
+        if session.fed is first.fed or (session.fed.same and first.fed.same):
             session.result.outputs = compare_outputs(session.outputs, first.outputs)
             session.result.largest_difference = largest_difference(session.result.outputs)
     if not drawing:

@@ -33,18 +33,18 @@ class ModelFeed:
 
 def share_inputs(models: Sequence[LoadedModel], options: InputOptions) -> list[ModelFeed]:
     """The model with the fewest open dimensions chooses, since the others can follow it."""
-    model_feeds: dict[LoadedModel, ModelFeed] = {}
+    by_model: dict[LoadedModel, ModelFeed] = {}
     pool: dict[str, Any] = {}
     for model in sorted(models, key=_open_dimensions):
         try:
             own = options_for(model, models, options)
-            model_feeds[model] = _borrow(model, own, pool) if pool else own_feed(model, own)
+            by_model[model] = _borrow(model, own, pool) if pool else own_feed(model, own)
         except PlacementError as error:
             if len(models) == 1:
                 raise
             raise PlacementError(f"{model.path}: {error}") from error
-        pool |= {name: v for name, v in model_feeds[model].feed.values.items() if name not in pool}
-    return [model_feeds[model] for model in models]
+        pool |= {name: v for name, v in by_model[model].feed.values.items() if name not in pool}
+    return [by_model[model] for model in models]
 
 
 def own_feed(model: LoadedModel, options: InputOptions) -> ModelFeed:
@@ -116,33 +116,31 @@ def _borrow(model: LoadedModel, options: InputOptions, pool: Mapping[str, Any]) 
             rounded += [spec.name] * was_rounded
 
     try:
-        model_feed = own_feed(model, options)
+        fed = own_feed(model, options)
     except PlacementError:
         # Such as an --inputs file with the other model's names or types.
         if len(given) < len(specs):
             raise
-        model_feed = None
-    if model_feed is None or not all(
-        _equal(model_feed.feed.values.get(n), v) for n, v in given.items()
-    ):
+        fed = None
+    if fed is None or not all(_equal(fed.feed.values.get(n), v) for n, v in given.items()):
         shared = replace(
             options,
-            given={**(model_feed.feed.values if model_feed and options.given else {}), **given},
+            given={**(fed.feed.values if fed and options.given else {}), **given},
             values={name: fill for name, fill in options.values.items() if name not in given},
         )
         try:
-            model_feed = replace(own_feed(model, shared), borrowed=True)
+            fed = replace(own_feed(model, shared), borrowed=True)
         except PlacementError:
-            model_feed, given, rounded = own_feed(model, options), {}, []
+            fed, given, rounded = own_feed(model, options), {}, []
 
     unshared = [spec.name for spec in specs if spec.name not in given]
     if rounded:
         notes.append(f"It gets {join_words(rounded)} rounded to its own type.")
     if unshared:
         notes.append(f"It needs values of its own for {join_words(unshared)}.")
-    model_feed.same = not any(name in pool for name in unshared) and bool(given or not specs)
-    model_feed.notes = notes
-    return model_feed
+    fed.same = not any(name in pool for name in unshared) and bool(given or not specs)
+    fed.notes = notes
+    return fed
 
 
 def _fit(value: Any, spec: InputSpec) -> tuple[Any, bool] | None:

@@ -8,8 +8,7 @@ from placement.analysis.compare.noise import shuffled_rounds, time_ratio
 from placement.common.errors import PlacementError
 from placement.common.progress import Step
 from placement.jobs.compare.feeds import ModelFeed, batch_axes
-from placement.jobs.compare.rounds import spread
-from placement.jobs.compare.timed_session import TimedSession, reason
+from placement.jobs.compare.timed_session import TimedSession, reason, spread
 from placement.jobs.loaded_model import LoadedModel
 from placement.record.compare import LoadPoint, Trial
 from placement.runtime.process import WorkerError
@@ -42,10 +41,10 @@ class _Entry:
         return [part["seconds"] / part["requests"] for part in self.slices]
 
 
-def requests_per_batch(model: LoadedModel, model_feed: ModelFeed, max_batch: int) -> int:
+def requests_per_batch(model: LoadedModel, fed: ModelFeed, max_batch: int) -> int:
     """0 if the model has no batch dimension."""
     for name, axis in batch_axes(model).items():
-        items: int = model_feed.feed.values[name].shape[axis]
+        items: int = fed.feed.values[name].shape[axis]
         if not 0 < 2 * items <= max_batch:
             raise PlacementError(
                 f"--max-batch {max_batch} can't hold two requests, since each has {items} items "
@@ -60,10 +59,14 @@ def apply_load(sessions: Sequence[TimedSession], trial: Trial) -> None:
     for session in sessions:
         modes, error = [False], None
         try:
-            session.feed(session.model_feed)
+            session.feed(session.fed)
         except WorkerError as failure:
             error = reason(failure)
-        if trial.max_batch and not error and _prepare_batcher(session, trial.max_batch, trial):
+        if (
+            trial.max_batch
+            and not error
+            and _prepare_batcher(session, trial.max_batch, trial.max_wait_s)
+        ):
             modes.append(True)
         session.result.load = [
             LoadPoint(concurrency=threads, batched=batched, error=error)
@@ -94,16 +97,16 @@ def apply_load(sessions: Sequence[TimedSession], trial: Trial) -> None:
             point.request_ratio = time_ratio(entry.seconds_per_request(), alone[key])
 
 
-def _prepare_batcher(session: TimedSession, max_batch: int, trial: Trial) -> bool:
+def _prepare_batcher(session: TimedSession, max_batch: int, wait: float) -> bool:
     problem = "its inputs have no open batch dimension"
-    if most := requests_per_batch(session.model, session.model_feed, max_batch):
+    if most := requests_per_batch(session.model, session.fed, max_batch):
         try:
             session.call(
                 "load.prepare_batches",
-                feed=session.encoded(session.model_feed),
+                feed=session.encoded(session.fed),
                 axes=batch_axes(session.model),
                 most=most,
-                wait=trial.max_wait_s,
+                wait=wait,
             )
             return True
         except WorkerError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from placement.common.errors import PlacementError
 from placement.common.options import Options, ProviderRequest, Providers
+from placement.jobs.loaded_model import describe_environment
 from placement.providers import (
     CPU,
     DEFAULT_ORDER,
@@ -46,8 +47,6 @@ def try_lists(
     tried = []
     for own in per_list:
         with start_ort(own) as ort:
-            from placement.jobs.loaded_model import describe_environment
-
             tried.append(ProviderList(own, load_providers(ort).providers))
     return tried, describe_environment(ort.installation, with_gpus=True)
 

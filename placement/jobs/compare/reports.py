@@ -23,7 +23,7 @@ def refuse_if_unavailable(session: TimedSession) -> None:
 def add_report(session: TimedSession) -> None:
     result = session.result
     try:
-        record = report_on(session, session.model_feed)
+        record = report_on(session, session.fed)
     except PlacementError as error:
         session.fail(str(error))
         return
@@ -51,10 +51,10 @@ def add_report(session: TimedSession) -> None:
     ]
 
 
-def report_on(session: TimedSession, model_feed: ModelFeed) -> Record:
-    with start_ort(replace(session.options, inputs=model_feed.options)) as ort:
+def report_on(session: TimedSession, fed: ModelFeed) -> Record:
+    with start_ort(replace(session.options, inputs=fed.options)) as ort:
         record = measure(ort, session.model)
-    if model_feed.borrowed:
+    if fed.borrowed:
         record.command = None
     return record
 

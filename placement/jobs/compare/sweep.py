@@ -8,54 +8,52 @@ from placement.common.errors import PlacementError
 from placement.common.options import InputOptions
 from placement.jobs.compare.feeds import ModelFeed, dimension_names, share_inputs
 from placement.jobs.compare.reports import report_on, time_share
-from placement.jobs.compare.rounds import Entry, spread, take_rounds
-from placement.jobs.compare.timed_session import TimedSession
+from placement.jobs.compare.timed_session import Entry, TimedSession, spread, take_rounds
 from placement.jobs.loaded_model import LoadedModel
 from placement.model.inputs.specs import no_such
 from placement.providers import CPU
 from placement.record.compare import SweepPoint, Trial
 
-FeedsBySize = Mapping[
-    LoadedModel, Mapping[int, ModelFeed]
-]  # by size, for the models that have the dimension
+# For the models that have the dimension.
+FeedsBySize = Mapping[LoadedModel, Mapping[int, ModelFeed]]
 
 
 def sweep_inputs(models: Sequence[LoadedModel], options: InputOptions, trial: Trial) -> FeedsBySize:
     if (name := trial.dimension) is None:
         return {}
-    model_feeds: dict[LoadedModel, dict[int, ModelFeed]] = {
+    by_model: dict[LoadedModel, dict[int, ModelFeed]] = {
         s: {} for s in models if name in dimension_names(s)
     }
-    if not model_feeds:
+    if not by_model:
         known = sorted({dim for model in models for dim in dimension_names(model)})
         raise PlacementError(f"--sweep: {no_such('input dimension', name, known)}")
-    open_to_them = {dim for model in model_feeds for dim in dimension_names(model)}
+    open_to_them = {dim for model in by_model for dim in dimension_names(model)}
     dims = {dim: size for dim, size in options.dims.items() if dim in open_to_them}
     for size in trial.sizes:
         try:
-            shared = share_inputs(list(model_feeds), replace(options, dims={**dims, name: size}))
+            shared = share_inputs(list(by_model), replace(options, dims={**dims, name: size}))
         except PlacementError as error:
             raise PlacementError(f"--sweep {name}={size}: {error}") from error
-        for by_size, model_feed in zip(model_feeds.values(), shared, strict=True):
-            by_size[size] = model_feed
-    return model_feeds
+        for by_size, fed in zip(by_model.values(), shared, strict=True):
+            by_size[size] = fed
+    return by_model
 
 
-def profile_sizes(session: TimedSession, model_feeds: FeedsBySize, trial: Trial) -> None:
+def profile_sizes(session: TimedSession, by_model: FeedsBySize, trial: Trial) -> None:
     """Make its points. On CPU alone nothing is copied, so there is nothing to profile."""
     result = session.result
-    if session.model not in model_feeds:
+    if session.model not in by_model:
         if trial.dimension:
             result.notes.append(f"It is not in the sweep, since it has no {trial.dimension}.")
         return
-    for size, model_feed in model_feeds[session.model].items():
+    for size, fed in by_model[session.model].items():
         point = SweepPoint(size=size)
         result.sweep.append(point)
         if all(p.name == CPU or p.status != "active" for p in result.providers):
             point.copy_share = 0.0
             continue
         try:
-            record = report_on(session, model_feed)
+            record = report_on(session, fed)
         except PlacementError as error:
             point.error = str(error)
             continue
@@ -64,10 +62,10 @@ def profile_sizes(session: TimedSession, model_feeds: FeedsBySize, trial: Trial)
         point.outside_share = time_share(record, "outside")
 
 
-def time_sizes(sessions: Sequence[TimedSession], model_feeds: FeedsBySize, trial: Trial) -> None:
+def time_sizes(sessions: Sequence[TimedSession], by_model: FeedsBySize, trial: Trial) -> None:
     """All sizes of all configurations share the rounds, so any two can be compared."""
     entries = [
-        (point, Entry(session, model_feeds[session.model][point.size], error=point.error))
+        (point, Entry(session, by_model[session.model][point.size], error=point.error))
         for session in sessions
         for point in session.result.sweep
     ]

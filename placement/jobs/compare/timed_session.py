@@ -1,28 +1,34 @@
-"""One configuration on its way through a comparison, and the worker in which it is timed."""
+"""A configuration's session in its own worker, and rounds in which sessions take turns."""
 
 import contextlib
+import math
+import statistics
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from placement import providers
+from placement.analysis.compare.noise import shuffled_rounds
 from placement.analysis.observations import active_names
+from placement.analysis.timing import latency
 from placement.common.options import Options
+from placement.common.progress import Step
 from placement.jobs.capture.session import describe_failure
 from placement.jobs.compare.feeds import ModelFeed
 from placement.jobs.loaded_model import LoadedModel
-from placement.providers import (
-    display_name,
-)
+from placement.providers import display_name
 from placement.providers.base import ExecutionProvider
 from placement.providers.loading import load_providers
+from placement.record import Latency, Run
 from placement.record.compare import Configuration, GpuUse
 from placement.runtime.ort import ModelFile, Ort, start_ort
 from placement.runtime.process import CallFailed, WorkerError, WorkerTimedOut
 from placement.runtime.values import Outputs, encode_feed, run_for_outputs
 
+# Waking threads and filling caches is lost in a run that is longer than this.
+_LEAD_IN_BELOW_US = 250_000
 # nvidia-smi averages over the last second at most.
 _GPU_SAMPLE_SECONDS = 1.2
 
@@ -32,12 +38,12 @@ class TimedSession:
     outputs: Outputs
 
     def __init__(
-        self, result: Configuration, model: LoadedModel, options: Options, model_feed: ModelFeed
+        self, result: Configuration, model: LoadedModel, options: Options, fed: ModelFeed
     ) -> None:
-        self.result, self.model, self.options, self.model_feed = result, model, options, model_feed
+        self.result, self.model, self.options, self.fed = result, model, options, fed
         self.stayed_busy = False  # its threads stayed busy after a turn
         self._encoded: dict[int, dict[str, Any]] = {}
-        self._fed: ModelFeed | None = None
+        self._current: ModelFeed | None = None
         self._seconds_left = options.timeout
 
     @property
@@ -99,23 +105,23 @@ class TimedSession:
             if provider.status == "active" and provider.name not in session.providers:
                 name = display_name(provider.name)
                 raise CallFailed(f"{name} loaded for the report, but not for the timed session")
-        self.ort.worker.call("session.set_feed", feed=self.encoded(self.model_feed))
-        self._fed = self.model_feed
+        self.ort.worker.call("session.set_feed", feed=self.encoded(self.fed))
+        self._current = self.fed
         return session.us
 
-    def encoded(self, model_feed: ModelFeed) -> dict[str, Any]:
-        if id(model_feed) not in self._encoded:
+    def encoded(self, fed: ModelFeed) -> dict[str, Any]:
+        if id(fed) not in self._encoded:
             folder = self.ort.worker.folder / f"feed{len(self._encoded)}"
             folder.mkdir()
-            self._encoded[id(model_feed)] = encode_feed(model_feed.feed.values, folder)
-        return self._encoded[id(model_feed)]
+            self._encoded[id(fed)] = encode_feed(fed.feed.values, folder)
+        return self._encoded[id(fed)]
 
-    def feed(self, model_feed: ModelFeed) -> bool:
+    def feed(self, fed: ModelFeed) -> bool:
         """True if that changed the inputs."""
-        if model_feed is self._fed:
+        if fed is self._current:
             return False
-        self.call("session.set_feed", feed=self.encoded(model_feed))
-        self._fed = model_feed
+        self.call("session.set_feed", feed=self.encoded(fed))
+        self._current = fed
         return True
 
     def _gpu_use(self, provider: ExecutionProvider, used_before: list[int | None]) -> GpuUse | None:
@@ -152,3 +158,42 @@ class TimedSession:
 def reason(error: WorkerError) -> str:
     failure = describe_failure("run_failed", error)
     return f"{failure.op} {failure.node!r}: {failure.message}" if failure.op else failure.message
+
+
+@dataclass
+class Entry:
+    """One configuration on one set of inputs."""
+
+    session: TimedSession
+    fed: ModelFeed
+    rounds_us: list[float] = field(default_factory=list)
+    runs_us: list[float] = field(default_factory=list)
+    error: str | None = None
+
+
+def take_rounds(entries: Sequence[Entry], rounds: int, step: str) -> None:
+    """In each round, each entry takes one turn while every other process waits."""
+    with Step(step) as progress:
+        for order in shuffled_rounds(len(entries), rounds):
+            for entry in (entries[place] for place in order):
+                if entry.error is None:
+                    _take_turn(entry, rounds)
+                progress.tick()
+
+
+def _take_turn(entry: Entry, rounds: int) -> None:
+    session = entry.session
+    quick = not entry.rounds_us or entry.rounds_us[-1] < _LEAD_IN_BELOW_US
+    least = math.ceil(session.options.iterations / rounds)
+    try:
+        changed = session.feed(entry.fed)
+        times = session.call("rounds.take", least=least, lead_in=quick or changed)["us"]
+    except WorkerError as error:
+        entry.error = reason(error)
+        return
+    entry.rounds_us.append(statistics.median(times))
+    entry.runs_us += times
+
+
+def spread(times: Sequence[float]) -> Latency | None:
+    return latency([Run(us=us, warmup=False, profiled=False) for us in times])

@@ -10,9 +10,8 @@ from placement.analysis.fix.score import score_of
 from placement.common.errors import PlacementError
 from placement.common.options import Options, ProviderRequest
 from placement.jobs.fix.evaluate import Evaluator
-from placement.jobs.fix.model_versions import ModelVersions, Version, words
+from placement.jobs.fix.model_versions import ModelVersions, Version, publish, words
 from placement.jobs.fix.option_search import OptionSearch
-from placement.jobs.fix.publish import publish
 from placement.jobs.fix.rewrite_search import RewriteSearch
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import Guard

@@ -9,8 +9,7 @@ from pathlib import Path
 from placement.analysis.compare.noise import fewest_rounds, time_ratio
 from placement.common.options import Options, ProviderRequest
 from placement.jobs.compare.feeds import ModelFeed
-from placement.jobs.compare.rounds import Entry, take_rounds
-from placement.jobs.compare.timed_session import TimedSession
+from placement.jobs.compare.timed_session import Entry, TimedSession, take_rounds
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import plan_model, report_model
 from placement.model.edits import random_nodes
@@ -78,19 +77,15 @@ class Evaluator:
             return results
 
     def speed_test(self, old: tuple[Path, Options], new: tuple[Path, Options]) -> SpeedTest:
-        model_feed = ModelFeed(self.feeds[0], self.options.inputs)
+        fed = ModelFeed(self.feeds[0], self.options.inputs)
         entries = []
         with contextlib.ExitStack() as workers:
             for label, (path, options) in (("the model before", old), ("the model after", new)):
                 result = Configuration(label=label, model=path.name, providers=[])
                 model = LoadedModel(path, options.initializers)
-                entries.append(
-                    Entry(
-                        TimedSession(result, model, writing_no_files(options), model_feed),
-                        model_feed,
-                    )
-                )
-                entries[-1].session.start(workers)
+                session = TimedSession(result, model, writing_no_files(options), fed)
+                session.start(workers)
+                entries.append(Entry(session, fed))
             take_rounds(entries, 2 * fewest_rounds(), "timing before and after")
         if error := next(filter(None, (entry.error for entry in entries)), None):
             raise CallFailed(error)

@@ -1,7 +1,8 @@
 """Versions of the model: each made from the last by one remedy, and checked before it is kept."""
 
-import importlib
 import itertools
+import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -81,8 +82,7 @@ class ModelVersions:
     def apply(self, parent: Version, proposal: Proposal) -> Version:
         options = parent.options
         editor = ModelEditor(self.model(parent), self.weights, options.initializers)
-        remedy = importlib.import_module(f"placement.remedies.{proposal.remedy.name}")
-        text = "; ".join([remedy.apply(editor, proposal.case), *editor.remarks])
+        text = "; ".join([editor.apply(proposal.remedy.name, proposal.case), *editor.remarks])
         path = next(self._paths)
         path.write_bytes(editor.finish().SerializeToString())
         if proposal.remedy is FREEZE:
@@ -148,3 +148,25 @@ def _matches(outputs: Outputs, expected: Outputs) -> bool:
         len(outputs[name]) == len(parts) and all(map(same, outputs[name], parts))
         for name, parts in expected.items()
     )
+
+
+def data_file(model: Path) -> Path:
+    return model.with_name(f"{model.name}.data")
+
+
+def publish(versions: ModelVersions, version: Version, path: Path) -> list[Path]:
+    """A link at `path` is replaced, not followed: in a model cache it leads to a shared file."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".placement-", dir=path.parent) as folder:
+            staged = Path(folder, path.name)
+            external = versions.weights.export(versions.model(version), staged, data_file(staged))
+            if fault := checker_fault(staged):
+                raise PlacementError(f"{path} was not written: it fails the ONNX checker: {fault}")
+            # The data goes first, so that the model is never there without it.
+            files = [data_file(path), path] if external else [path]
+            for file in files:
+                os.replace(Path(folder, file.name), file)
+    except OSError as error:
+        raise PlacementError(f"cannot write {path}: {error.strerror}") from error
+    return files[::-1]

@@ -1,19 +1,156 @@
 """Look for options that beat the greedy partition: take each that helps, then look again."""
 
 import itertools
+import re
 import time
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from placement import providers
 from placement.analysis.fix.islands import find_islands, spares_the_mainland
 from placement.analysis.fix.score import Score, options_help, score_of
 from placement.common.errors import PlacementError
 from placement.common.options import Options
-from placement.common.text import plural
+from placement.common.text import join_words, plural
 from placement.jobs.fix.evaluate import Evaluator
-from placement.jobs.fix.option_candidates import Setting, candidates, without_accelerators
-from placement.record import Record
+from placement.providers import CPU, display_name, short_name
+from placement.providers.base import ExecutionProvider
+from placement.record import Node, Partition, Record
 from placement.record.fix import Kept, SpeedTest
+
+_BY_NAME, _BY_ANNOTATION = (
+    "session.name_based_layer_assignment",
+    "session.layer_assignment_settings",
+)
+_LISTABLE = re.compile(r"[^,;()=\s]([^,;()]*[^,;()\s])?")
+
+
+@dataclass(frozen=True)
+class Setting:
+    text: str
+    options: Options
+    pinned: frozenset[str] = frozenset()  # the nodes that the search has put in _BY_NAME
+
+
+def candidates(current: Setting, record: Record) -> Iterator[Setting]:
+    """The likeliest first, since the budget may end before the list does."""
+    nodes = {node.id: node for node in record.nodes}
+    requested = [providers.get(provider.name) for provider in record.providers]
+    if any(finding.kind == "missing_shape" for finding in record.findings):
+        # ORT looks for shapes only where the parser splits the graph, and not at these.
+        refused = [nodes[n].op for f in record.findings if f.kind == "refused" for n in f.nodes]
+        for provider in requested:
+            yield from _excluding(current, provider, refused)
+        return
+    islands = find_islands(record)
+    yield from _pinning(current, islands, nodes, record)
+    for provider in requested:
+        engines = [island for island in islands if island.provider == provider.name]
+        if option := provider.min_engine_size_option:
+            for size in sorted({len(engine.nodes) + 1 for engine in engines}, reverse=True):
+                text = f"Leave groups of under {size} nodes out of {provider.label}"
+                yield _with_option(current, text, provider.name, option, str(size))
+        small = {node for engine in engines for node in engine.nodes}
+        needed = {n.op for n in record.nodes if n.provider == provider.name and n.id not in small}
+        yield from _excluding(current, provider, sorted({nodes[n].op for n in small} - needed))
+    yield from _reordered(current, record)
+    for island in islands if len(islands) > 1 else ():
+        yield from _pinning(current, [island], nodes, record)
+
+
+def without_accelerators(current: Setting, record: Record) -> Iterator[Setting]:
+    """Only a measurement can speak for these."""
+    for count in reversed(range(len(accelerators := _accelerators(record)))):
+        for kept in itertools.combinations(accelerators, count):
+            dropped = [display_name(name) for name in accelerators if name not in kept]
+            yield _with_providers(current, f"Go without {join_words(dropped)}", kept)
+
+
+def _pinning(
+    current: Setting, islands: Sequence[Partition], nodes: Mapping[str, Node], record: Record
+) -> Iterator[Setting]:
+    def names(island: Partition) -> list[str]:
+        return [nodes[node].name for node in island.nodes]
+
+    def describe(chosen: Sequence[Partition]) -> str:
+        count = plural(sum(len(island.nodes) for island in chosen), "node")
+        return f"Keep {plural(len(chosen), 'small island')} ({count}) on CPU"
+
+    entries = current.options.session_options
+    the_users = _BY_ANNOTATION in entries or (_BY_NAME in entries and not current.pinned)
+    listable = [i for i in islands if all(map(_LISTABLE.fullmatch, names(i)))]
+    if listable and not the_users:
+        pinned = current.pinned.union(*map(names, listable))
+        entries = {**entries, _BY_NAME: _assignment(pinned, record)}
+        yield Setting(describe(listable), replace(current.options, session_options=entries), pinned)
+    for name in dict.fromkeys(island.provider for island in islands):
+        forced = [island for island in islands if island.provider == name and all(names(island))]
+        if forced and (option := providers.get(name).force_cpu_option):
+            lines = [_option(current, name, option), *itertools.chain(*map(names, forced))]
+            value = "\n".join(filter(None, lines))
+            yield _with_option(current, describe(forced), name, option, value)
+
+
+def _assignment(pinned: frozenset[str], record: Record) -> str:
+    """ORT matches parts of names, and the longest wins, so Relu_10 must be saved from Relu_1."""
+    bystanders = {
+        node.name
+        for node in record.nodes
+        if node.name not in pinned and node.op != "Constant" and _LISTABLE.fullmatch(node.name)
+        if any(name in node.name for name in pinned)
+    }
+    groups = {"cpu": pinned, "gpu": bystanders}
+    return ";".join(f"{device}({','.join(sorted(n))})" for device, n in groups.items() if n)
+
+
+def _excluding(
+    current: Setting, provider: ExecutionProvider, ops: Sequence[str]
+) -> Iterator[Setting]:
+    if (option := provider.exclude_ops_option) and (ops := list(dict.fromkeys(ops))):
+        value = ",".join(filter(None, [_option(current, provider.name, option), *ops]))
+        text = f"Keep {join_words(ops)} off {provider.label}"
+        yield _with_option(current, text, provider.name, option, value)
+
+
+def _accelerators(record: Record) -> list[str]:
+    return [p.name for p in record.providers if p.name != CPU and p.status == "active"]
+
+
+def _reordered(current: Setting, record: Record) -> Iterator[Setting]:
+    given = [provider.name for provider in record.providers if provider.status == "active"]
+    for order in itertools.permutations(_accelerators(record)):
+        if [*order, CPU] != given:
+            text = f"Order the providers {','.join(map(short_name, [*order, CPU]))}"
+            yield _with_providers(current, text, order)
+
+
+def _with_providers(current: Setting, text: str, accelerators: Sequence[str]) -> Setting:
+    options, pinned, names = current.options, current.pinned, [*accelerators, CPU]
+    requests = {request.name: request for request in options.providers or ()}
+    entries = dict(options.session_options)
+    if pinned and not accelerators:
+        del entries[_BY_NAME]
+        pinned = frozenset()
+    options = replace(
+        options,
+        providers=[requests[name] for name in names],
+        provider_options={n: each for n, each in options.provider_options.items() if n in names},
+        session_options=entries,
+    )
+    return Setting(text, options, pinned)
+
+
+def _option(current: Setting, provider: str, key: str) -> str:
+    return current.options.provider_options.get(provider, {}).get(key, "")
+
+
+def _with_option(current: Setting, text: str, provider: str, key: str, value: str) -> Setting:
+    by_provider = current.options.provider_options
+    by_provider = {**by_provider, provider: {**by_provider.get(provider, {}), key: value}}
+    return replace(
+        current, text=text, options=replace(current.options, provider_options=by_provider)
+    )
 
 
 class OptionSearch:

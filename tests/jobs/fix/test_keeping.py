@@ -42,7 +42,7 @@ def test_options_may_not_trade_copies_for_engines():
 
 
 def test_a_rewrite_that_changes_results_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(mean_as_sum, "_rewrite", lambda new: new.last("Sum", *new.node.input))
+    monkeypatch.setattr(mean_as_sum, "rewrite", lambda new: new.last("Sum", *new.node.input))
     text = "g (float[4] x) => (float[4] y) { a = Exp(x)  b = Mean(a, x)  y = Neg(b) }"
     options, output = Options(providers=parse_providers("cuda")), tmp_path / "out.onnx"
     result = fix_model(save_model(tmp_path, text), options, output, (), 0, lambda files: None)
