@@ -1,0 +1,1 @@
+from remedies.conftest import assert_same, session  # noqa: F401
