@@ -7,10 +7,10 @@ from placement import record
 from placement.analysis import partition
 from placement.analysis.describe import describe_node, describe_value, size_in_bytes
 from placement.analysis.findings import Context, add_findings
-from placement.analysis.iterations import calls_per_run
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.observations import Observations
 from placement.analysis.timing import SteadyRuns, join_profile, operator_times, summarise_timing
+from placement.analysis.trip_counts import calls_per_run
 from placement.analysis.verdict import verdict
 from placement.common.text import plural
 from placement.evidence.profile.types import Profile, ProfiledKernel
@@ -45,8 +45,8 @@ def assemble(
         entry.id: calls_per_run(kernel) if entry.calls_per_run is None else entry.calls_per_run
         for kernel, entry in zip(final.kernels, result.kernels, strict=True)
     }
-    partition.count_turns(result.providers, result.nodes)
-    partition.link_helpers(result.kernels)
+    partition.count_offered_and_taken(result.providers, result.nodes)
+    partition.link_inserted_kernels(result.kernels)
     result.partitions = partition.find_partitions(result.kernels)
     result.boundaries = partition.find_boundaries(result.kernels, tensors, per_run, copied_bytes)
 

@@ -16,7 +16,7 @@ def placed_nodes(nodes: Sequence[Node]) -> list[Node]:
     ]
 
 
-def count_turns(providers: Sequence[Provider], nodes: Sequence[Node]) -> None:
+def count_offered_and_taken(providers: Sequence[Provider], nodes: Sequence[Node]) -> None:
     """Each provider in the list is offered the nodes that those before it did not take."""
     placed = placed_nodes(nodes)
     taken = Counter(node.provider for node in placed if node.provider)
@@ -124,7 +124,7 @@ def find_boundaries(
     return boundaries
 
 
-def link_helpers(kernels: Sequence[Kernel]) -> None:
+def link_inserted_kernels(kernels: Sequence[Kernel]) -> None:
     """Tell each copy and inserted kernel the nodes on either side of it."""
     producers, readers = _producers_and_readers(kernels)
 

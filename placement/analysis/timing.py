@@ -5,6 +5,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from placement.analysis.kernels.pairing import rematch_reorders
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import Observations
@@ -61,27 +62,8 @@ def join_profile(
 
     join_level(children[None], events[None])
     _join_the_rest(kernels, profile, joined)
-    _sort_out_reorders(joined)
+    joined.update(rematch_reorders(joined))
     return joined
-
-
-def _sort_out_reorders(joined: dict[FinalKernel, ProfiledKernel | None]) -> None:
-    """Each session numbers these anew, so across two sessions only the shapes they read hold."""
-    written = {
-        value: list(event.output_shapes)
-        for kernel, event in joined.items()
-        if event
-        for value in kernel.outputs
-    }
-    misfits = {
-        kernel: event
-        for kernel, event in joined.items()
-        if event and kernel.op == "ReorderOutput" and kernel.inputs and kernel.inputs[0] in written
-        if written[kernel.inputs[0]] != list(event.input_shapes)
-    }
-    by_shape = sorted(misfits, key=lambda kernel: written[kernel.inputs[0]])
-    events = sorted(misfits.values(), key=lambda event: list(event.input_shapes))
-    joined.update(zip(by_shape, events, strict=True))
 
 
 def _untaken_branches(

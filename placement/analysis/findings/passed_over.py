@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from placement.analysis.findings.context import Context
-from placement.analysis.kernels.copies import without_tokens
 from placement.analysis.kernels.types import FinalKernel
+from placement.analysis.lineage.names import without_tokens
 from placement.analysis.lineage.operators import same_kind
 from placement.model.graph import Node
 from placement.providers import CPU

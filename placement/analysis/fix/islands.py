@@ -30,7 +30,7 @@ def find_islands(record: Record) -> list[Partition]:
     return sorted(islands, key=lambda region: -leaving[region.id] - entering[region.id])
 
 
-def spares_the_mainland(new: Record, old: Record) -> bool:
+def moves_only_islands(new: Record, old: Record) -> bool:
     """Did only islands move down the list? Giving up on an accelerator also ends its copies.
 
     Where that saves copies, the rest may move to another accelerator.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 
 from placement import providers
-from placement.analysis.kernels.listed import is_engine
+from placement.analysis.kernels.by_name import is_engine
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import ADAPTERS, is_function
 from placement.evidence.log.types import Placed

@@ -11,7 +11,7 @@ from placement.analysis.importing.sessions import (
     session_failure,
     was_replaced,
 )
-from placement.analysis.kernels.listed import list_kernels
+from placement.analysis.kernels.by_name import list_kernels
 from placement.analysis.observations import Failure, Observations
 from placement.common.text import join_words, plural
 from placement.evidence.log.types import SessionLog

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.names import plain_name, token_number
-from placement.analysis.lineage.names import without_tokens as without_tokens
 from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log.types import AddedCopy, Placed, SessionLog
 from placement.model.graph import Value

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from placement.analysis.kernels.by_name import is_engine
 from placement.analysis.kernels.engines import engine_number
-from placement.analysis.kernels.listed import is_engine
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.names import token_number, without_tokens
 from placement.evidence.log.types import Placed

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from placement.analysis.kernels.listed import by_op_and_name
+from placement.analysis.kernels.by_name import by_op_and_name
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES

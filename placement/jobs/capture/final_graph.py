@@ -6,15 +6,15 @@ from dataclasses import replace
 import onnx
 
 from placement import providers
-from placement.analysis.kernels.copies import without_tokens
+from placement.analysis.kernels.by_name import from_names, list_kernels
+from placement.analysis.kernels.compiled import Reloaded, from_compiled_graph
 from placement.analysis.kernels.engines import Assignment, Engine, assign, engine_number
-from placement.analysis.kernels.listed import from_list, list_kernels
 from placement.analysis.kernels.placeholders import with_placeholders
 from placement.analysis.kernels.rebase import rebase
 from placement.analysis.kernels.saved import from_saved_graph
-from placement.analysis.kernels.split import SecondLook, from_split_graph
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage import Lineage, trace
+from placement.analysis.lineage.names import without_tokens
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import active_names
 from placement.common.errors import PlacementError
@@ -53,7 +53,7 @@ def find_final_graph(
         ort.restart_if_dead()
         return _GraphWithEngines(ort, model, graph, session, listed).trace()
     except PlacementError as error:
-        final = from_list(graph, listed or [], session.log)
+        final = from_names(graph, listed or [], session.log)
         final.notes.append(f"Kernels were matched by name alone: {own_words(str(error))}")
         return final
 
@@ -76,19 +76,19 @@ class _GraphWithEngines:
 
     def trace(self) -> FinalGraph:
         claims, log = self._session.claims or [], self._session.log
-        proto, middle, to_middle = self._middle_graph(self._session.file, "middle.onnx")
-        assignment = assign(middle, to_middle, claims, self._listed)
+        proto, basic, to_basic = self._basic_graph(self._session.file, "basic.onnx")
+        assignment = assign(basic, to_basic, claims, self._listed)
         if assignment.ambiguous and (named := self._look_with_names(claims)):
             file, claims = named
-            proto, middle, to_middle = self._middle_graph(file, "middle_named.onnx")
-            assignment = assign(middle, to_middle, claims, self._listed)
+            proto, basic, to_basic = self._basic_graph(file, "middle_named.onnx")
+            assignment = assign(basic, to_basic, claims, self._listed)
         if assignment.engines is None:
             listed = self._listed or []
-            final = from_list(middle, listed, log, assignment.providers, is_middle=True)
+            final = from_names(basic, listed, log, assignment.providers, is_basic=True)
         else:
-            look = self._look_around(proto, middle, assignment)
-            final = from_split_graph(middle, assignment, look, self._listed, log)
-        final = rebase(final, to_middle)
+            look = self._look_around(proto, basic, assignment)
+            final = from_compiled_graph(basic, assignment, look, self._listed, log)
+        final = rebase(final, to_basic)
         final.notes[:0] = self._notes
         return final
 
@@ -98,7 +98,7 @@ class _GraphWithEngines:
         entries.pop("session.disable_cpu_ep_fallback", None)
         return replace(self._options, session_options=entries)
 
-    def _middle_graph(self, file: ModelFile, name: str) -> tuple[onnx.ModelProto, Graph, Lineage]:
+    def _basic_graph(self, file: ModelFile, name: str) -> tuple[onnx.ModelProto, Graph, Lineage]:
         """The graph that providers claimed from: after basic optimisation, before any other."""
         ort = self._ort
         level = "disable" if ort.options.opt_level == "disable" else "basic"
@@ -112,8 +112,8 @@ class _GraphWithEngines:
             ort.begin_session(file, requests[-1:], options, graph=name, keep_weights=True)
             ort.await_session(_STEP)
         proto = _with_types(load_editable(ort.worker.folder / name))
-        middle = build_graph(proto, "m")
-        return proto, middle, trace(self._graph, middle)
+        basic = build_graph(proto, "m")
+        return proto, basic, trace(self._graph, basic)
 
     def _look_with_names(self, claims: Sequence[Claim]) -> tuple[ModelFile, list[Claim]] | None:
         """Names can change a partition, so a named copy counts only if it is split the same way."""
@@ -130,13 +130,13 @@ class _GraphWithEngines:
         return (named, again) if _outline(again) == _outline(claims) else None
 
     def _look_around(
-        self, proto: onnx.ModelProto, middle: Graph, assignment: Assignment
-    ) -> SecondLook:
+        self, proto: onnx.ModelProto, basic: Graph, assignment: Assignment
+    ) -> Reloaded:
         ort, engines = self._ort, assignment.engines or []
-        cut_proto = with_placeholders(proto, middle, engines)
+        cut_proto = with_placeholders(proto, basic, engines)
         cut = build_graph(cut_proto, "c")
-        if self._nothing_changed_outside(middle, engines):
-            return SecondLook(cut, cut)
+        if self._nothing_changed_outside(basic, engines):
+            return Reloaded(cut, cut)
         path = ort.worker.folder / "cut.onnx"
         path.write_bytes(cut_proto.SerializeToString())
         # A provider that compiles and took nothing would take the placeholders' parts.
@@ -155,13 +155,13 @@ class _GraphWithEngines:
             self._notes.append(
                 f"Kernels outside the engines were matched by name alone: {own_words(str(error))}"
             )
-            return SecondLook(cut, cut)
+            return Reloaded(cut, cut)
         optimised = build_graph(read_model(ort.worker.folder / "around.onnx"), "o")
-        return SecondLook(cut, optimised, session_log(ort))
+        return Reloaded(cut, optimised, session_log(ort))
 
-    def _nothing_changed_outside(self, middle: Graph, engines: Sequence[Engine]) -> bool:
+    def _nothing_changed_outside(self, basic: Graph, engines: Sequence[Engine]) -> bool:
         inside = {node for engine in engines for node in engine.nodes()}
-        outside = [(n.op, original_name(n.name)) for n in middle.root.walk() if n not in inside]
+        outside = [(n.op, original_name(n.name)) for n in basic.root.walk() if n not in inside]
         kernels = [
             (kernel.op, kernel.name)
             for kernel in self._listed or ()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from placement import providers
-from placement.analysis.fix.islands import find_islands, spares_the_mainland
+from placement.analysis.fix.islands import find_islands, moves_only_islands
 from placement.analysis.fix.score import Score, options_help, score_of
 from placement.common.errors import PlacementError
 from placement.common.options import Options
@@ -195,7 +195,7 @@ class OptionSearch:
         record = self._evaluator.inspect_trial(self._path, self._bounded(setting.options))
         new, old = score_of(record), score_of(self.record)
         better = options_help(new, old) and (
-            not old.works or spares_the_mainland(record, self.record)
+            not old.works or moves_only_islands(record, self.record)
         )
         speed_test: SpeedTest | None = None
         if not self._evaluator.planned and new.works and old.works and _moved(record, self.record):

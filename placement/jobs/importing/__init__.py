@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from placement.analysis.importing.gather import gather, what_is_missing
 from placement.analysis.importing.sessions import choose_session
-from placement.analysis.kernels.listed import from_list, list_kernels
+from placement.analysis.kernels.by_name import from_names, list_kernels
 from placement.common.errors import PlacementError
 from placement.common.text import path_text, plural
 from placement.evidence.log.types import SessionLog
@@ -40,7 +40,7 @@ def import_capture(capture: Capture, guard: "Guard | None" = None) -> Record:
         observed, ordered = gather(log, profile, ())
         observed = replace(observed, registry=local_registry(observed))
         listed = list_kernels(observed.log, profile) or []
-        complete_record(result, None, from_list(None, listed, observed.log), observed)
+        complete_record(result, None, from_names(None, listed, observed.log), observed)
     else:
         from placement.jobs.importing.trace import TracedModel
 

@@ -11,8 +11,13 @@ from placement.analysis.importing.fit import (
     foreign_shapes,
     model_mismatch,
 )
-from placement.analysis.kernels.confirmed import Captured, adopt, piece_together, unexplained
-from placement.analysis.kernels.listed import from_list, is_engine, list_kernels
+from placement.analysis.kernels.by_name import from_names, is_engine, list_kernels
+from placement.analysis.kernels.imported import (
+    ImportedKernels,
+    trace_in_part,
+    trace_whole,
+    untraced_kernels,
+)
 from placement.analysis.kernels.saved import from_saved_graph
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage.operators import COPIES
@@ -103,15 +108,16 @@ class TracedModel:
                 check_external_files(self._model.proto, self._model.path)
                 kernels = _in_running_order(listed, observed.profile)
                 return self._look(
-                    Captured(kernels, observed.log, observed.profile, is_whole), observed.active
+                    ImportedKernels(kernels, observed.log, observed.profile, is_whole),
+                    observed.active,
                 )
             except PlacementError as error:
                 reason = f"since the model could not be loaded here: {own_words(str(error))}"
-        final = from_list(self.file, listed, observed.log)
+        final = from_names(self.file, listed, observed.log)
         final.notes.append(f"{_BY_NAME}, {reason.rstrip('.')}.")
         return final
 
-    def _look(self, captured: Captured, active: Sequence[str]) -> FinalGraph:
+    def _look(self, captured: ImportedKernels, active: Sequence[str]) -> FinalGraph:
         level = captured.log.opt_level
         options = Options(
             providers=[ProviderRequest(name) for name in active if is_known(name)],
@@ -129,7 +135,7 @@ class TracedModel:
         compiles = any(map(is_engine, captured.kernels)) or not captured.kernels
         looks = []
         for look in self._looks(options, stand_ins, compiles, level):
-            if final := adopt(self.file, look, captured):
+            if final := trace_whole(self.file, look, captured):
                 same = "the same kernels" if captured.kernels else "as many kernels"
                 final.notes.append(
                     f"Kernels were traced with the local ONNX Runtime {self._release}, which "
@@ -138,7 +144,7 @@ class TracedModel:
                 break
             looks += [] if any(kernel.engine for kernel in look.kernels) else [look]
         else:
-            final = piece_together(self.file, looks, captured)
+            final = trace_in_part(self.file, looks, captured)
             final.notes += [self._describe_pieces(final, captured), *notes]
         if level is None and compiles and "folded" in final.fates.values():
             final.notes.append(
@@ -147,11 +153,11 @@ class TracedModel:
             )
         return final
 
-    def _describe_pieces(self, final: FinalGraph, captured: Captured) -> str:
+    def _describe_pieces(self, final: FinalGraph, captured: ImportedKernels) -> str:
         local = f"the local ONNX Runtime {self._release}"
         if not captured.kernels:
             return f"Only the nodes that {local} drops before any provider's turn are traced."
-        if untraced := len(unexplained(final)):
+        if untraced := len(untraced_kernels(final)):
             return (
                 f"The capture has {plural(untraced, 'kernel')} that {local} does not make of this "
                 "model, so not all their nodes are known. --python PATH traces with another."

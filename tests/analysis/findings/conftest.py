@@ -7,7 +7,7 @@ from records import CUDA
 from support import parse_model, save_model
 
 import placement
-from placement.analysis.kernels.listed import from_list, list_kernels
+from placement.analysis.kernels.by_name import from_names, list_kernels
 from placement.analysis.observations import Observations
 from placement.evidence.log.types import PassedOver, SessionLog
 from placement.evidence.profile.reader import read_profile
@@ -113,7 +113,7 @@ def captured(tmp_path):
         if model:
             file = build_graph(infer_shapes(parse_model(model, opset), {}))
             result.model = Model(name="model.onnx", opsets={"": opset})
-        final = from_list(file, list_kernels(seen.log, seen.profile) or [], seen.log)
+        final = from_names(file, list_kernels(seen.log, seen.profile) or [], seen.log)
         return Findings(complete_record(result, file, final, seen))
 
     return captured

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from placement.analysis.kernels.by_name import from_names
 from placement.analysis.kernels.copies import add_logged_copies, drop_copies
-from placement.analysis.kernels.listed import from_list
 from placement.analysis.kernels.pairing import creation_order, namesakes, rematch_reorders
 from placement.analysis.kernels.run_order import fill_engines
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
@@ -23,7 +23,7 @@ _DROPPED = ("folded", "removed")
 
 
 @dataclass(slots=True)
-class Captured:
+class ImportedKernels:
     kernels: Sequence[Placed]  # none where the log only counts them and there is no profile
     log: SessionLog
     profile: Profile | None
@@ -37,7 +37,7 @@ class Captured:
         return min(providers) if len(providers) == 1 else None
 
 
-def adopt(file: Graph, local: FinalGraph, captured: Captured) -> FinalGraph | None:
+def trace_whole(file: Graph, local: FinalGraph, captured: ImportedKernels) -> FinalGraph | None:
     """The local graph under the capture's names and providers, if both have the same kernels."""
     if not captured.kernels:
         count = sum(count or 0 for count in captured.log.counts.values())
@@ -69,7 +69,7 @@ def adopt(file: Graph, local: FinalGraph, captured: Captured) -> FinalGraph | No
     return local
 
 
-def _never_ran(local: FinalGraph, captured: Captured) -> set[FinalKernel]:
+def _never_ran(local: FinalGraph, captured: ImportedKernels) -> set[FinalKernel]:
     """The log's list has every body; the profile lacks those that never ran."""
     if captured.log.placed or captured.profile is None or not captured.is_whole:
         return set()
@@ -92,7 +92,9 @@ def _pair(
     return pairs | {kernel: Placed(e.op, e.name, e.provider) for kernel, e in moved.items()}
 
 
-def piece_together(file: Graph, graphs: Sequence[FinalGraph], captured: Captured) -> FinalGraph:
+def trace_in_part(
+    file: Graph, graphs: Sequence[FinalGraph], captured: ImportedKernels
+) -> FinalGraph:
     """`graphs` have no engines, and end with the basic graph, which providers choose from."""
     final = FinalGraph()
     names = {node.name for node in file.nodes}
@@ -104,7 +106,7 @@ def piece_together(file: Graph, graphs: Sequence[FinalGraph], captured: Captured
     offered = [node for node in file.root.walk() if basic.get(node) not in _DROPPED]
     rest = [node for node in offered if node not in final.fates]
     # A kernel that is not accounted for could be a fusion of any of the rest.
-    if unexplained(final):
+    if untraced_kernels(final):
         _doubt_fusion_borders(final, set(rest))
     elif captured.is_whole:
         removed = {node for node, fate in basic.items() if fate == "removed"}
@@ -122,7 +124,7 @@ def piece_together(file: Graph, graphs: Sequence[FinalGraph], captured: Captured
     return final
 
 
-def unexplained(final: FinalGraph) -> list[FinalKernel]:
+def untraced_kernels(final: FinalGraph) -> list[FinalKernel]:
     plain = {(node.op, node.name) for node, fate in final.fates.items() if fate == "kernel"}
     return [
         kernel
@@ -177,7 +179,7 @@ def _take_agreeing(
 
 
 def _add_by_name(final: FinalGraph, file: Graph, kernels: Sequence[Placed]) -> None:
-    named = from_list(file, kernels, SessionLog())
+    named = from_names(file, kernels, SessionLog())
     for kernel in named.kernels:
         if any(node in final.fates for node in kernel.members):
             kernel = FinalKernel(kernel.name, kernel.op, kernel.provider, kernel.role)

@@ -35,14 +35,14 @@ def by_op_and_name(nodes: Sequence[Node]) -> dict[tuple[str, str], list[Node]]:
     return twins
 
 
-def from_list(
+def from_names(
     graph: Graph | None,
     listed: Sequence[Placed],
     log: SessionLog,
     claimed: Mapping[Node, str] | None = None,
-    is_middle: bool = False,
+    is_basic: bool = False,
 ) -> FinalGraph:
-    """`is_middle` says that ORT has already folded and removed what it would from `graph`."""
+    """`is_basic` says that ORT has already folded and removed what it would from `graph`."""
     nodes = list(graph.root.walk()) if graph else []
     twins = by_op_and_name(nodes)
     by_name: dict[str, list[Node]] = defaultdict(list)
@@ -82,7 +82,7 @@ def from_list(
             found.captures, found.outputs = list(node.captures), list(node.writes)
             final.kernels.append(found)
     final.kernels += unmatched
-    if is_middle:
+    if is_basic:
         _leave_the_rest_to_engines(final, nodes, unmatched, twins)
     add_logged_copies(final, log, listed)
     return final

@@ -22,16 +22,16 @@ from placement.model.graph import Graph, Node, Value
 
 
 @dataclass(slots=True)
-class SecondLook:
+class Reloaded:
     placeholders: Graph  # the basic graph, with one for each engine
     optimised: Graph  # the same graph, where ORT changed nothing or could not be asked
     log: SessionLog | None = None
 
 
-def from_split_graph(
+def from_compiled_graph(
     basic: Graph,
     assignment: Assignment,
-    reloaded: SecondLook,
+    reloaded: Reloaded,
     listed: Sequence[Placed] | None,
     log: SessionLog,
 ) -> FinalGraph:
