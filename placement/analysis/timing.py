@@ -9,6 +9,7 @@ from placement.analysis.kernels.pairing import rematch_reorders
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import Observations
+from placement.common.grouping import group_by
 from placement.evidence.profile.types import Profile, ProfiledKernel
 from placement.providers import get
 from placement.record import Kernel, Latency, OperatorTime, Run, Span, TimeShare, Timing
@@ -25,35 +26,22 @@ def join_profile(
     kernels: Sequence[FinalKernel], profile: Profile
 ) -> dict[FinalKernel, ProfiledKernel | None]:
     """None marks a kernel that never ran. One whose events can't be told apart is left out."""
-    children: dict[FinalKernel | None, list[FinalKernel]] = defaultdict(list)
-    for kernel in kernels:
-        children[kernel.parent].append(kernel)
-    events: dict[ProfiledKernel | None, list[ProfiledKernel]] = defaultdict(list)
-    for event in profile.kernels:
-        events[event.parent].append(event)
-
+    children = group_by(kernels, lambda kernel: kernel.parent)
+    events = group_by(profile.kernels, lambda event: event.parent)
     joined: dict[FinalKernel, ProfiledKernel | None] = {}
 
-    def never_ran(kernel: FinalKernel) -> None:
-        joined[kernel] = None
-        for child in children[kernel]:
-            never_ran(child)
+    def never_ran(idle: list[FinalKernel]) -> None:
+        for kernel in idle:
+            joined[kernel] = None
+            never_ran(children[kernel])
 
     def join_level(ours: list[FinalKernel], theirs: list[ProfiledKernel]) -> None:
-        seen: dict[Key, list[ProfiledKernel]] = defaultdict(list)
-        for event in theirs:
-            seen[_key(event)].append(event)
+        seen = group_by(theirs, _key)
         untaken = _untaken_branches(ours, seen)
-        twins: dict[Key, list[FinalKernel]] = defaultdict(list)
-        for kernel in ours:
-            if kernel.body in untaken:
-                never_ran(kernel)
-            else:
-                twins[_key(kernel)].append(kernel)
-        for key, group in twins.items():
+        never_ran([kernel for kernel in ours if kernel.body in untaken])
+        for key, group in group_by((k for k in ours if k.body not in untaken), _key).items():
             if not seen[key] and group[0].parent and not profile.truncated:
-                for kernel in group:
-                    never_ran(kernel)
+                never_ran(group)
             # Within a provider, unnamed kernels run in the order in which ORT saves them.
             elif len(group) == len(seen[key]) and len({kernel.body for kernel in group}) == 1:
                 for kernel, event in zip(group, seen[key], strict=True):
@@ -89,14 +77,8 @@ def _join_the_rest(
 ) -> None:
     """A list of names has no nesting, so its kernels take their parents from the profile."""
     owner = {event: kernel for kernel, event in joined.items() if event}
-    left: dict[Key, list[ProfiledKernel]] = defaultdict(list)
-    for event in profile.kernels:
-        if event not in owner:
-            left[_key(event)].append(event)
-    twins: dict[Key, list[FinalKernel]] = defaultdict(list)
-    for kernel in kernels:
-        if kernel not in joined and kernel.parent is None:
-            twins[_key(kernel)].append(kernel)
+    left = group_by((event for event in profile.kernels if event not in owner), _key)
+    twins = group_by((k for k in kernels if k not in joined and k.parent is None), _key)
     pairs = [
         pair
         for key, group in twins.items()
@@ -194,18 +176,15 @@ def latency(runs: Sequence[Run]) -> Latency | None:
 
 def operator_times(kernels: Sequence[Kernel], timing: Timing | None) -> list[OperatorTime]:
     whole = sum(row.us for row in timing.shares) if timing else 0
-    rows: dict[tuple[str, str, str], OperatorTime] = {}
-    for kernel in kernels:
-        op = "engine" if kernel.engine else kernel.op
-        key = op, kernel.provider, kernel.role
-        row = rows.get(key) or rows.setdefault(
-            key, OperatorTime(op=op, provider=kernel.provider, role=kernel.role, kernels=0)
-        )
-        row.kernels += 1
-        if kernel.median_us is not None:
-            row.us = (row.us or 0.0) + kernel.median_us
-            row.share = row.us / whole if whole else None
-    return sorted(rows.values(), key=lambda row: (-(row.us or 0), -row.kernels, row.op))
+    groups = group_by(kernels, lambda k: ("engine" if k.engine else k.op, k.provider, k.role))
+    rows = []
+    for (op, provider, role), group in groups.items():
+        times = [kernel.median_us for kernel in group if kernel.median_us is not None]
+        us = sum(times) if times else None
+        share = us / whole if us is not None and whole else None
+        rows.append(OperatorTime(op=op, provider=provider, role=role, kernels=len(group)))
+        rows[-1].us, rows[-1].share = us, share
+    return sorted(rows, key=lambda row: (-(row.us or 0), -row.kernels, row.op))
 
 
 def _times_launches(name: str | None, synchronised: bool) -> bool:

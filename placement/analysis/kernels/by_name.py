@@ -1,14 +1,15 @@
 """Kernels known only by name, from the log or the profile. What names don't settle is unknown."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from placement import providers
 from placement.analysis.kernels.copies import add_logged_copies
 from placement.analysis.kernels.engines import engine_interface, engine_number
-from placement.analysis.kernels.types import FinalGraph, FinalKernel
+from placement.analysis.kernels.types import FinalGraph, FinalKernel, op_and_name
 from placement.analysis.lineage.names import CAST_PREFIX
 from placement.analysis.lineage.operators import COPIES, REORDERS
+from placement.common.grouping import group_by
 from placement.evidence.log.types import Placed, SessionLog
 from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
@@ -28,13 +29,6 @@ def is_engine(kernel: Placed | FinalKernel) -> bool:
     return engine_number(kernel) is not None or kernel.op.startswith(_ENGINE_OPS)
 
 
-def by_op_and_name(nodes: Sequence[Node]) -> dict[tuple[str, str], list[Node]]:
-    twins: dict[tuple[str, str], list[Node]] = defaultdict(list)
-    for node in nodes:
-        twins[node.op, node.name].append(node)
-    return twins
-
-
 def from_names(
     graph: Graph | None,
     listed: Sequence[Placed],
@@ -44,17 +38,13 @@ def from_names(
 ) -> FinalGraph:
     """`is_basic` says that ORT has already folded and removed what it would from `graph`."""
     nodes = list(graph.root.walk()) if graph else []
-    twins = by_op_and_name(nodes)
-    by_name: dict[str, list[Node]] = defaultdict(list)
-    for node in nodes:
-        by_name[node.name].append(node)
+    twins = group_by(nodes, op_and_name)
+    by_name = group_by(nodes, lambda node: node.name)
     final = FinalGraph(providers=dict(claimed or {}))
     final.fates = {node: "folded" for node in nodes if node.op == "Constant"}
 
-    uses = Counter((placed.op, placed.name) for placed in listed)
-    ran_on: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for placed in listed:
-        ran_on[placed.op, placed.name].add(placed.provider)
+    namesakes = group_by(listed, op_and_name)
+    uses = Counter(map(op_and_name, listed))
     kernel_of: dict[Node | None, FinalKernel] = {}
     unmatched = []
     for placed in listed:
@@ -69,17 +59,14 @@ def from_names(
             unmatched.append(kernel)
         elif placed.op not in COPIES:
             unmatched.append(kernel)
-        if len(twins[key]) == uses[key] and len(ran_on[key]) == 1:
+        if len(twins[key]) == uses[key] and len({k.provider for k in namesakes[key]}) == 1:
             final.fates.update(dict.fromkeys(twins[key], "kernel"))
             final.providers.update(dict.fromkeys(twins[key], placed.provider))
 
     for node in nodes:
         if found := kernel_of.get(node):
-            found.members, found.node = [node], node
-            found.parent = kernel_of.get(node.scope.owner)
-            found.body = node.graph.rpartition("/")[2] if node.scope.owner else ""
-            found.inputs = [value for value in node.inputs if value]
-            found.captures, found.outputs = list(node.captures), list(node.writes)
+            found.members = [node]
+            found.wire_as(node, kernel_of.get(node.scope.owner))
             final.kernels.append(found)
     final.kernels += unmatched
     if is_basic:

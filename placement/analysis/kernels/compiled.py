@@ -5,6 +5,7 @@ graph again with a placeholder for each engine, and saves what it makes of the n
 A kernel of that reloaded model counts only if the real session has it too.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,9 @@ from placement.analysis.lineage.operators import COPIES
 from placement.evidence.log.types import Placed, SessionLog
 from placement.model.edits import original_name
 from placement.model.graph import Graph, Node, Value
+
+# When a node went into several basic nodes, the first of their fates here is its own.
+_PRECEDENCE = ("unknown", "compiled", "expanded", "fused", "kernel", "folded", "removed")
 
 
 @dataclass(slots=True)
@@ -148,3 +152,40 @@ def _form_a_chain(kernels: list[FinalKernel], final: FinalGraph) -> bool:
             after += 1
         latest.update(dict.fromkeys(kernel.outputs, after))
     return True
+
+
+def rebase(final: FinalGraph, to_basic: Lineage) -> FinalGraph:
+    """Carry a final graph that was traced to the basic graph on to the user's file."""
+    result = FinalGraph(final.kernels, dict(to_basic.fates), notes=final.notes)
+    successors: dict[Node, list[Node]] = defaultdict(list)
+    for basic, members in to_basic.members.items():
+        for node in members:
+            successors[node].append(basic)
+    for node, basic_nodes in successors.items():
+        fates = {final.fates.get(basic, "unknown") for basic in basic_nodes}
+        fate = min(fates, key=_PRECEDENCE.index)
+        if fate != "kernel":
+            result.fates[node] = fate
+        providers = {final.providers.get(basic) for basic in basic_nodes}
+        if len(providers) == 1 and (provider := providers.pop()):
+            result.providers[node] = provider
+
+    def own(value: Value) -> Value:
+        source = to_basic.values.get(final.sources.get(value, value))
+        if source is None:
+            return value
+        if value not in final.sources and value.name.endswith(source.name):
+            source.dtype = source.dtype or value.dtype
+            return source
+        result.sources[value] = source
+        return value
+
+    for kernel in final.kernels:
+        basic_nodes = kernel.members
+        kernel.members = list(
+            dict.fromkeys(node for basic in basic_nodes for node in to_basic.members.get(basic, ()))
+        )
+        if kernel.role == "compute" and basic_nodes and to_basic.inserted.issuperset(basic_nodes):
+            kernel.role = "compute" if kernel.engine else "inserted"
+        kernel.replace_values(own)
+    return result

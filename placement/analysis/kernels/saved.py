@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from placement.analysis.kernels.by_name import by_op_and_name
-from placement.analysis.kernels.types import FinalGraph, FinalKernel
+from placement.analysis.kernels.types import FinalGraph, FinalKernel, op_and_name
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES
+from placement.common.grouping import group_by
 from placement.evidence.log.types import SessionLog
 from placement.model.graph import Graph, Node, Value
 from placement.providers import CPU
@@ -34,21 +34,12 @@ def kernels_of(saved: Graph, lineage: Lineage, providers: dict[Node, str]) -> Fi
 
     kernels: dict[Node | None, FinalKernel] = {}
     for node in saved.root.walk():
-        owner = node.scope.owner
         role = "inserted" if node in lineage.inserted else "compute"
-        kernels[node] = FinalKernel(
-            name=node.name,
-            op=node.op,
-            provider=providers.get(node, ""),
-            role="copy" if node.op in COPIES else role,
-            members=lineage.members.get(node, []),
-            parent=kernels.get(owner),
-            body=node.graph.rpartition("/")[2] if owner else "",
-            inputs=[shared(value) for value in node.inputs if value],
-            captures=[shared(value) for value in node.captures],
-            outputs=[shared(value) for value in node.writes],
-            node=node,
-        )
+        role = "copy" if node.op in COPIES else role
+        kernel = kernels[node] = FinalKernel(node.name, node.op, providers.get(node, ""), role)
+        kernel.members = lineage.members.get(node, [])
+        kernel.wire_as(node, kernels.get(node.scope.owner))
+        kernel.replace_values(shared)
     final.kernels = list(kernels.values())
     return final
 
@@ -61,13 +52,9 @@ def providers_of(graph: Graph, log: SessionLog) -> dict[Node, str]:
     listed: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for placed in log.placed:
         listed[placed.op, placed.name][placed.provider] += 1
-    twins = by_op_and_name(nodes)
-    providers = {
-        node: next(iter(listed[key]))
-        for key, group in twins.items()
-        if len(listed[key]) == 1
-        for node in group
-    }
+    twins = group_by(nodes, op_and_name)
+    settled = (node for node in nodes if len(listed[node.op, node.name]) == 1)
+    providers = {node: next(iter(listed[node.op, node.name])) for node in settled}
     divided = [key for key in twins if len(listed[key]) > 1]
     on_host = _in_host_memory(nodes, providers) if divided else {}
     for key in divided:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from placement.model.graph import Node, Value
+
+op_and_name = attrgetter("op", "name")  # all that ORT's log says to identify a kernel
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -23,6 +26,12 @@ class FinalKernel:
     captures: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     node: Node | None = None  # in a graph that ORT saved: its version, attributes and types
+
+    def wire_as(self, node: Node, parent: FinalKernel | None) -> None:
+        self.node, self.parent = node, parent
+        self.body = node.graph.rpartition("/")[2] if node.scope.owner else ""
+        self.inputs = [value for value in node.inputs if value]
+        self.captures, self.outputs = list(node.captures), list(node.writes)
 
     def replace_values(self, replace: Callable[[Value], Value]) -> None:
         for values in (self.inputs, self.captures, self.outputs):

@@ -1,11 +1,11 @@
 """What an optimiser knows of a graph's tensors: which are constants, shapes or duplicates."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 
 from onnx import TensorProto
 
 from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS, is_no_op
+from placement.common.grouping import group_by
 from placement.model.graph import Graph, Node, Value
 
 
@@ -20,9 +20,7 @@ class Dataflow:
         for node in graph.root.walk():
             self._classify(node)
             self._number_outputs(node)
-        self._by_number: dict[int, list[Value]] = defaultdict(list)
-        for value, number in self._numbers.items():
-            self._by_number[number].append(value)
+        self._by_number = group_by(self._numbers, self._numbers.__getitem__)
 
     def equals(self, value: Value) -> list[Value]:
         """The value itself, then those with the same contents."""

@@ -37,6 +37,8 @@ class Events:
 
     identities: list[Identity]
     shapes: list[bytes]  # JSON, left undecoded
+    dropped: int | None  # what ORT says its cap left out
+    other_readings: dict[str, str]  # of names whose backslashes are in doubt
     identity: Ints
     thread: Ints
     start: Ints
@@ -45,8 +47,6 @@ class Events:
     activation_bytes: Ints  # or UNKNOWN
     input_shapes: Ints
     output_shapes: Ints
-    dropped: int | None  # what ORT says its cap left out
-    other_readings: dict[str, str]  # of names whose backslashes are in doubt
 
     def of(self, wanted: list[bool]) -> Mask:
         """The rows whose identity is wanted."""
@@ -97,27 +97,8 @@ def read_events(reader: EventReader) -> Events:
 
     written = {name for identity in identities for name in identity[1:3]}
     meant, other_readings = read_names(written, reader.in_ort_layout, reader.has_memory_stats)
-    identity, thread, start, us, output, activation, inputs, outputs = map(_whole_numbers, columns)
-    return Events(
-        [
-            Identity(
-                category,
-                meant.get(name, name),
-                meant.get(op, op),
-                provider,
-                old_index if index is None else index,
-            )
-            for category, name, op, provider, index, old_index in identities
-        ],
-        list(shapes),
-        identity=identity,
-        thread=thread,
-        start=start,
-        us=us,
-        output_bytes=output,
-        activation_bytes=activation,
-        input_shapes=inputs,
-        output_shapes=outputs,
-        dropped=dropped,
-        other_readings=other_readings,
-    )
+    decoded = [
+        Identity(cat, meant.get(name, name), meant.get(op, op), ep, old if new is None else new)
+        for cat, name, op, ep, new, old in identities
+    ]
+    return Events(decoded, list(shapes), dropped, other_readings, *map(_whole_numbers, columns))

@@ -1,9 +1,9 @@
 """Tells warm-up from steady runs by their times."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median, median_low
 
+from placement.common.grouping import group_by
 from placement.evidence.profile.types import ProfiledRun
 
 # A leading run is slow if it passes both: this many times the later runs' median, and that
@@ -17,11 +17,9 @@ def count_warmup(runs: Sequence[ProfiledRun]) -> int:
     if len(runs) < 2:
         return 0
     half = len(runs) // 2
-    later = defaultdict(list)
-    for run in runs[half:]:
-        later[run.shape_group].append(run.us)
+    later = group_by(runs[half:], lambda run: run.shape_group)
     # Only equal shapes compare: a larger input is slow without being cold.
-    slow_above = {group: _slow_above(times) for group, times in later.items()}
+    slow_above = {group: _slow_above([run.us for run in same]) for group, same in later.items()}
     count = 1
     while count < half and runs[count].us > slow_above.get(runs[count].shape_group, float("inf")):
         count += 1

@@ -1,4 +1,4 @@
-"""The final graph from a session's evidence, with second looks where ORT could not save it."""
+"""The final graph from a session's evidence, with more sessions where ORT could not save it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,9 @@ import onnx
 
 from placement import providers
 from placement.analysis.kernels.by_name import from_names, list_kernels
-from placement.analysis.kernels.compiled import Reloaded, from_compiled_graph
+from placement.analysis.kernels.compiled import Reloaded, from_compiled_graph, rebase
 from placement.analysis.kernels.engines import Assignment, Engine, assign, engine_number
 from placement.analysis.kernels.placeholders import with_placeholders
-from placement.analysis.kernels.rebase import rebase
 from placement.analysis.kernels.saved import from_saved_graph
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage import Lineage, trace
@@ -29,14 +28,12 @@ from placement.model.edits import load_editable, name_every_node, original_name
 from placement.model.graph import Graph, build_graph
 from placement.model.load import read_model
 from placement.model.shapes import infer_shapes
-from placement.providers import (
-    CPU,
-    KERNEL_BASED,
-)
+from placement.providers import CPU, KERNEL_BASED
 from placement.providers.options import for_second_look, safe_options
 from placement.runtime.ort import ModelFile, Ort
 from placement.runtime.process import CallFailed
 
+Listed = list[Placed] | None
 _STEP = "tracing the nodes around the engines"
 
 
@@ -62,12 +59,7 @@ class _GraphWithEngines:
     """ORT can't save such a graph, so it is pieced together from further sessions."""
 
     def __init__(
-        self,
-        ort: Ort,
-        model: LoadedModel,
-        graph: Graph,
-        session: Session,
-        listed: list[Placed] | None,
+        self, ort: Ort, model: LoadedModel, graph: Graph, session: Session, listed: Listed
     ) -> None:
         self._ort, self._model, self._graph = ort, model, graph
         self._session, self._listed = session, listed
@@ -78,7 +70,7 @@ class _GraphWithEngines:
         claims, log = self._session.claims or [], self._session.log
         proto, basic, to_basic = self._basic_graph(self._session.file, "basic.onnx")
         assignment = assign(basic, to_basic, claims, self._listed)
-        if assignment.ambiguous and (named := self._look_with_names(claims)):
+        if assignment.ambiguous and (named := self._claims_with_names(claims)):
             file, claims = named
             proto, basic, to_basic = self._basic_graph(file, "middle_named.onnx")
             assignment = assign(basic, to_basic, claims, self._listed)
@@ -86,8 +78,8 @@ class _GraphWithEngines:
             listed = self._listed or []
             final = from_names(basic, listed, log, assignment.providers, is_basic=True)
         else:
-            look = self._look_around(proto, basic, assignment)
-            final = from_compiled_graph(basic, assignment, look, self._listed, log)
+            reloaded = self._reload_with_placeholders(proto, basic, assignment)
+            final = from_compiled_graph(basic, assignment, reloaded, self._listed, log)
         final = rebase(final, to_basic)
         final.notes[:0] = self._notes
         return final
@@ -115,7 +107,7 @@ class _GraphWithEngines:
         basic = build_graph(proto, "m")
         return proto, basic, trace(self._graph, basic)
 
-    def _look_with_names(self, claims: Sequence[Claim]) -> tuple[ModelFile, list[Claim]] | None:
+    def _claims_with_names(self, claims: Sequence[Claim]) -> tuple[ModelFile, list[Claim]] | None:
         """Names can change a partition, so a named copy counts only if it is split the same way."""
         ort = self._ort
         proto = load_editable(self._session.file.path)
@@ -129,7 +121,7 @@ class _GraphWithEngines:
             return None
         return (named, again) if _outline(again) == _outline(claims) else None
 
-    def _look_around(
+    def _reload_with_placeholders(
         self, proto: onnx.ModelProto, basic: Graph, assignment: Assignment
     ) -> Reloaded:
         ort, engines = self._ort, assignment.engines or []

@@ -4,13 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from placement.analysis.importing.fit import (
-    describe_kernel,
-    foreign_interface,
-    foreign_kernels,
-    foreign_shapes,
-    model_mismatch,
-)
+from placement import providers
+from placement.analysis.importing import fit
 from placement.analysis.kernels.by_name import from_names, is_engine, list_kernels
 from placement.analysis.kernels.imported import (
     ImportedKernels,
@@ -37,14 +32,7 @@ from placement.jobs.records import complete_record
 from placement.jobs.report import Guard
 from placement.model.graph import build_graph
 from placement.model.load import check_external_files, read_model
-from placement.providers import (
-    CPU,
-    KERNEL_BASED,
-    display_name,
-    is_known,
-    plannable,
-    stand_ins_for,
-)
+from placement.providers import CPU, KERNEL_BASED
 from placement.providers.loading import LoadedProviders, load_providers
 from placement.record import Record, is_record
 from placement.runtime.ort import Ort, StandIns, start_ort
@@ -72,31 +60,31 @@ class TracedModel:
         signs = self._refuse_another_model(listed, observed.profile)
         final = self._trace(listed, observed, differs=bool(signs))
         if observed.profile:
-            signs += foreign_shapes(self.file, join_profile(final.kernels, observed.profile))
+            signs += fit.foreign_shapes(self.file, join_profile(final.kernels, observed.profile))
         result.model = self._model.describe()
         complete_record(result, self.file, final, observed)
         if signs:
-            result.findings.insert(0, model_mismatch(signs, f"f{len(result.findings)}"))
+            result.findings.insert(0, fit.model_mismatch(signs, f"f{len(result.findings)}"))
             result.verdict = f"The model differs from the one that ran. {result.verdict}"
 
     def _refuse_another_model(self, listed: Sequence[Placed], profile: Profile | None) -> list[str]:
         """Returns the signs of a model that differs only in part."""
         work = [kernel for kernel in listed if kernel.op not in COPIES]
-        foreign = foreign_kernels(self.file, self._model.proto.graph.name, work)
+        foreign = fit.foreign_kernels(self.file, self._model.proto.graph.name, work)
         known = {(node.op, node.name) for node in self.file.nodes}
         own = sum((kernel.op, kernel.name) in known for kernel in work)
         reason = None
         if len(foreign) > own:
             count = f"{len(foreign):,} of {plural(len(work), 'kernel')}"
-            reason = f"{count} can't come from it, such as {describe_kernel(foreign[0])}"
+            reason = f"{count} can't come from it, such as {fit.describe_kernel(foreign[0])}"
         elif profile and len(profile.kernels) == len(listed) == 1 and is_engine(listed[0]):
-            reason = foreign_interface(self.file, profile.kernels[0])
+            reason = fit.foreign_interface(self.file, profile.kernels[0])
         if reason:
             raise PlacementError(
                 f"{self._model.path} does not match the capture: {reason}; "
                 "give the model that ran, or none"
             )
-        return [f"{describe_kernel(kernel)} can't come from it" for kernel in foreign]
+        return [f"{fit.describe_kernel(kernel)} can't come from it" for kernel in foreign]
 
     def _trace(self, listed: Sequence[Placed], observed: Observations, differs: bool) -> FinalGraph:
         if not (listed or observed.log.counts):
@@ -107,7 +95,7 @@ class TracedModel:
             try:
                 check_external_files(self._model.proto, self._model.path)
                 kernels = _in_running_order(listed, observed.profile)
-                return self._look(
+                return self._trace_locally(
                     ImportedKernels(kernels, observed.log, observed.profile, is_whole),
                     observed.active,
                 )
@@ -117,34 +105,35 @@ class TracedModel:
         final.notes.append(f"{_BY_NAME}, {reason.rstrip('.')}.")
         return final
 
-    def _look(self, captured: ImportedKernels, active: Sequence[str]) -> FinalGraph:
+    def _trace_locally(self, captured: ImportedKernels, active: Sequence[str]) -> FinalGraph:
         level = captured.log.opt_level
         options = Options(
-            providers=[ProviderRequest(name) for name in active if is_known(name)],
+            providers=[ProviderRequest(name) for name in active if providers.is_known(name)],
             opt_level=level or "all",
             python=self._capture.python,
             custom_ops=self._capture.custom_ops,
         )
         notes, stand_ins = [], None
         try:
-            stand_ins = stand_ins_for(active, options.python)
+            stand_ins = providers.stand_ins_for(active, options.python)
         except PlacementError as error:
-            options = _keeping(options, {*active} - {*plannable(active)})
-            names = join_words([display_name(name) for name in plannable(active)])
+            absent = providers.plannable(active)
+            options = _keeping(options, {*active} - {*absent})
+            names = join_words([providers.display_name(name) for name in absent])
             notes.append(f"The model was loaded without {names}, since {error}.")
         compiles = any(map(is_engine, captured.kernels)) or not captured.kernels
-        looks = []
-        for look in self._looks(options, stand_ins, compiles, level):
-            if final := trace_whole(self.file, look, captured):
+        graphs = []
+        for local in self._local_graphs(options, stand_ins, compiles, level):
+            if final := trace_whole(self.file, local, captured):
                 same = "the same kernels" if captured.kernels else "as many kernels"
                 final.notes.append(
                     f"Kernels were traced with the local ONNX Runtime {self._release}, which "
                     f"makes {same} of this model."
                 )
                 break
-            looks += [] if any(kernel.engine for kernel in look.kernels) else [look]
+            graphs += [] if any(kernel.engine for kernel in local.kernels) else [local]
         else:
-            final = trace_in_part(self.file, looks, captured)
+            final = trace_in_part(self.file, graphs, captured)
             final.notes += [self._describe_pieces(final, captured), *notes]
         if level is None and compiles and "folded" in final.fates.values():
             final.notes.append(
@@ -167,19 +156,15 @@ class TracedModel:
         )
         return f"Kernels were traced by name, and where {local} makes the same ones.{engines}"
 
-    def _looks(
-        self,
-        options: Options,
-        stand_ins: StandIns | None,
-        compiles: bool,
-        level: str | None,
+    def _local_graphs(
+        self, options: Options, stand_ins: StandIns | None, compiles: bool, level: str | None
     ) -> Iterator[FinalGraph]:
         """The likeliest first, and last the graph that providers claim from."""
         names = {request.name for request in options.providers or ()}
         if compiles and names - KERNEL_BASED:
             with start_ort(options, stand_ins) as ort:
-                if look := self._look_with_engines(ort):
-                    yield look
+                if local := self._graph_with_engines(ort):
+                    yield local
         # Another processor has other layout optimisations, which "extended" leaves out.
         levels = ["all", "extended", "basic"]
         levels = ["disable"] if level == "disable" else levels[levels.index(level or "all") :]
@@ -193,16 +178,16 @@ class TracedModel:
                 graph = build_graph(read_model(ort.worker.folder / saved), name[0])
                 yield from_saved_graph(self.file, graph, session_log(ort))
 
-    def _look_with_engines(self, ort: Ort) -> FinalGraph | None:
+    def _graph_with_engines(self, ort: Ort) -> FinalGraph | None:
         loaded = self._load(ort)
         if KERNEL_BASED.issuperset(request.name for request in loaded.requests):
             return None
         try:
             session = create_session(ort, self._model, loaded)
-            look = find_final_graph(ort, self._model, self.file, session)
+            local = find_final_graph(ort, self._model, self.file, session)
         except WorkerError:
             return None
-        return look if any(kernel.engine for kernel in look.kernels) else None
+        return local if any(kernel.engine for kernel in local.kernels) else None
 
     def _load(self, ort: Ort) -> LoadedProviders:
         self._release = ort.installation["ort_version"]
