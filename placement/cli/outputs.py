@@ -78,9 +78,9 @@ class Outputs:
         check_outputs(self._files, inputs)
 
     def prepare(self) -> None:
-        """Load the views, in time that would be spent waiting for ORT."""
-        for module in ("html", "terminal"):
-            importlib.import_module(f"placement.render.{module}")
+        """Load what comes later, in time that would be spent waiting for ORT."""
+        for module in ("networkx", "placement.render.html", "placement.render.terminal"):
+            importlib.import_module(module)
         importlib.import_module("placement.render.templates").compile_templates("report")
 
     def write(self, renderers: Mapping[str, Callable[[], str | bytes]]) -> None:

@@ -152,17 +152,17 @@ def names_read(node: NodeProto) -> Iterator[str]:
 def producers_first(nodes: Sequence[NodeProto], allow_cycle: bool = False) -> Sequence[NodeProto]:
     """ONNX demands this order, but ORT accepts any. Nodes that have it are returned themselves."""
     makers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
-    edges = [
-        (makers[n], at) for at, node in enumerate(nodes) for n in names_read(node) if n in makers
-    ]
-    if all(producer < consumer for producer, consumer in edges):
+    needs = [[makers[name] for name in names_read(node) if name in makers] for node in nodes]
+    if all(producer < at for at, producers in enumerate(needs) for producer in producers):
         return nodes
     import networkx as nx
 
-    graph: nx.DiGraph[int] = nx.DiGraph(edges)
-    graph.add_nodes_from(range(len(nodes)))
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    for at, producers in enumerate(needs):
+        graph.add_node(at)
+        graph.add_edges_from((producer, at) for producer in producers)
     try:
-        return [nodes[at] for at in nx.lexicographical_topological_sort(graph)]
+        return [nodes[at] for at in nx.topological_sort(graph)]
     except nx.NetworkXUnfeasible:
         if allow_cycle:
             return nodes

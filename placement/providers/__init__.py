@@ -22,7 +22,6 @@ ALL = (
     *others.PROVIDERS,
 )
 DEFAULT_ORDER = (tensorrt.PROVIDER.name, cuda.PROVIDER.name, CPU)
-CUDA, TENSORRT, WEBGPU = cuda.PROVIDER.name, tensorrt.PROVIDER.name, webgpu.NAME
 KERNEL_BASED = frozenset(provider.name for provider in ALL if not provider.compiles)
 
 _SUFFIX = "ExecutionProvider"
