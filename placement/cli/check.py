@@ -10,7 +10,6 @@ from placement.cli import CHECK_FAILED, fail
 from placement.cli.options import (
     PATH,
     evidence_flag,
-    model_flags,
     read_options,
     refuse_model_flags,
     run_flags,
@@ -31,7 +30,6 @@ _LIMIT = click.IntRange(min=0)
 @click.option(
     "--config", metavar="F", type=PATH, help="The rules. [default: the nearest pyproject.toml]"
 )
-@model_flags
 @run_flags
 @document_flags(page="Also write the page.", json="The record, which can be the next baseline.")
 @evidence_flag

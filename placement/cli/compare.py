@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from placement.cli import fail
-from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
+from placement.cli.options import PATH, Flags, read_options, run_flags
 from placement.cli.outputs import Outputs, document_flags
 from placement.common.errors import PlacementError
 
@@ -17,7 +17,6 @@ _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 
 @click.command()
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True, type=PATH)
-@model_flags
 @run_flags
 @click.option("--rounds", metavar="N", type=int, help="Timed turns for each. [default: 20]")
 @click.option(
@@ -36,8 +35,7 @@ def compare(models: tuple[Path, ...], **flags: Any) -> None:
     from placement.jobs.compare import compare_models
     from placement.record.compare import Trial
     from placement.render.compare.html import render_html
-    from placement.render.compare.markdown import render_markdown
-    from placement.render.compare.terminal import print_comparison
+    from placement.render.compare.summary import print_comparison, render_markdown
 
     options = read_options({**flags, "providers": ()})
     trial = Trial(**_read_trial(flags))

@@ -4,35 +4,17 @@ from pathlib import Path
 
 import click
 
+from placement.cli.options import LIBRARY, PATH
+
 
 @click.command()
+@click.option("--python", metavar="PATH", type=PATH, help="Examine this interpreter's environment.")
 @click.option(
-    "--python",
-    type=click.Path(path_type=Path),
-    metavar="PATH",
-    help="Examine this interpreter's environment instead of placement's own.",
+    "--providers", metavar="LIST", multiple=True, help="Try only these, such as trt,cuda."
 )
-@click.option(
-    "--providers",
-    metavar="LIST",
-    multiple=True,
-    help="Try these, such as trt,cuda. Default: TensorRT, CUDA and all that the environment has.",
-)
-@click.option(
-    "--plugin",
-    "plugins",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    metavar="LIB",
-    multiple=True,
-    help="Also try this plugin provider library.",
-)
-@click.option("--json", "json_file", metavar="F", help="Write the findings as JSON; - is stdout.")
-def doctor(
-    python: Path | None,
-    providers: tuple[str, ...],
-    plugins: tuple[Path, ...],
-    json_file: str | None,
-) -> None:
+@click.option("--plugin", metavar="LIB", type=LIBRARY, multiple=True, help="Also try this plugin.")
+@click.option("--json", metavar="F", help="Write the findings as JSON; - is stdout.")
+def doctor(python: Path | None, providers: list[str], plugin: list[Path], json: str | None) -> None:
     """Which providers load here, and what stops the others."""
     from placement.common.files import check_outputs, write_atomically
     from placement.jobs.doctor import examine
@@ -42,15 +24,12 @@ def doctor(
 
     if len(providers) > 1:
         raise click.UsageError("give --providers once, as a list: --providers trt,cuda")
-    target = None if json_file in (None, "-") else Path(str(json_file))
-    check_outputs(filter(None, [target]), [*plugins, Path(find_interpreter(python))])
-    checkup = examine(
-        python,
-        parse_providers(providers[0]) if providers else None,
-        [plugin.absolute() for plugin in plugins],
-    )
+    target = None if json in (None, "-") else Path(str(json))
+    check_outputs(filter(None, [target]), [*plugin, Path(find_interpreter(python))])
+    requests = parse_providers(providers[0]) if providers else None
+    checkup = examine(python, requests, [library.absolute() for library in plugin])
     if target:
         write_atomically(target, checkup.to_json())
-    elif json_file:
+    elif json:
         click.echo(checkup.to_json(), nl=False)
-    click.echo(render_checkup(checkup), err=json_file == "-")
+    click.echo(render_checkup(checkup), err=json == "-")

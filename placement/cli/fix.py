@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from placement.cli.options import PATH, Flags, model_flags, read_options, run_flags
+from placement.cli.options import PATH, Flags, read_options, run_flags
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 from placement.common.errors import PlacementError
 from placement.record import is_record
@@ -14,7 +14,6 @@ from placement.remedies import ALLOW_LOSSY, FREEZE_DIMS
 
 @click.command()
 @click.argument("model", type=PATH)
-@model_flags
 @run_flags
 @click.option("--output-model", metavar="F", type=PATH, help="Where the fixed model goes.")
 @click.option("--dry-run", is_flag=True, help="Try everything, and write no file.")

@@ -1,11 +1,10 @@
 """placement import"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from placement.cli.options import PATH
+from placement.cli.options import LIBRARY, PATH
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 
 
@@ -17,21 +16,15 @@ from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 @click.option("--warmup", metavar="N", type=int, help="Runs to leave out. [default: by times]")
 @click.option("--names-only", is_flag=True, help="Trace by name; don't load MODEL in ORT.")
 @click.option("--python", metavar="PATH", type=PATH, help="Trace with the ORT of this interpreter.")
-@click.option(
-    "--custom-ops",
-    metavar="LIB",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    multiple=True,
-    help="A library of custom operators.",
-)
+@click.option("--custom-ops", metavar="LIB", type=LIBRARY, multiple=True, help="Custom operators.")
 @output_flags
 def import_(**flags: Any) -> None:
     """Report on a profile or a log that was captured elsewhere.
 
     Either file is enough. The other, and MODEL, each add detail.
     """
+    from placement.common.options import Capture
     from placement.jobs.importing import import_capture
-    from placement.jobs.importing.files import Capture
 
     capture = Capture(**{name: flags[name] for name in Capture.__dataclass_fields__})
     outputs = Outputs(flags, capture.files()[0], capture.files())

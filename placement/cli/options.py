@@ -15,7 +15,7 @@ from placement.providers import full_name, parse_providers
 Command = TypeVar("Command", bound=Callable[..., Any])
 Flags = Mapping[str, Any]
 PATH = click.Path(path_type=Path, readable=False)
-_LIBRARY = click.Path(exists=True, dir_okay=False, path_type=Path)
+LIBRARY = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class _ModelFlag(click.Option):
@@ -54,10 +54,11 @@ model_flags = together(
     ),
     _flag("--timeout", "S", "Stop each ORT process after S seconds.", type=float),
     _flag("--python", "PATH", "Use the ORT of this interpreter.", type=PATH),
-    _flag("--plugin", "LIB", "A plugin provider's library.", type=_LIBRARY, multiple=True),
-    _flag("--custom-ops", "LIB", "A library of custom operators.", type=_LIBRARY, multiple=True),
+    _flag("--plugin", "LIB", "A plugin provider's library.", type=LIBRARY, multiple=True),
+    _flag("--custom-ops", "LIB", "A library of custom operators.", type=LIBRARY, multiple=True),
 )
 run_flags = together(
+    model_flags,
     _flag("--warmup", "N", "Runs before those that count.", type=int, default=3),
     _flag("--iterations", "N", "Profiled runs, and as many plain ones.", type=int, default=10),
     _flag("--seed", "N", "For generated inputs.", type=int, default=0),

@@ -9,7 +9,6 @@ from placement.cli import CHECK_FAILED, fail
 from placement.cli.options import (
     PATH,
     evidence_flag,
-    model_flags,
     read_options,
     refuse_model_flags,
     run_flags,
@@ -21,7 +20,6 @@ from placement.record import is_record, load
 
 @click.command()
 @click.argument("model", type=PATH)
-@model_flags
 @run_flags
 @click.option("--strict", is_flag=True, help="Exit with 1 if a requested provider does not load.")
 @click.option("--no-plan", is_flag=True, help="Don't add a plan when TensorRT or CUDA is missing.")

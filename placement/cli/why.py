@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-from placement.cli.options import PATH, model_flags, read_options, refuse_model_flags, run_flags
+from placement.cli.options import PATH, read_options, refuse_model_flags, run_flags
 from placement.cli.outputs import exit_if_failed
-from placement.common.errors import PlacementError
-from placement.record import Record, is_record, load
+from placement.record import is_record
 
 
 @click.command()
@@ -17,7 +16,6 @@ from placement.record import Record, is_record, load
 @click.argument("node")
 @click.option("--plan", is_flag=True, help="Plan the model, or read the record's plan.")
 @click.option("--all", "every", is_flag=True, help="Tell of every match, not one of each kind.")
-@model_flags
 @run_flags
 def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
     """Tell where one node ran, and why there.
@@ -25,13 +23,14 @@ def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
     NODE is a name from the model or from ONNX Runtime's profile, a glob, or an operator type.
     """
     from placement.analysis.why import Explainer
+    from placement.jobs.records import read_record
     from placement.jobs.report import plan_model, report_model
     from placement.render.why import print_why
 
     saved = is_record(source)
     if saved:
         refuse_model_flags(source)
-        record = _plan_of(load(source), source) if plan else load(source)
+        record = read_record(source, plan)
     elif plan:
         record = plan_model(source, read_options(flags))
     else:
@@ -40,11 +39,3 @@ def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
     print_why(explainer, explainer.select(node), sys.stdout, every)
     if not saved:
         exit_if_failed(record)
-
-
-def _plan_of(record: Record, source: Path) -> Record:
-    if record.mode == "planned":
-        return record
-    if record.plan is None:
-        raise PlacementError(f"{source} holds no plan; give --plan the model instead")
-    return record.plan

@@ -2,10 +2,13 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from placement.common.errors import PlacementError
+
+# Called with the files of external weights once they are known, before any work is done.
+Guard = Callable[[list[Path]], None]
 
 
 def write_atomically(path: Path, content: bytes) -> None:

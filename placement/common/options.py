@@ -1,4 +1,4 @@
-"""What the user asked for. Every command that runs or plans a model takes the same options."""
+"""What the user asked for: how to run or plan a model, or which files to import."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,3 +73,36 @@ class Options:
         if isinstance(given, Path):
             files += given.iterdir() if given.is_dir() else [given]
         return [*files, self.python] if self.python else files
+
+
+@dataclass(frozen=True)
+class Capture:
+    """The files, and how to read them. Fields mean what the flags of the same names do."""
+
+    model: Path | None = None
+    profile: Path | None = None
+    log: Path | None = None
+    session: int | None = None
+    warmup: int | None = None
+    names_only: bool = False
+    python: Path | None = None
+    custom_ops: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        if self.profile is None and self.log is None:
+            raise PlacementError("give --profile F, --log F or both")
+        needs = {
+            "--session": (self.session is not None, self.log, "--log"),
+            "--warmup": (self.warmup is not None, self.profile, "--profile"),
+            "--python": (self.python, self.model, "a model"),
+            "--custom-ops": (self.custom_ops, self.model, "a model"),
+        }
+        for flag, (given, file, needed) in needs.items():
+            if given and file is None:
+                raise PlacementError(f"{flag} needs {needed}")
+        if (self.warmup or 0) < 0:
+            raise PlacementError(f"--warmup must be 0 or more, not {self.warmup}")
+
+    def files(self) -> list[Path]:
+        paths = (self.model, self.profile, self.log, self.python, *self.custom_ops)
+        return [path for path in paths if path]

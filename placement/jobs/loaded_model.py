@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from placement import record
+from placement.common.files import Guard
 from placement.common.text import path_text
 from placement.jobs.command import command_line, describe_options
 from placement.model.edits import load_editable, seed_random_nodes
@@ -24,11 +25,17 @@ class LoadedModel:
     """The user's file: as a proto without weights for us, and as it is for ORT."""
 
     def __init__(
-        self, path: Path, initializers: Mapping[str, Path] | None = None, needs_weights: bool = True
+        self,
+        path: Path,
+        initializers: Mapping[str, Path] | None = None,
+        guard: Guard | None = None,
+        needs_weights: bool = True,
     ) -> None:
         self.path = path
         self.proto = read_model(path)
         self.external_files = external_files(self.proto, path)
+        if guard:
+            guard(self.external_files)
         overrides = describe_overrides(self.proto, initializers or {})
         apply_overrides(self.proto, overrides)
         self.file = ModelFile(path.absolute(), None, list(map(encode_override, overrides)))

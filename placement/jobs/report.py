@@ -1,10 +1,11 @@
 """The two main jobs. Each starts its worker first, so that ORT and onnx load side by side."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from placement.common.errors import PlacementError
+from placement.common.files import Guard
 from placement.common.options import Options
 from placement.providers import (
     DEFAULT_ORDER,
@@ -12,15 +13,8 @@ from placement.providers import (
     stand_ins_for,
 )
 from placement.record import Record
-from placement.runtime.ort import start_ort
+from placement.runtime.ort import Ort, start_ort
 
-if TYPE_CHECKING:
-    from placement.jobs.loaded_model import LoadedModel
-    from placement.jobs.plan import Shapes
-
-
-# Called with the files of external weights once they are known, before any work is done.
-Guard = Callable[[list[Path]], None]
 # Called while ORT creates the session, which is the last time that work disturbs no timed run.
 Meanwhile = Callable[[], None] | None
 
@@ -34,14 +28,18 @@ def report_model(
 ) -> Record:
     """Measure, and add a plan if a provider that can be planned for does not load."""
     with start_ort(options) as ort:
+        from placement.jobs.loaded_model import LoadedModel
         from placement.jobs.measure import measure
 
-        model = _load(path, options, guard)
+        model = LoadedModel(path, options.initializers, guard)
         record = measure(ort, model, meanwhile)
     missing = {provider.name for provider in record.providers if provider.status != "active"}
     if with_plan and plannable(missing):
         try:
-            record.plan = _plan(options, lambda: model, _measured_shapes(record))
+            with _start_planning(options) as ort:
+                from placement.jobs.plan import make_plan
+
+                record.plan = make_plan(ort, model, _measured_shapes(record))
         except PlacementError as error:
             record.notes.append(f"There is no plan for the GPU: {error}.")
     return record
@@ -50,32 +48,19 @@ def report_model(
 def plan_model(
     path: Path, options: Options, guard: Guard | None = None, meanwhile: Meanwhile = None
 ) -> Record:
-    return _plan(options, lambda: _load(path, options, guard), None, meanwhile)
-
-
-def _plan(
-    options: Options,
-    model: Callable[[], "LoadedModel"],
-    measured: "Shapes | None",
-    meanwhile: Meanwhile = None,
-) -> Record:
-    names = [request.name for request in options.providers or ()] or DEFAULT_ORDER
-    with start_ort(options, stand_ins_for(names, options.python)) as ort:
+    with _start_planning(options) as ort:
+        from placement.jobs.loaded_model import LoadedModel
         from placement.jobs.plan import make_plan
 
-        return make_plan(ort, model(), measured, meanwhile)
+        return make_plan(ort, LoadedModel(path, options.initializers, guard), None, meanwhile)
 
 
-def _load(path: Path, options: Options, guard: Guard | None) -> "LoadedModel":
-    from placement.jobs.loaded_model import LoadedModel
-
-    model = LoadedModel(path, options.initializers)
-    if guard:
-        guard(model.external_files)
-    return model
+def _start_planning(options: Options) -> AbstractContextManager[Ort]:
+    names = [request.name for request in options.providers or ()] or DEFAULT_ORDER
+    return start_ort(options, stand_ins_for(names, options.python))
 
 
-def _measured_shapes(record: Record) -> "Shapes":
+def _measured_shapes(record: Record) -> dict[str, tuple[str, list[int]]]:
     in_main_graph = {t for node in record.nodes if not node.graph for t in node.outputs}
     return {
         tensor.name: (tensor.dtype, [size for size in tensor.shape if isinstance(size, int)])

@@ -9,7 +9,7 @@ from placement.record import Latency
 from placement.record.compare import Comparison, Configuration, LoadPoint, Trial
 from placement.render.compare.charts import Series, line_chart, value_axis
 from placement.render.compare.html import render_html
-from placement.render.compare.markdown import render_markdown
+from placement.render.compare.summary import render_markdown
 from placement.render.markdown_syntax import escape
 
 NAME = "<img src=x onerror=alert(1)>|*a*.onnx"

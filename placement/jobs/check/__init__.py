@@ -5,9 +5,10 @@ from pathlib import Path
 
 from placement.analysis.check import Check, Rules, accelerators, judge
 from placement.common.errors import PlacementError
+from placement.common.files import Guard
 from placement.common.options import Options
 from placement.jobs.records import read_record
-from placement.jobs.report import Guard, plan_model, report_model
+from placement.jobs.report import plan_model, report_model
 from placement.record import Record
 
 

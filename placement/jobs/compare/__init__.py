@@ -10,12 +10,12 @@ import msgspec
 from placement.analysis.compare.conclusions import conclude
 from placement.analysis.compare.outputs import compare_outputs, largest_difference
 from placement.common.errors import PlacementError
+from placement.common.files import Guard
 from placement.common.options import InputOptions, Options, Providers
 from placement.common.text import path_text
 from placement.jobs.compare import feeds, load, provider_lists, reports, sweep
 from placement.jobs.compare.timed_session import Entry, TimedSession, reason, spread, take_rounds
 from placement.jobs.loaded_model import LoadedModel
-from placement.jobs.report import Guard
 from placement.model.edits import random_nodes
 from placement.providers import CPU, display_name
 from placement.record import is_record
@@ -81,10 +81,7 @@ def compare_models(
 def _load(path: Path, options: Options, guard: Guard | None) -> LoadedModel:
     if is_record(path):
         raise PlacementError(f"{path} is not a model; placement diff compares records")
-    model = LoadedModel(path, options.initializers)
-    if guard:
-        guard(model.external_files)
-    return model
+    return LoadedModel(path, options.initializers, guard)
 
 
 def _working(sessions: Sequence[TimedSession]) -> list[TimedSession]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from placement.analysis.compare.outputs import compare_outputs, largest_difference
 from placement.analysis.fix.score import score_of
 from placement.common.errors import PlacementError
+from placement.common.files import Guard
 from placement.common.options import Options, ProviderRequest
 from placement.jobs.fix.evaluate import Evaluator
 from placement.jobs.fix.model_versions import ModelVersions, Version, publish, words
 from placement.jobs.fix.option_search import OptionSearch
 from placement.jobs.fix.rewrite_search import RewriteSearch
 from placement.jobs.loaded_model import LoadedModel
-from placement.jobs.report import Guard
 from placement.providers.loading import load_providers
 from placement.record import Finding, Record
 from placement.record.fix import FixResult
@@ -69,8 +69,7 @@ def fix_model(
 
 def _set_up(path: Path, options: Options, guard: Guard) -> Evaluator:
     with start_ort(options) as ort:
-        model = LoadedModel(path, options.initializers)
-        guard(model.external_files)
+        model = LoadedModel(path, options.initializers, guard)
         providers = load_providers(ort).providers
     options = replace(
         options,

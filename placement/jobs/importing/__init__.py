@@ -3,29 +3,27 @@
 import importlib.metadata
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from placement.analysis.importing.gather import gather, what_is_missing
 from placement.analysis.importing.sessions import choose_session
 from placement.analysis.kernels.by_name import from_names, list_kernels
 from placement.common.errors import PlacementError
+from placement.common.files import Guard
+from placement.common.options import Capture
 from placement.common.text import path_text, plural
 from placement.evidence.log.types import SessionLog
 from placement.evidence.profile.reader import read_profile
 from placement.evidence.profile.types import Profile
 from placement.jobs.capture.registry import local_registry
 from placement.jobs.command import join_command
-from placement.jobs.importing.files import Capture
 from placement.jobs.records import complete_record
 from placement.providers import display_name
 from placement.providers.logs import read_log
 from placement.record import Environment, Record
 
-if TYPE_CHECKING:
-    from placement.jobs.report import Guard
 
-
-def import_capture(capture: Capture, guard: "Guard | None" = None) -> Record:
+def import_capture(capture: Capture, guard: Guard | None = None) -> Record:
     log, profile, notes = _read(capture)
     flags = _flags(capture)
     result = Record(

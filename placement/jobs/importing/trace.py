@@ -19,17 +19,16 @@ from placement.analysis.lineage.operators import COPIES
 from placement.analysis.observations import Observations
 from placement.analysis.timing import join_profile
 from placement.common.errors import PlacementError
-from placement.common.options import Options, ProviderRequest
+from placement.common.files import Guard
+from placement.common.options import Capture, Options, ProviderRequest
 from placement.common.text import join_words, plural
 from placement.evidence.log.types import Placed
 from placement.evidence.ort_errors import own_words
 from placement.evidence.profile.types import Profile
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.session import create_session, session_log
-from placement.jobs.importing.files import Capture
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.records import complete_record
-from placement.jobs.report import Guard
 from placement.model.graph import build_graph
 from placement.model.load import check_external_files, read_model
 from placement.providers import CPU, KERNEL_BASED
@@ -48,9 +47,7 @@ class TracedModel:
             raise PlacementError(f"{path} is JSON and not a model; a profile goes after --profile")
         if capture.python:
             find_interpreter(capture.python)
-        self._model = LoadedModel(path, needs_weights=False)
-        if guard:
-            guard(self._model.external_files)
+        self._model = LoadedModel(path, guard=guard, needs_weights=False)
         self.file = self._model.graph()
         self._capture = capture
         self._release = ""  # of the local ORT

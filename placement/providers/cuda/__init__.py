@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from placement.providers.base import AnalysedSession, RefusedAttribute
-from placement.providers.cuda import conv_fallback_mode, graph_capture, log
+from placement.providers.cuda import findings, log
 from placement.providers.nvidia import CUDA, DEVICE_OPTIONS, WORKER
 from placement.providers.nvidia.provider import NvidiaProvider
 from placement.record import Finding
@@ -24,14 +24,14 @@ class Cuda(NvidiaProvider):
         return refused_attribute(node)
 
     def findings(self, session: AnalysedSession) -> Iterator[Finding]:
-        yield from conv_fallback_mode.find(session)
-        yield from graph_capture.find(session)
+        yield from findings.conv_fallback_mode(session)
+        yield from findings.graph_capture(session)
 
     def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
         if finding.kind == "new_shapes":
             search = "cudnn_conv_algo_search at EXHAUSTIVE, HEURISTIC and DEFAULT"
             return f"{finding.advice}, or measure {search}"
-        if finding.kind == "shape_math" and graph_capture.is_possible(session):
+        if finding.kind == "shape_math" and findings.can_capture_graph(session):
             return f"{finding.advice}; it does not prevent CUDA graph capture either"
         return None
 
@@ -52,6 +52,6 @@ PROVIDER = Cuda(
     plan_basis="simulated",
     log_rules=log.RULES,
     capacity_option="session.resource_cuda_partitioning_settings",
-    graph_capture_option=graph_capture.OPTION,
+    graph_capture_option=findings.CAPTURE_OPTION,
     device_options=re.compile(DEVICE_OPTIONS),
 )

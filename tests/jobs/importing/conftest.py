@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from placement.common.options import Capture
 from placement.jobs.importing import import_capture
-from placement.jobs.importing.files import Capture
 
 _PROGRAM = """
 import os, numpy, onnxruntime as ort

@@ -1,4 +1,4 @@
-"""A comparison in the terminal."""
+"""A comparison in the terminal, and as Markdown."""
 
 from collections.abc import Iterator
 from typing import IO
@@ -12,6 +12,7 @@ from placement.record.compare import Comparison
 from placement.render.compare import phrases
 from placement.render.compare.tables import TextTable, all_tables
 from placement.render.console import labelled, page_line, print_lines
+from placement.render.markdown_syntax import code, escape, table
 
 
 def print_comparison(comparison: Comparison, stream: IO[str], page: str | None) -> None:
@@ -64,3 +65,23 @@ def _rich_table(data: TextTable, winner: str | None) -> Table:
         name = Text(printable(label), "bold green" if label == winner else "")
         table.add_row(name, *map(printable, cells))
     return table
+
+
+def render_markdown(comparison: Comparison) -> str:
+    blocks = [
+        f"## placement compare: {code(phrases.title_of(comparison))}",
+        f"**{escape(comparison.verdict)}**",
+    ]
+    for data in all_tables(comparison):
+        header, *rows = (list(map(escape, row)) for row in (data.header, *data.rows))
+        blocks.append(table(header, rows, data.text_columns))
+    items = [
+        f"**{escape(', '.join(labels))}** ({entry.status}): {escape(entry.error or '')}"
+        for labels, entry in phrases.list_left_out(comparison)
+    ]
+    items += map(escape, [*comparison.conclusions, *phrases.all_notes(comparison)])
+    blocks.append("\n".join(f"- {item}" for item in items))
+    if comparison.timed:
+        inputs = f"Inputs: {phrases.describe_inputs(comparison)}."
+        blocks.append(escape(f"{inputs} {phrases.describe_method(comparison)}"))
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,4 +1,4 @@
-"""ORT refuses to capture a CUDA graph if there are copies or control flow. CPU nodes may stay."""
+"""The causes that only CUDA has."""
 
 from collections.abc import Iterator
 
@@ -7,23 +7,24 @@ from placement.providers.base import AnalysedSession, is_on, options_of
 from placement.providers.nvidia import CUDA
 from placement.record import Finding
 
-OPTION = "enable_cuda_graph"
+CAPTURE_OPTION = "enable_cuda_graph"
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
-def is_possible(session: AnalysedSession) -> bool:
+def can_capture_graph(session: AnalysedSession) -> bool:
     applies = session.accelerators() == [CUDA] and bool(session.record.kernels)
-    return applies and not any(find(session))
+    return applies and not any(graph_capture(session))
 
 
-def find(session: AnalysedSession) -> Iterator[Finding]:
+def graph_capture(session: AnalysedSession) -> Iterator[Finding]:
+    """ORT refuses to capture a graph that has copies or control flow. CPU nodes may stay."""
     if session.accelerators() != [CUDA]:
         return
     record = session.record
     copies = sum(k.role == "copy" for k in record.kernels) or len(session.log.copies)
     kernels = [kernel for kernel in record.kernels if kernel.op in _CONTROL_FLOW]
     ops, nodes = [k.op for k in kernels], [node for kernel in kernels for node in kernel.nodes]
-    wanted = is_on(options_of(CUDA, record).get(OPTION))
+    wanted = is_on(options_of(CUDA, record).get(CAPTURE_OPTION))
     if wanted and not record.kernels:  # the session failed, so the file is all there is
         found = [node for node in record.nodes if node.op in _CONTROL_FLOW]
         ops, nodes = [node.op for node in found], [node.id for node in found]
@@ -43,4 +44,30 @@ def find(session: AnalysedSession) -> Iterator[Finding]:
         + join_words(steps),
         basis="ORT's rule for capture, applied to the final graph.",
         facts={"copies": copies, "control_flow": nodes},
+    )
+
+
+def conv_fallback_mode(session: AnalysedSession) -> Iterator[Finding]:
+    """cuDNN's "Fallback mode" is slow, but on the GPU. It is often read as a move to CPU."""
+    remarks = [remark for remark in session.log.remarks if remark.kind == "conv_fallback_mode"]
+    if not remarks:
+        return
+    names = dict.fromkeys(remark.subject or "" for remark in remarks)
+    record = session.record
+    kernels = [k for k in record.kernels if k.name and k.name in names and k.provider == CUDA]
+    nodes = [node for kernel in kernels for node in kernel.nodes]
+    nodes = nodes or [node.id for node in record.nodes if node.name and node.name in names]
+    yield Finding(
+        kind="conv_fallback_mode",
+        severity="warning",
+        evidence="observed",
+        provider=CUDA,
+        nodes=nodes,
+        kernels=[kernel.id for kernel in kernels],
+        names=[] if nodes else list(names),
+        message=f'cuDNN runs {plural(len(names), "convolution")} in "Fallback mode": a slow '
+        "algorithm on the GPU, not a move to CPU",
+        advice="Measure cudnn_conv_algo_search at HEURISTIC and EXHAUSTIVE, against DEFAULT",
+        basis="ORT's warning.",
+        log=[remarks[0].line],
     )
