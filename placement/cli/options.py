@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from placement.api import Settings, make_options
 from placement.common.errors import PlacementError
-from placement.common.options import OPT_LEVELS, InputOptions, Options
-from placement.providers import full_name, parse_providers
+from placement.common.options import OPT_LEVELS, Options
+from placement.providers import full_name
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Flags = Mapping[str, Any]
@@ -75,27 +76,16 @@ def read_options(flags: Flags) -> Options:
     for key, value in _pairs(flags, "provider_option", "PROVIDER.KEY=VALUE", r"[^.=]+\.[^=]+"):
         provider, _, key = key.partition(".")
         provider_options.setdefault(full_name(provider), {})[key] = value
-    dims = _pairs(flags, "dim", "NAME=N", ".+", r"\s*\d+\s*")
-    return Options(
-        providers=parse_providers(flags["providers"][0]) if flags["providers"] else None,
-        provider_options=provider_options,
-        session_options=dict(_pairs(flags, "session_option", "KEY=VALUE")),
-        inputs=InputOptions(
-            dims={name: int(size) for name, size in dims},
-            shapes=dict(map(_shape, flags["shape"])),
-            given=flags["inputs"],
-            values={name: text.split(",") for name, text in _pairs(flags, "value", "INPUT=V")},
-            seed=flags.get("seed", 0),
-        ),
-        initializers={name: Path(file) for name, file in _pairs(flags, "initializer", "NAME=FILE")},
-        opt_level=flags["opt_level"],
-        timeout=flags["timeout"],
-        python=flags["python"],
-        plugins=flags["plugin"],
-        custom_ops=flags["custom_ops"],
-        save_evidence=flags.get("save_evidence"),
-        **{key: flags[key] for key in ("warmup", "iterations", "sync", "threads") if key in flags},
-    )
+    settings: Any = {key: flags[key] for key in Settings.__annotations__ if key in flags} | {
+        "provider_options": provider_options,
+        "session_options": dict(_pairs(flags, "session_option", "KEY=VALUE")),
+        "dims": {n: int(size) for n, size in _pairs(flags, "dim", "NAME=N", ".+", r"\s*\d+\s*")},
+        "shapes": dict(map(_shape, flags["shape"])),
+        "values": {name: text.split(",") for name, text in _pairs(flags, "value", "INPUT=V")},
+        "initializers": dict(_pairs(flags, "initializer", "NAME=FILE")),
+        "plugins": flags["plugin"],
+    }
+    return make_options(next(iter(flags["providers"]), None), flags["inputs"], settings)
 
 
 def refuse_model_flags(record: Path) -> None:

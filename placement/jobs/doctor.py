@@ -59,6 +59,93 @@ class _Environment:
     has_gpu: bool | None
     plugins: dict[str, Path | None]  # provider to its --plugin library; None if from a package
 
+    def choose(self, requests: Sequence[ProviderRequest] | None) -> list[ProviderRequest]:
+        offered = [*self.installation["built_in_providers"], *self.plugins]
+        if requests is not None:
+            return [ProviderRequest(match_offered(r.name, offered), r.options) for r in requests]
+        others = [name for name in offered if name != CPU and providers.get(name).runs_nodes]
+        return [
+            ProviderRequest(name) for name in dict.fromkeys([*DEFAULT_ORDER[:-1], *others, CPU])
+        ]
+
+    def check(self, request: ProviderRequest) -> ProviderCheck:
+        """Each provider has a process of its own, so that a crash spoils no other answer."""
+        name, installation = request.name, self.installation
+        built_in = name in installation["built_in_providers"]
+        check = ProviderCheck(
+            name=name, built_in=built_in, plugin=name in self.plugins and not built_in
+        )
+        if not built_in and not check.plugin:
+            check.detail, check.advice = explain_unavailable(name, installation, "")
+            return check
+        check.loads = False
+        try:
+            with Worker(Path(installation["python"]), timeout=_TIMEOUT) as worker:
+                if self._loads(worker, request, check):
+                    check.runs = False
+                    self._run_tiny_model(worker, request, check)
+        except WorkerTimedOut:
+            check.detail = f"It gave no answer in {_TIMEOUT} s."
+        except WorkerError as error:
+            if check.loads:
+                check.detail = own_words(str(error))
+            else:
+                check.detail, check.advice = explain_unavailable(name, installation, str(error))
+        return check
+
+    def _loads(self, worker: Worker, request: ProviderRequest, check: ProviderCheck) -> bool:
+        name, step = request.name, f"loading {display_name(request.name)}"
+        for function in providers.get(name).preload:
+            check.has_device = self.has_gpu
+            worker.call(function, step=step)
+        libraries = [str(library)] if (library := self.plugins.get(name)) else []
+        plugins = worker.call(
+            "providers.register_plugins", step=step, libraries=libraries, wanted=[name]
+        )
+        if name in plugins["without_device"]:
+            check.loads, check.has_device = True, False
+            check.detail, check.advice = explain_no_device(display_name(name))
+            return False
+        error = worker.call("providers.probe", step=step, name=name, settings=dict(request.options))
+        if error is None:
+            check.loads = check.has_device = True
+            return True
+        if NO_DEVICE.search(error):
+            check.loads, check.has_device = True, False
+        check.detail, check.advice = explain_unavailable(
+            name, self.installation, error, self.libraries
+        )
+        return False
+
+    def _run_tiny_model(
+        self, worker: Worker, request: ProviderRequest, check: ProviderCheck
+    ) -> None:
+        try:
+            output = worker.call(
+                "providers.run_tiny_model",
+                step=f"running a tiny model on {display_name(request.name)}",
+                provider=request.name,
+                settings=dict(request.options),
+                model=onnx.parser.parse_model(_TINY_MODEL).SerializeToString().hex(),
+                values=_TINY_INPUT,
+            )
+        except CallFailed as error:
+            provider = providers.get(request.name)
+            if "fallback to CPU EP has been explicitly disabled" in str(error):
+                check.runs, check.detail = None, "It left the tiny model (Conv, Relu) to CPU."
+            elif cause := provider.explain_run_failure(
+                self.installation, str(error), self.libraries
+            ):
+                check.detail, check.advice = cause
+            else:
+                check.detail = f"The tiny model failed: {own_words(str(error))}"
+            return
+        check.runs = np.shape(output) == np.shape(_TINY_OUTPUT) and np.allclose(
+            output, _TINY_OUTPUT
+        )
+        if not check.runs:
+            check.detail = "The tiny model gave a wrong result."
+
 
 def examine(
     python: Path | None = None,
@@ -100,7 +187,7 @@ def examine(
     found = _survey_libraries(checkup, installation)
     has_gpu = False if found.lacks_driver else bool(gpus) or None
     environment = _Environment(installation, found, has_gpu, offered)
-    checkup.providers = [_check(request, environment) for request in _choose(requests, environment)]
+    checkup.providers = list(map(environment.check, environment.choose(requests)))
     checkup.providers += idle_plugins
     checkup.plan = _check_planning(interpreter, installation)
     return checkup
@@ -142,97 +229,6 @@ def _register(python: Path, library: Path) -> tuple[list[str], ProviderCheck | N
     check.loads, check.has_device = True, False
     check.detail, check.advice = explain_no_device(library.name)
     return [], check
-
-
-def _choose(
-    requests: Sequence[ProviderRequest] | None, environment: _Environment
-) -> list[ProviderRequest]:
-    offered = [*environment.installation["built_in_providers"], *environment.plugins]
-    if requests is not None:
-        return [ProviderRequest(match_offered(r.name, offered), r.options) for r in requests]
-    others = [name for name in offered if name != CPU and providers.get(name).runs_nodes]
-    return [ProviderRequest(name) for name in dict.fromkeys([*DEFAULT_ORDER[:-1], *others, CPU])]
-
-
-def _check(request: ProviderRequest, environment: _Environment) -> ProviderCheck:
-    """Each provider has a process of its own, so that a crash spoils no other answer."""
-    name, installation = request.name, environment.installation
-    built_in = name in installation["built_in_providers"]
-    check = ProviderCheck(
-        name=name, built_in=built_in, plugin=name in environment.plugins and not built_in
-    )
-    if not built_in and not check.plugin:
-        check.detail, check.advice = explain_unavailable(name, installation, "")
-        return check
-    check.loads = False
-    try:
-        with Worker(Path(installation["python"]), timeout=_TIMEOUT) as worker:
-            if _loads(worker, request, environment, check):
-                check.runs = False
-                _run_tiny_model(worker, request, environment, check)
-    except WorkerTimedOut:
-        check.detail = f"It gave no answer in {_TIMEOUT} s."
-    except WorkerError as error:
-        if check.loads:
-            check.detail = own_words(str(error))
-        else:
-            check.detail, check.advice = explain_unavailable(name, installation, str(error))
-    return check
-
-
-def _loads(
-    worker: Worker, request: ProviderRequest, environment: _Environment, check: ProviderCheck
-) -> bool:
-    name, step = request.name, f"loading {display_name(request.name)}"
-    for function in providers.get(name).preload:
-        check.has_device = environment.has_gpu
-        worker.call(function, step=step)
-    libraries = [str(library)] if (library := environment.plugins.get(name)) else []
-    plugins = worker.call(
-        "providers.register_plugins", step=step, libraries=libraries, wanted=[name]
-    )
-    if name in plugins["without_device"]:
-        check.loads, check.has_device = True, False
-        check.detail, check.advice = explain_no_device(display_name(name))
-        return False
-    error = worker.call("providers.probe", step=step, name=name, settings=dict(request.options))
-    if error is None:
-        check.loads = check.has_device = True
-        return True
-    if NO_DEVICE.search(error):
-        check.loads, check.has_device = True, False
-    check.detail, check.advice = explain_unavailable(
-        name, environment.installation, error, environment.libraries
-    )
-    return False
-
-
-def _run_tiny_model(
-    worker: Worker, request: ProviderRequest, environment: _Environment, check: ProviderCheck
-) -> None:
-    try:
-        output = worker.call(
-            "providers.run_tiny_model",
-            step=f"running a tiny model on {display_name(request.name)}",
-            provider=request.name,
-            settings=dict(request.options),
-            model=onnx.parser.parse_model(_TINY_MODEL).SerializeToString().hex(),
-            values=_TINY_INPUT,
-        )
-    except CallFailed as error:
-        provider = providers.get(request.name)
-        if "fallback to CPU EP has been explicitly disabled" in str(error):
-            check.runs, check.detail = None, "It left the tiny model (Conv, Relu) to CPU."
-        elif cause := provider.explain_run_failure(
-            environment.installation, str(error), environment.libraries
-        ):
-            check.detail, check.advice = cause
-        else:
-            check.detail = f"The tiny model failed: {own_words(str(error))}"
-        return
-    check.runs = np.shape(output) == np.shape(_TINY_OUTPUT) and np.allclose(output, _TINY_OUTPUT)
-    if not check.runs:
-        check.detail = "The tiny model gave a wrong result."
 
 
 def _check_planning(python: Path, installation: Installation) -> Planning:

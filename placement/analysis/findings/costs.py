@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from placement.analysis.findings import host_input, saved_copies, shape_math, unexplained
 from placement.analysis.findings.context import Context
-from placement.analysis.findings.reasons import Group, Groups
+from placement.analysis.findings.reasons import Group, Groups, Reason
 from placement.analysis.kernels.types import FinalKernel
 from placement.model.graph import Value
-from placement.providers import CPU
+from placement.providers import CPU, display_name
 from placement.record import Cost
 
 
@@ -119,3 +119,27 @@ class Costs:
 def _total(times: Iterable[float | None]) -> float | None:
     known = [us for us in times if us is not None]
     return sum(known) if known else None
+
+
+def split_off_shape_copies(groups: Groups, costs: Costs) -> None:
+    """Shape arithmetic on CPU is harmless, until copying its results takes much of the run."""
+    for group in groups.all():
+        if group.reason.kind != "shape_math":
+            continue
+        copies = [kernel for kernel in group.charged if kernel.role == "copy"]
+        cost = costs.cost(copies)
+        if cost is None or (cost.share or 0) < host_input.REAL_SHARE:
+            continue
+        reason = Reason(
+            "shape_copies",
+            None,
+            f"Copying results of shape arithmetic to {display_name(group.provider or '')} takes a "
+            "real share of the run",
+            "observed",
+            "The profile's times for these copies, which can include waiting for the device.",
+            "Export with fixed input shapes, so that the arithmetic is done at load",
+        )
+        if not group.evidence:
+            groups.remove(group)
+        group.charged = [kernel for kernel in group.charged if kernel.role != "copy"]
+        groups.of(group.provider, reason).charged = copies

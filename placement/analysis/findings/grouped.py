@@ -11,12 +11,11 @@ from placement.analysis.findings import (
     quantized,
     refused,
     saved_copies,
-    shape_copies,
     shape_math,
     unexplained,
 )
 from placement.analysis.findings.context import Context
-from placement.analysis.findings.costs import Costs, charge
+from placement.analysis.findings.costs import Costs, charge, split_off_shape_copies
 from placement.analysis.findings.log_reasons import KernelReasons
 from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, find_passed_over
 from placement.analysis.findings.reasons import EVIDENCE_ORDER, Group, Groups, Reason
@@ -47,7 +46,7 @@ def find(context: Context) -> list[tuple[Finding, Group]]:
     groups, costs = Groups(), Costs(context)
     saved_copies.collect(context, groups)
     charge(context, groups, explain_fallbacks(context, groups))
-    shape_copies.split_off(groups, costs)
+    split_off_shape_copies(groups, costs)
 
     found = [(_finding(group, context, costs), group) for group in groups.all()]
     alike: dict[tuple[str, str | None], list[tuple[Finding, Group]]] = defaultdict(list)

@@ -10,7 +10,7 @@ from placement.common.options import Options
 from placement.providers import parse_providers
 from placement.providers.loading import load_providers
 from placement.runtime.ort import ModelFile, start_ort
-from placement.runtime.worker.batcher import Batcher
+from placement.runtime.worker.load import Batcher
 
 QUICK = {"rounds": 1, "iterations": 1, "warmup": 1, "threads": 1, "duration": 0.24}
 
