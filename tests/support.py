@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -81,3 +82,15 @@ def run_cli(*arguments, cwd, **keywords):
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, **keywords)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def cuda_only_env():
+    """The stand-ins without TensorRT, as on a machine where only CUDA is installed."""
+    from placement.providers.nvidia import standins
+
+    libraries = [
+        file
+        for file in standins.prepare().libraries
+        if not re.search("nvinfer|nvonnxparser", file.name)
+    ]
+    return standins.StandIns(tuple(libraries)).env

@@ -143,10 +143,7 @@ class Explainer:
     def _of_kernel(self, kernel: Kernel) -> Explanation:
         findings = self._findings.get(("kernel", kernel.id), [])
         result = Explanation(kernel.name, kernel.op, kernels=[kernel], findings=findings)
-        result.copies, result.log = (
-            self._copies_of([kernel], None),
-            _lines(findings, kernel.name),
-        )
+        result.copies, result.log = (self._copies_of([kernel], None), _lines(findings, kernel.name))
         if kernel.role == "compute":
             result.decisions = list(self._decisions({kernel.provider}, _as_answers(findings)))
         return result

@@ -7,13 +7,7 @@ from typing import Any
 import click
 
 from placement.cli import CHECK_FAILED, fail
-from placement.cli.options import (
-    PATH,
-    evidence_flag,
-    read_options,
-    refuse_model_flags,
-    run_flags,
-)
+from placement.cli.options import PATH, evidence_flag, read_options, refuse_model_flags, run_flags
 from placement.cli.outputs import Outputs, document_flags
 from placement.record import is_record
 

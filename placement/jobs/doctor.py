@@ -11,25 +11,8 @@ from placement import providers
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.evidence.ort_errors import own_words
-from placement.providers import (
-    CPU,
-    DEFAULT_ORDER,
-    display_name,
-    display_names,
-    match_offered,
-    plannable,
-    stand_ins_for,
-)
-from placement.providers.diagnosis import (
-    NO_DEVICE,
-    Survey,
-    explain_collision,
-    explain_no_device,
-    explain_unavailable,
-    list_gpus,
-    mending_command,
-    survey,
-)
+from placement.providers import CPU, DEFAULT_ORDER, diagnosis, display_name
+from placement.providers.diagnosis import Survey, explain_no_device, explain_unavailable
 from placement.record.doctor import Checkup, Planning, ProviderCheck
 from placement.runtime.ort import Installation, pip_command
 from placement.runtime.process import (
@@ -62,7 +45,10 @@ class _Environment:
     def choose(self, requests: Sequence[ProviderRequest] | None) -> list[ProviderRequest]:
         offered = [*self.installation["built_in_providers"], *self.plugins]
         if requests is not None:
-            return [ProviderRequest(match_offered(r.name, offered), r.options) for r in requests]
+            return [
+                ProviderRequest(providers.match_offered(r.name, offered), r.options)
+                for r in requests
+            ]
         others = [name for name in offered if name != CPU and providers.get(name).runs_nodes]
         return [
             ProviderRequest(name) for name in dict.fromkeys([*DEFAULT_ORDER[:-1], *others, CPU])
@@ -110,7 +96,7 @@ class _Environment:
         if error is None:
             check.loads = check.has_device = True
             return True
-        if NO_DEVICE.search(error):
+        if diagnosis.NO_DEVICE.search(error):
             check.loads, check.has_device = True, False
         check.detail, check.advice = explain_unavailable(
             name, self.installation, error, self.libraries
@@ -153,7 +139,7 @@ def examine(
     plugins: Sequence[Path] = (),
 ) -> Checkup:
     interpreter = Path(find_interpreter(python))
-    gpus = list_gpus()
+    gpus = diagnosis.list_gpus()
     checkup = Checkup(
         python=str(interpreter),
         gpus=gpus,
@@ -167,7 +153,7 @@ def examine(
             raise PlacementError(
                 f"{interpreter} is not a working Python interpreter of version 3.10 or later"
             ) from error
-        collision = explain_collision(checkup.distributions, checkup.python)
+        collision = diagnosis.explain_collision(checkup.distributions, checkup.python)
         checkup.collision = collision is not None
         checkup.detail, checkup.advice = collision or ("", "")
         try:
@@ -204,13 +190,13 @@ def _without_ort(checkup: Checkup, error: str) -> Checkup:
 
 def _survey_libraries(checkup: Checkup, installation: Installation) -> Survey:
     try:
-        found = survey(installation)
+        found = diagnosis.survey(installation)
     except PlacementError as error:
         checkup.detail += f" NVIDIA's libraries could not be listed: {error}."
         checkup.detail = checkup.detail.strip()
         return Survey([])
     checkup.libraries, checkup.components = found.libraries, found.components()
-    checkup.library_advice = mending_command(found.missing(), found, installation)
+    checkup.library_advice = diagnosis.mending_command(found.missing(), found, installation)
     checkup.driver_cuda = found.driver_cuda
     return found
 
@@ -233,9 +219,9 @@ def _register(python: Path, library: Path) -> tuple[list[str], ProviderCheck | N
 
 def _check_planning(python: Path, installation: Installation) -> Planning:
     """Build the stand-ins and load the providers over them, as a plan would."""
-    names = plannable(reversed(DEFAULT_ORDER))
+    names = providers.plannable(reversed(DEFAULT_ORDER))
     try:
-        stand_ins = stand_ins_for(names, python)
+        stand_ins = providers.stand_ins_for(names, python)
         names = [name for name in names if name in installation["built_in_providers"]]
         if not (stand_ins and names):
             return Planning(works=False, detail="the build that loads has no provider to plan for")
@@ -246,7 +232,7 @@ def _check_planning(python: Path, installation: Installation) -> Planning:
                     return Planning(works=False, detail=f"{step} failed: {own_words(error)}")
     except PlacementError as failure:
         return Planning(works=False, detail=str(failure))
-    detail = f"for {display_names(names)}"
+    detail = f"for {providers.display_names(names)}"
     for provider in map(providers.get, names):
         if release := provider.predicted_release():
             detail += f"; {provider.label} is predicted for {release}"

@@ -9,11 +9,10 @@ from placement.analysis.observations import Observations
 from placement.common.errors import PlacementError
 from placement.common.options import Options
 from placement.common.text import join_words
-from placement.jobs.capture.blame import with_blame
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.registry import own_registry
 from placement.jobs.capture.runs import take_runs
-from placement.jobs.capture.session import Session, create_session, save_evidence
+from placement.jobs.capture.session import Session, create_session, save_evidence, with_blame
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.records import complete_record
 from placement.model.graph import Graph

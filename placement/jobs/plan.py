@@ -9,10 +9,15 @@ import msgspec
 from placement import providers
 from placement.analysis.observations import MissingShape, active_names
 from placement.common.errors import PlacementError
-from placement.jobs.capture.blame import with_blame
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.registry import own_registry
-from placement.jobs.capture.session import Session, create_session, save_evidence, without
+from placement.jobs.capture.session import (
+    Session,
+    create_session,
+    save_evidence,
+    with_blame,
+    without,
+)
 from placement.jobs.loaded_model import LoadedModel, input_shapes
 from placement.jobs.records import complete_record
 from placement.model.edits import add_ranks, load_editable

@@ -7,11 +7,7 @@ from pathlib import Path
 from placement.common.errors import PlacementError
 from placement.common.files import Guard
 from placement.common.options import Options
-from placement.providers import (
-    DEFAULT_ORDER,
-    plannable,
-    stand_ins_for,
-)
+from placement.providers import DEFAULT_ORDER, plannable, stand_ins_for
 from placement.record import Record
 from placement.runtime.ort import Ort, start_ort
 

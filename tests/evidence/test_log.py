@@ -18,7 +18,7 @@ from evidence.written_logs import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
-from support import lacking
+from support import cuda_only_env, lacking
 
 from placement.common.errors import PlacementError
 from placement.providers.logs import read_log
@@ -106,7 +106,7 @@ def test_warnings_alone_still_tell_sessions_apart(capture, env):
 
 
 def test_a_real_retry_from_python(capture, env):
-    cuda_only = standins.prepare().cuda_only_env
+    cuda_only = cuda_only_env()
     (session,) = read_log(capture(GRAPH, env=cuda_only, providers=[TENSORRT, CUDA], rows=[]).log)
     if TENSORRT in session.counts:
         pytest.skip("TensorRT is installed")

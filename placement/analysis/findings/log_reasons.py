@@ -12,11 +12,7 @@ from placement.analysis.findings.kernel_not_found import Diagnosis
 from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, logged_name
 from placement.analysis.findings.reasons import Reason
 from placement.evidence.log.types import PassedOver
-from placement.providers import (
-    CPU,
-    KERNEL_BASED,
-    display_name,
-)
+from placement.providers import CPU, KERNEL_BASED, display_name
 
 # What optimisers that run before the partition add to the name of a node that they replace.
 _FUSION_SUFFIX = re.compile(r"/\w+(Fusion|Transformer)/?(_token_\d+)?$")

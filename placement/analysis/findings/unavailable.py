@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from placement.analysis.findings.context import Context
-from placement.providers import (
-    display_name,
-)
+from placement.providers import display_name
 from placement.record import Finding
 
 

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from placement.analysis.findings.context import CAPTURE_THE_LOG, Context, commonest, compare_without
 from placement.analysis.findings.reasons import Group, Reason
 from placement.common.text import plural
-from placement.providers import (
-    KERNEL_BASED,
-    display_name,
-)
+from placement.providers import KERNEL_BASED, display_name
 from placement.record import Finding
 
 COPY = Reason(

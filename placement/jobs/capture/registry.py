@@ -20,12 +20,7 @@ from placement.common.files import write_atomically
 from placement.common.options import Options, ProviderRequest
 from placement.evidence.log.types import SessionLog
 from placement.evidence.registry import Registry
-from placement.providers import (
-    CPU,
-    KERNEL_BASED,
-    plannable,
-    stand_ins_for,
-)
+from placement.providers import CPU, KERNEL_BASED, plannable, stand_ins_for
 from placement.providers.loading import load_providers, preloads
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import Worker

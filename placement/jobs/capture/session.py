@@ -1,4 +1,4 @@
-"""Creates the session that is reported on, and keeps what ORT tells about it."""
+"""Creates the session that is reported on, and finds what is at fault if it fails."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,7 +18,9 @@ from placement.evidence.log.types import SessionLog
 from placement.evidence.ort_errors import own_words
 from placement.jobs.loaded_model import LoadedModel
 from placement.model.edits import has_nameless_nodes
-from placement.providers import KERNEL_BASED
+from placement.model.inputs import Feed
+from placement.model.inputs.failed_run import suggest_flag
+from placement.providers import CPU, KERNEL_BASED
 from placement.providers.loading import LoadedProviders
 from placement.providers.logs import read_log
 from placement.providers.options import for_second_look
@@ -183,3 +185,43 @@ def save_evidence(options: Options, name: str, file: Path | None) -> None:
 
 def without(requests: Sequence[ProviderRequest], *names: str) -> list[ProviderRequest]:
     return [request for request in requests if request.name not in names]
+
+
+def with_blame(
+    failure: Failure | None,
+    ort: Ort,
+    model: LoadedModel,
+    requests: Sequence[ProviderRequest],
+    feed: Feed | None = None,
+) -> Failure | None:
+    """Drop providers from the front. The one whose going makes the difference is at fault."""
+    # With CPU forbidden, a failure without the others would prove nothing.
+    cpu_forbidden = ort.options.session_options.get("session.disable_cpu_ep_fallback") == "1"
+    if failure is None or failure.timed_out or cpu_forbidden:
+        return failure
+    feed = feed if failure.outcome == "run_failed" else None
+    for accelerator in without(requests, CPU):
+        requests = without(requests, accelerator.name)
+        if _works(ort, model, requests, feed):
+            return replace(failure, provider=accelerator.name)
+    if feed and feed.inputs:
+        inputs, flag = suggest_flag(model.proto, feed, failure.node)
+        return replace(failure, inputs=inputs, flag=flag)
+    return failure
+
+
+def _works(
+    ort: Ort, model: LoadedModel, requests: Sequence[ProviderRequest], feed: Feed | None
+) -> bool:
+    step = "trying again without a provider"
+    try:
+        # A failed accelerator can leave the process unfit for any session.
+        ort.restart()
+        ort.begin_session(model.file, requests, for_second_look(ort.options))
+        ort.await_session(step)
+        if feed:
+            ort.set_feed(feed.values)
+            ort.run(1, step)
+    except WorkerError:
+        return False
+    return True

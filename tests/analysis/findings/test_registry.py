@@ -2,7 +2,7 @@
 
 import pytest
 from records import CUDA
-from support import other_python, save_model
+from support import cuda_only_env, other_python, save_model
 
 import placement
 from placement.common.errors import PlacementError
@@ -23,7 +23,7 @@ KINDS = {"pool": "opset_gap", "atan": "no_kernel", "clip": "type_gap", "matmul":
 
 @pytest.fixture
 def measure(tmp_path, monkeypatch, view):
-    for name, value in standins.prepare().cuda_only_env.items():
+    for name, value in cuda_only_env().items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(registry, "_cache_path", lambda _: tmp_path / "cache" / "registry.json")
     model = save_model(tmp_path, MODEL, opset=22)

@@ -18,7 +18,7 @@ from records import (
     members,
     node,
 )
-from support import ROOT, other_python, parse_model, use_software_webgpu
+from support import ROOT, cuda_only_env, other_python, parse_model, use_software_webgpu
 
 import placement
 from placement.providers.nvidia import standins
@@ -120,7 +120,7 @@ def test_tensorrt_names_its_engines_and_is_booked_the_copies(monkeypatch, enviro
 
 
 def test_cuda_keeps_its_options_when_tensorrt_does_not_load(monkeypatch):
-    use(monkeypatch, standins.prepare().cuda_only_env)
+    use(monkeypatch, cuda_only_env())
     text = (
         "g (float[1,1,4,4] x) => (float[1,1,2,2] y) { [pool] y = MaxPool<kernel_shape=[3,3]>(x) }"
     )

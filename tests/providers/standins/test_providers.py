@@ -8,7 +8,7 @@ import sys
 import onnx
 import pytest
 from records import CPU, CUDA, TENSORRT
-from support import other_python, real_model, save_model, shared_file
+from support import cuda_only_env, other_python, real_model, save_model, shared_file
 
 from placement.evidence.log.types import ParserRefusal
 from placement.providers import tensorrt
@@ -122,7 +122,7 @@ def test_tensorrt_takes_minilm_apart_from_excluded_operators(session):
 
 
 def test_cuda_without_tensorrt(session, tmp_path):
-    result = session(save_model(tmp_path, SPLIT), {}, env=standins.prepare().cuda_only_env)
+    result = session(save_model(tmp_path, SPLIT), {}, env=cuda_only_env())
     assert result.active == [CUDA, CPU]
 
 

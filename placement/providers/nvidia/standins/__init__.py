@@ -14,7 +14,7 @@ from pathlib import Path
 from placement.common.cache import cached_files
 from placement.common.errors import PlacementError
 from placement.providers.nvidia import CUDA, TENSORRT, wheel
-from placement.providers.nvidia.standins.build import PREFIX, SOURCES, build
+from placement.providers.nvidia.standins.build import SOURCES, build
 from placement.providers.tensorrt import predicted_version
 from placement.runtime.ort import release_numbers
 from placement.runtime.process import ENTRY, find_interpreter
@@ -40,13 +40,17 @@ class StandIns:
     @property
     def env(self) -> dict[str, str]:
         """Variables under which a new Python process finds CUDA and TensorRT."""
-        return _environment(self.libraries)
 
-    @property
-    def cuda_only_env(self) -> dict[str, str]:
-        """The same without TensorRT, as on a machine where only CUDA is installed."""
-        tensorrt = (f"{PREFIX}libnvinfer", f"{PREFIX}libnvonnxparser")
-        return _environment(tuple(f for f in self.libraries if not f.name.startswith(tensorrt)))
+        def ahead(variable: str, *entries: str) -> str:
+            return ":".join(filter(None, [*entries, os.environ.get(variable)]))
+
+        # A library that is already loaded answers for its soname, whatever the machine's search
+        # paths hold. The names are bare because LD_PRELOAD can't take a path with a space.
+        return {
+            "LD_LIBRARY_PATH": ahead("LD_LIBRARY_PATH", str(self.libraries[0].parent)),
+            "LD_PRELOAD": ahead("LD_PRELOAD", *(library.name for library in self.libraries)),
+            "PLACEMENT_WORKER": str(ENTRY),
+        } | {name: "" for name in os.environ if _UNSAFE_VARIABLE.fullmatch(name)}
 
 
 def prepare(python: Path | None = None) -> StandIns:
@@ -74,19 +78,6 @@ def prepare(python: Path | None = None) -> StandIns:
     version = predicted_version()
     key = f"{release}-{_fingerprint(libraries, version)}"
     return StandIns(tuple(cached_files(key, lambda to: build(libraries, version, to))))
-
-
-def _environment(libraries: tuple[Path, ...]) -> dict[str, str]:
-    def ahead(variable: str, *entries: str) -> str:
-        return ":".join(filter(None, [*entries, os.environ.get(variable)]))
-
-    # A library that is already loaded answers for its soname, whatever the machine's search
-    # paths hold. The names are bare because LD_PRELOAD can't take a path with a space.
-    return {
-        "LD_LIBRARY_PATH": ahead("LD_LIBRARY_PATH", str(libraries[0].parent)),
-        "LD_PRELOAD": ahead("LD_PRELOAD", *(library.name for library in libraries)),
-        "PLACEMENT_WORKER": str(ENTRY),
-    } | {name: "" for name in os.environ if _UNSAFE_VARIABLE.fullmatch(name)}
 
 
 def _find_package(python: Path | None) -> Path:
