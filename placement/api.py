@@ -43,6 +43,7 @@ class Settings(TypedDict, total=False):
     plugins: Sequence[PathLike]
     custom_ops: Sequence[PathLike]
     save_evidence: PathLike | None
+    ort: str | None
 
 
 def inspect(
@@ -168,7 +169,7 @@ def make_options(providers: Providers, inputs: Inputs, settings: Settings) -> Op
     if unknown := sorted(settings.keys() - Settings.__annotations__.keys()):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     given: Mapping[str, Any] = settings
-    plain = ("warmup", "iterations", "sync", "threads", "opt_level", "timeout")
+    plain = ("warmup", "iterations", "sync", "threads", "opt_level", "timeout", "ort")
     converted: dict[str, Any] = {key: given[key] for key in plain if key in given}
     converted |= {key: Path(given[key]) for key in ("python", "save_evidence") if given.get(key)}
     return Options(

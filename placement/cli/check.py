@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from placement.cli import CHECK_FAILED, fail
-from placement.cli.options import PATH, evidence_flag, read_options, refuse_model_flags, run_flags
+from placement.cli.options import (
+    PATH,
+    evidence_flag,
+    read_options,
+    refuse_model_flags,
+    release_flag,
+    run_flags,
+)
 from placement.cli.outputs import Outputs, document_flags
 from placement.record import is_record
 
@@ -25,6 +32,7 @@ _LIMIT = click.IntRange(min=0)
     "--config", metavar="F", type=PATH, help="The rules. [default: the nearest pyproject.toml]"
 )
 @run_flags
+@release_flag
 @document_flags(page="Also write the page.", json="The record, which can be the next baseline.")
 @evidence_flag
 def check(source: Path, **flags: Any) -> None:

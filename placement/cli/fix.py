@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from placement.cli.options import PATH, Flags, read_options, run_flags
+from placement.cli.options import PATH, Flags, read_options, release_flag, run_flags
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 from placement.common.errors import PlacementError
 from placement.record import is_record
@@ -15,6 +15,7 @@ from placement.remedies import ALLOW_LOSSY, FREEZE_DIMS
 @click.command()
 @click.argument("model", type=PATH)
 @run_flags
+@release_flag
 @click.option("--output-model", metavar="F", type=PATH, help="Where the fixed model goes.")
 @click.option("--dry-run", is_flag=True, help="Try everything, and write no file.")
 @click.option(ALLOW_LOSSY, is_flag=True, help="Also try remedies that can change results.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from placement.cli.options import PATH, evidence_flag, model_flags, read_options
+from placement.cli.options import PATH, evidence_flag, model_flags, read_options, release_flag
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 from placement.common.errors import PlacementError
 from placement.record import is_record
@@ -14,6 +14,7 @@ from placement.record import is_record
 @click.command()
 @click.argument("model", type=PATH)
 @model_flags
+@release_flag
 @output_flags
 @evidence_flag
 def plan(model: Path, **flags: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from placement.cli.options import PATH, read_options, refuse_model_flags, run_flags
+from placement.cli.options import PATH, read_options, refuse_model_flags, release_flag, run_flags
 from placement.cli.outputs import exit_if_failed
 from placement.record import is_record
 
@@ -17,6 +17,7 @@ from placement.record import is_record
 @click.option("--plan", is_flag=True, help="Plan the model, or read the record's plan.")
 @click.option("--all", "every", is_flag=True, help="Tell of every match, not one of each kind.")
 @run_flags
+@release_flag
 def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
     """Tell where one node ran, and why there.
 
@@ -31,7 +32,7 @@ def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
     if saved:
         refuse_model_flags(source)
         record = read_record(source, plan)
-    elif plan:
+    elif plan or flags["ort"]:
         record = plan_model(source, read_options(flags))
     else:
         record = report_model(source, read_options(flags), with_plan=False)

@@ -1,5 +1,6 @@
 """What the user asked for: how to run or plan a model, or which files to import."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,6 +51,7 @@ class Options:
     plugins: Sequence[Path] = ()
     custom_ops: Sequence[Path] = ()
     save_evidence: Path | None = None
+    ort: str | None = None  # a release to plan for from its tables, such as 1.23
 
     def __post_init__(self) -> None:
         lowest = {
@@ -63,6 +65,8 @@ class Options:
                 raise PlacementError(f"{flag} must be from {least} to {2**31 - 1}, not {value}")
         if self.timeout is not None and not self.timeout > 0:
             raise PlacementError(f"--timeout must be above 0, not {self.timeout:g}")
+        if self.ort is not None and not re.fullmatch(r"\d+\.\d+(\.\d+)?", self.ort):
+            raise PlacementError(f"--ort takes a release such as 1.23, not {self.ort!r}")
         if self.opt_level not in OPT_LEVELS:
             raise PlacementError(f"--opt-level is one of {', '.join(OPT_LEVELS)}")
 

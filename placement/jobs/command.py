@@ -38,6 +38,7 @@ def describe_options(options: Options, command: str) -> dict[str, Any]:
         "opt-level": options.opt_level,
         "timeout": options.timeout,
         "python": options.python and str(options.python),
+        "ort": options.ort,
         "plugin": [str(path) for path in options.plugins],
         "custom-ops": [str(path) for path in options.custom_ops],
     }

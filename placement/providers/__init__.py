@@ -1,7 +1,6 @@
 """One module or folder a provider, each behind `ExecutionProvider`. To add one, list it in ALL."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from placement.common.options import ProviderRequest
 from placement.common.text import join_words
 from placement.providers import cuda, directml, openvino, others, tensorrt, webgpu
 from placement.providers.base import ExecutionProvider
+from placement.providers.list_syntax import split_provider_list
 from placement.record import CPU as CPU
 from placement.runtime.ort import StandIns
 
@@ -106,14 +106,13 @@ def match_offered(name: str, offered: Iterable[str]) -> str:
 def parse_providers(
     providers: str | Iterable[str | tuple[str, Mapping[str, object]]],
 ) -> list[ProviderRequest]:
-    """Read "trt, cuda", or a list as ORT's own `providers=` takes it. CPU is appended."""
-    entries = re.split(r"[,\s]+", providers) if isinstance(providers, str) else providers
+    """Read "trt, cuda:1", or a list as ORT's own `providers=` takes it. CPU is appended."""
     requests: dict[str, ProviderRequest] = {}
-    for entry in entries:
+    for entry in split_provider_list(providers) if isinstance(providers, str) else providers:
         name, extra = (entry, {}) if isinstance(entry, str) else entry
         if not name.strip():
             continue
-        request = _PRESETS.get(name.strip().lower(), ProviderRequest(full_name(name)))
+        request = _request(name.strip())
         if request.name in requests:
             raise PlacementError(f"provider {display_name(request.name)} is listed twice")
         options = {**request.options, **{key: str(value) for key, value in extra.items()}}
@@ -122,3 +121,18 @@ def parse_providers(
         raise PlacementError("the list of providers is empty; try --providers cuda,cpu")
     requests.setdefault(CPU, ProviderRequest(CPU))
     return list(requests.values())
+
+
+def _request(text: str) -> ProviderRequest:
+    name, colon, device = text.partition(":")
+    request = _PRESETS.get(name.lower(), ProviderRequest(full_name(name)))
+    if not colon:
+        return request
+    if not device.isdecimal():
+        raise PlacementError(f"a device is a number, as in {name}:1, not {text!r}")
+    if is_known(request.name) and not get(request.name).takes_device_id:
+        raise PlacementError(
+            f"{display_name(request.name)} has no numbered devices; give {name} alone, and choose "
+            "with --provider-option"
+        )
+    return ProviderRequest(request.name, {**request.options, "device_id": str(int(device))})

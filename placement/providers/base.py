@@ -73,6 +73,7 @@ class ExecutionProvider:
     log_rules: LogRules | None = None
 
     # Its options, by what they do.
+    takes_device_id: bool = False
     exclude_ops_option: str | None = None
     min_engine_size_option: str | None = None
     force_cpu_option: str | None = None

@@ -10,5 +10,6 @@ PROVIDER = ExecutionProvider(
     systems=("Windows",),
     leaves_shapes_on_cpu=True,
     asynchronous=True,
+    takes_device_id=True,
     engine_op="DmlFusedNode",
 )

@@ -24,22 +24,33 @@ PROVIDERS = (
     ),
     ExecutionProvider("QNNExecutionProvider", "QNN", "qnn", build="onnxruntime-qnn"),
     ExecutionProvider(
-        "MIGraphXExecutionProvider", "MIGraphX", "migraphx", build="onnxruntime-migraphx"
+        "MIGraphXExecutionProvider",
+        "MIGraphX",
+        "migraphx",
+        build="onnxruntime-migraphx",
+        takes_device_id=True,
     ),
     ExecutionProvider(
         "ROCMExecutionProvider",
         "ROCm",
         "rocm",
         build="onnxruntime-rocm",
+        takes_device_id=True,
         compiles=False,
         leaves_shapes_on_cpu=True,
         asynchronous=True,
         log_rules=LogRules(bare=r"ROCM kernel not (?:found in|supported\.)"),
     ),
     NvidiaProvider(
-        "NvTensorRTRTXExecutionProvider", "TensorRT-RTX", "trt-rtx", build="onnxruntime-trt-rtx"
+        "NvTensorRTRTXExecutionProvider",
+        "TensorRT-RTX",
+        "trt-rtx",
+        build="onnxruntime-trt-rtx",
+        takes_device_id=True,
     ),
-    ExecutionProvider("CANNExecutionProvider", "CANN", "cann", build="onnxruntime-cann"),
+    ExecutionProvider(
+        "CANNExecutionProvider", "CANN", "cann", build="onnxruntime-cann", takes_device_id=True
+    ),
     ExecutionProvider("JsExecutionProvider", "JS", "js", compiles=False, leaves_shapes_on_cpu=True),
     ExecutionProvider("AzureExecutionProvider", "Azure", "azure", runs_nodes=False),
     *(

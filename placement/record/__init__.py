@@ -71,6 +71,14 @@ class Answer(Struct, kw_only=True):
     log: list[str] = []  # ORT's lines behind it
 
 
+class Frame(Struct, kw_only=True):
+    """One call in the program from which the model was exported."""
+
+    file: str
+    line: int
+    code: str = ""  # that line's text
+
+
 class Node(Struct, kw_only=True):
     """A node of the user's file. A function's body is listed once for each call."""
 
@@ -88,6 +96,8 @@ class Node(Struct, kw_only=True):
     attributes: dict[str, str] = {}  # as short text; no weights
     call: bool = False  # calls a local function, whose body has the graph "<id>/body"
     answers: list[Answer] = []  # from the providers that passed it over, in priority order
+    module: str | None = None  # the dotted path of the module that owns it, such as blocks.1.mlp
+    source: list[Frame] = []  # the calls that made it, outermost first
 
 
 class Kernel(Struct, kw_only=True):

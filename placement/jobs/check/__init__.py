@@ -20,6 +20,7 @@ def check_model(path: Path, options: Options, rules: Rules, guard: Guard | None 
             "set providers under [tool.placement.check] in pyproject.toml"
         )
     options, rules = replace(options, providers=providers), replace(rules, providers=providers)
+    rules = replace(rules, plan=True) if options.ort else rules
     baseline = _read_baseline(rules, rules.plan)
     if rules.plan:
         return judge(plan_model(path, options, guard), rules, baseline)

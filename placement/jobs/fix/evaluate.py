@@ -31,7 +31,7 @@ class Evaluator:
     def __init__(self, model: LoadedModel, options: Options, providers: list[Provider]) -> None:
         self.model, self.options = model, options
         missing = {provider.name for provider in providers if provider.status != "active"}
-        self.planned = bool(plannable(missing))
+        self.planned = bool(options.ort or plannable(missing))
 
     def inspect(self, path: Path, options: Options) -> Record:
         options = writing_no_files(options)

@@ -51,6 +51,7 @@ PROVIDER = Cuda(
     sync_variables={"CUDA_LAUNCH_BLOCKING": "1"},
     plan_basis="simulated",
     log_rules=log.RULES,
+    takes_device_id=True,
     capacity_option="session.resource_cuda_partitioning_settings",
     graph_capture_option=findings.CAPTURE_OPTION,
     device_options=re.compile(DEVICE_OPTIONS),

@@ -86,6 +86,7 @@ PROVIDER = TensorRt(
     has_parser=True,
     plan_basis="predicted",
     log_rules=log.RULES,
+    takes_device_id=True,
     exclude_ops_option="trt_op_types_to_exclude",
     min_engine_size_option=dropped_groups.MIN_SIZE,
     dump_engines_option="trt_dump_subgraphs",
