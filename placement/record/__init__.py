@@ -224,6 +224,9 @@ class Cost(Struct, kw_only=True):
     cpu_us: float | None = None
     copy_us: float | None = None
     share: float | None = None  # of a steady profiled run
+    # In a measured record's plan: what its nodes took in that record's profiled runs on CPU.
+    measured_cpu_us: float | None = None
+    measured_shared: bool = False  # that time covers other work too, so it is an upper bound
 
 
 class Finding(Struct, kw_only=True):
@@ -306,6 +309,7 @@ class Record(Document, Struct, kw_only=True):
     nodes: list[Node] = []  # producers before consumers, an owner before its body
     kernels: list[Kernel] = []
     tensors: list[Tensor] = []
+    modules: dict[str, str] = {}  # classes, "" if not known, by path; the root has the path ""
     plan: Record | None = None  # of the same file, so its nodes have the same ids
 
     def to_networkx(self) -> networkx.DiGraph[str]:
