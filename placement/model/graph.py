@@ -57,6 +57,7 @@ class Node:
     # Inputs and captures, and outputs, without those that are left out.
     reads: tuple[Value, ...] = ()
     writes: tuple[Value, ...] = ()
+    proto: onnx.NodeProto | None = None
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.name!r})"
@@ -171,6 +172,7 @@ class _Builder:
             inputs=[names.get(name) for name in proto.input],
             outputs=[],
             call=context.call,
+            proto=proto,
         )
         self.graph.nodes.append(node)
         function = self._functions.get((proto.domain, op, proto.overload))

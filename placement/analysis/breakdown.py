@@ -1,0 +1,111 @@
+"""Time and fallbacks, summed by module and by line of source.
+
+Both are trees: of modules, and of the calls in the nodes' stacks. A kernel's time is never
+divided. It goes to the deepest branch that holds all of the kernel's nodes of known origin.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from placement.analysis.check.fallbacks import find_fallbacks
+from placement.analysis.origins import ModuleTree, location, user_stack
+from placement.analysis.partition import placed_nodes
+from placement.model.origins import common_prefix
+from placement.record import Record
+
+
+class Step(NamedTuple):
+    id: str  # a module's path, or FILE:LINE
+    label: str
+    detail: str  # its class, or the line's text
+
+
+class Row(Struct, rename="camel"):
+    id: str
+    label: str
+    detail: str
+    parent: int = -1  # in a tree, whose root comes first, and a parent before its children
+    nodes: int = 0  # those that run
+    fallbacks: int = 0  # of them, on CPU for a reason other than shape arithmetic
+    us: float | None = None
+    own_us: float | None = None  # what belongs to no one branch below it
+    partial: bool = False  # some of its nodes are in a kernel that reaches outside it
+
+
+class Breakdown(Struct):
+    tree: list[Row]
+    table: list[Row]  # a line that is reached by several paths has one row here
+
+
+def break_down(record: Record, kernel_us: Mapping[str, float]) -> dict[str, Breakdown]:
+    """By "modules" and by "lines", where the record knows any. `kernel_us` is by kernel id."""
+    tree, nodes = ModuleTree(record), placed_nodes(record.nodes)
+    modules = {
+        node.id: tuple(Step(*module) for module in around)
+        for node in nodes
+        if (around := tree.around(node)) is not None
+    }
+    lines = {
+        node.id: tuple(Step(f"{f.file}:{f.line}", location(f), f.code) for f in user_stack(node))
+        for node in nodes
+        if node.source
+    }
+    known = {
+        by: paths for by, paths in (("modules", modules), ("lines", lines)) if any(paths.values())
+    }
+    fallen = {each.offender.id for each in find_fallbacks(record)} if known else set()
+    return {by: _sum_up(record, paths, fallen, kernel_us) for by, paths in known.items()}
+
+
+def _sum_up(
+    record: Record,
+    paths: Mapping[str, tuple[Step, ...]],
+    fallen: set[str],
+    kernel_us: Mapping[str, float],
+) -> Breakdown:
+    rows = _Rows(record.modules.get("", "").rpartition(".")[2])
+    for node in placed_nodes(record.nodes):
+        for row in rows.along(paths.get(node.id, ())):
+            row.nodes += 1
+            row.fallbacks += node.id in fallen
+    for kernel in record.kernels:
+        if not kernel.nodes:
+            continue
+        own = {paths[id] for id in kernel.nodes if id in paths}
+        shared = common_prefix(own)
+        if (us := kernel_us.get(kernel.id)) is None:
+            continue
+        for row in rows.along(shared):
+            row.us = (row.us or 0) + us
+        for row in rows.at(shared):
+            row.own_us = (row.own_us or 0) + us
+        inside = {id(row) for row in rows.along(shared)}
+        for row in (row for path in own - {shared} for row in rows.along(path)):
+            row.partial |= id(row) not in inside
+    return Breakdown(rows.tree, list(rows.table.values()))
+
+
+class _Rows:
+    """The rows of the tree and of the table, made as paths are first met."""
+
+    def __init__(self, model_class: str) -> None:
+        self.tree = [Row("", "whole model", model_class)]
+        self.table: dict[str, Row] = {}
+        self._places: dict[tuple[Step, ...], int] = {(): 0}
+        self._along: dict[tuple[Step, ...], list[Row]] = {(): [self.tree[0]]}
+
+    def along(self, path: tuple[Step, ...]) -> list[Row]:
+        """Every row that holds the path, once, even if a function calls itself."""
+        if path not in self._along:
+            outer, step = self.along(path[:-1]), path[-1]
+            self._places[path] = len(self.tree)
+            self.tree.append(Row(*step, parent=self._places[path[:-1]]))
+            listed = self.table.setdefault(step.id, Row(*step))
+            again = any(row is listed for row in outer)
+            self._along[path] = [*outer, self.tree[-1], *[listed] * (not again)]
+        return self._along[path]
+
+    def at(self, path: tuple[Step, ...]) -> list[Row]:
+        return [self.tree[self._places[path]], *(self.table[step.id] for step in path[-1:])]
