@@ -39,15 +39,18 @@ for _ in range(10):
 """
 BARE_SESSION = """
 import sys, onnxruntime as ort
-session = ort.InferenceSession(sys.argv[1], providers=["CUDAExecutionProvider"])
+options = ort.SessionOptions()
+options.log_severity_level = int(sys.argv[2])
+ort.set_default_logger_severity(options.log_severity_level)
+session = ort.InferenceSession(sys.argv[1], options, providers=["CUDAExecutionProvider"])
 assert "CUDAExecutionProvider" in session.get_providers()
 """
 # A process's peak starts at its parent's size, so a small one starts each command.
 LAUNCHER = """
 import os, subprocess, sys
-process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+process = subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 _, status, usage = os.wait4(process.pid, 0)
-assert status == 0, sys.argv[1:]
+assert os.waitstatus_to_exitcode(status) == int(sys.argv[1]), sys.argv[2:]
 print(usage.ru_maxrss / 1000)
 """
 OWN_SHARE = """
@@ -74,10 +77,12 @@ def python(*arguments, env=None):
     return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True)
 
 
-def whole(*arguments, env=None):
+def whole(*arguments, env=None, status=0):
     """Wall time, and the memory of the largest process."""
     started = time.perf_counter()
-    megabytes = float(python("-S", "-c", LAUNCHER, sys.executable, *arguments, env=env).stdout)
+    megabytes = float(
+        python("-S", "-c", LAUNCHER, status, sys.executable, *arguments, env=env).stdout
+    )
     return Cost(time.perf_counter() - started, megabytes)
 
 
@@ -113,12 +118,14 @@ def report(title, model, dims, target):
     show(f"report on {title} / a bare script", ours, bare, target, 2)
 
 
-def plan(model):
+def plan(title, model, severity, target, repeats=REPEATS):
     ours, bare = in_turns(
         lambda: whole("-m", "placement", "plan", model, "--providers", "cuda,cpu"),
-        lambda: whole("-c", BARE_SESSION, model, env=standins.prepare().env),
+        lambda: whole("-c", BARE_SESSION, model, severity, env=standins.prepare().env),
+        repeats=repeats,
     )
-    show("plan on piper / a bare session", ours, bare, 3)
+    show(f"plan on {title}", ours, bare, target)
+    print(f"  memory {ours.megabytes:6.0f} MB / {bare.megabytes:6.0f} MB (at most 500 MB)")
 
 
 def chain(count):
@@ -152,9 +159,10 @@ def main():
     minilm, piper = (Path(hf_hub_download(*model)) for model in (MINILM, PIPER))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        report("minilm at 1x128", minilm, {"sequence_length": 128}, 2)
-        report("piper", piper, {}, 1.5)
-        plan(piper)
+        report("minilm at 1x128", minilm, {"sequence_length": 128}, 1.2)
+        report("piper", piper, {}, 1.2)
+        plan("piper / a bare session", piper, 2, 3)
+        plan("60,000 nodes / a bare session with a verbose log", chain(60_000), 0, 1.6, repeats=3)
         scale()
         os.chdir("..")
 

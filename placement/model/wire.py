@@ -26,6 +26,9 @@ _CHILDREN = {
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
     "sparse": {1: "tensor", 2: "tensor"},
 }
+_NODE_FIELDS = {"graph": 1, "function": 7}
+_SHORT_SIZED_TAGS = frozenset(number << 3 | SIZED for number in range(1, 16))
+_BLOCK_BYTES = 8192
 _MODEL_NUMBERS = {1, 5}
 _MODEL_MESSAGES = {2, 3, 4, 6, 7, 8, 14, 20, 25, 26}
 _MAX_MODEL_FIELDS = 200_000
@@ -110,13 +113,37 @@ class _Reader:
                 raise Truncated(at) if number in _MODEL_MESSAGES else Malformed()
         raise Malformed
 
-    def count(self, child: str | None) -> None:
-        self.entries += 1
-        self.nodes += child == "node"
+    def count(self, entries: int, nodes: int) -> None:
+        self.entries += entries
+        self.nodes += nodes
         if self.nodes > limits.MAX_NODES:
             raise too_many_nodes()
         if self.entries > limits.MAX_ENTRIES:
             raise TooLarge(f"has more than {limits.MAX_ENTRIES:,} nodes and tensors, the limit")
+
+    def skip_small_fields(self, start: int, end: int, node_field: int) -> int:
+        """Counts a run of fields too small to hold a weight, and returns where it ends.
+
+        Most of a graph is such runs, and `field` would take ten times as long over them.
+        """
+        self.file.seek(start)
+        block = self.file.read(min(end - start, _BLOCK_BYTES))
+        at = entries = nodes = 0
+        last, node_tag = len(block) - 3, node_field << 3 | SIZED
+        while at <= last and (tag := block[at]) in _SHORT_SIZED_TAGS:
+            size = block[at + 1]
+            if size < 0x80:
+                at += size + 2
+            elif (size := size - 0x80 | block[at + 2] << 7) <= KEPT_TENSOR_BYTES:
+                at += size + 3
+            else:
+                break
+            entries += 1
+            nodes += tag == node_tag
+        if start + at > end:
+            raise Malformed
+        self.count(entries, nodes)
+        return start + at
 
     def copy(self, start: int, end: int) -> bytes:
         self.kept += end - start
@@ -136,12 +163,16 @@ class _Reader:
         parts = []
         at = copied = start
         while at < end:
+            if kind in _NODE_FIELDS:
+                at = self.skip_small_fields(at, end, _NODE_FIELDS[kind])
+                if at == end:
+                    break
             number, wire, payload, after = self.field(at)
             if after > end:
                 raise Malformed
             child = children.get(number) if wire == SIZED else None
-            if kind in ("graph", "function"):
-                self.count(child)
+            if kind in _NODE_FIELDS:
+                self.count(1, child == "node")
             smaller = None
             if child and after - payload > KEPT_TENSOR_BYTES:
                 smaller = self.message(child, payload, after, depth)
