@@ -98,9 +98,9 @@ def test_past_a_limit(saved, monkeypatch, limit, value):
 
 UNDER_A_CAP = """
 import pathlib, resource, sys
-from placement.errors import PlacementError
-from placement.evidence.log import read_log
-from placement.evidence.profile import read_profile
+from placement.common.errors import PlacementError
+from placement.providers.logs import read_log
+from placement.evidence.profile.reader import read_profile
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20),) * 2)
 for read, path in zip([read_profile, read_log, read_log, read_log], sys.argv[1:]):

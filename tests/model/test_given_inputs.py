@@ -70,7 +70,7 @@ def test_a_test_data_folder(tmp_path):
     protos = [
         numpy_helper.from_array(two, "b"),
         numpy_helper.from_array(one, "a"),
-        numpy_helper.from_names([one, two]),
+        numpy_helper.from_list([one, two]),
         numpy_helper.from_optional(None),
         numpy_helper.from_optional(two),
     ]
