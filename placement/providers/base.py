@@ -14,7 +14,9 @@ from placement.record.doctor import Gpu
 from placement.runtime.ort import Installation, StandIns
 
 if TYPE_CHECKING:
-    from placement.model.graph import Node
+    from onnx import ModelProto
+
+    from placement.model.graph import Graph, Node
     from placement.providers.nvidia.libraries import Survey
 
 Explanation = tuple[str, str]  # what is wrong, and what to do
@@ -44,6 +46,23 @@ class DroppedGroup(NamedTuple):
     text: str  # about one node
     advice: str
     summary: str = ""  # about all of them, after "3 nodes (Add, Mul)"
+
+
+class Offer(NamedTuple):
+    """What ORT shows a provider at its turn, for a plan that is made without that provider."""
+
+    model: "ModelProto"  # after basic optimisation, with the types and shapes that ORT knows
+    graph: "Graph"  # the same, node for node
+    index: Mapping["Node", int]  # ORT's order of creation, which breaks its ties
+    taken: Mapping["Node", str]  # by whom, so far
+    options: Mapping[str, str]
+    release: tuple[int, ...]  # of ORT
+
+
+class PredictedEngines(NamedTuple):
+    groups: list[list["Node"]]  # in the order of their numbers; a node brings its bodies along
+    refusals: list[ParserRefusal]
+    missing_shape: str | None = None  # a tensor, for lack of whose shape it would not start
 
 
 @dataclass(frozen=True)
@@ -112,6 +131,10 @@ class ExecutionProvider:
         """The release of the vendor's parser that a plan predicts."""
         return None
 
+    def predict_engines(self, offer: Offer) -> PredictedEngines | None:
+        """What it would compile. None if that can't be told without loading it."""
+        return None
+
     def predicted_refusals(self, folder: Path) -> list[ParserRefusal]:
         """What its stand-in parser refused in a worker's folder."""
         return []
@@ -124,8 +147,8 @@ class ExecutionProvider:
         """The name of the main graph, if an engine's operator type holds it."""
         return None
 
-    def refused_attribute(self, node: "Node") -> RefusedAttribute | None:
-        """Why it turns down a node that it has a kernel for."""
+    def refused_attribute(self, node: "Node", release: str = "") -> RefusedAttribute | None:
+        """Why it turns down a node that it has a kernel for, in that release of ORT or in any."""
         return None
 
     def dropped_group(self, session: AnalysedSession) -> DroppedGroup | None:

@@ -248,6 +248,17 @@ class Finding(Struct, kw_only=True):
     log: list[str] = []
 
 
+class ReleaseFallbacks(Struct, kw_only=True):
+    """What one release of ORT leaves on CPU for lack of a kernel, going by its tables."""
+
+    release: str  # the last patch of a minor release, such as 1.23.2
+    provider: str  # the one that lacks the kernels
+    nodes: int | None  # of the file, without shape arithmetic; null if it can't load the model
+    ops: dict[str, int] = {}  # those nodes by operator, commonest first
+    needs: str = ""  # what its PyPI wheel links, such as CUDA 12
+    current: bool = False  # the record is about this minor release
+
+
 class Input(Struct, kw_only=True):
     """What the model was fed, or for a plan, the shape that sizes assume."""
 
@@ -301,6 +312,7 @@ class Record(Document, Struct, kw_only=True):
     providers: list[Provider] = []  # in priority order
     inputs: list[Input] = []
     findings: list[Finding] = []  # most important first
+    releases: list[ReleaseFallbacks] = []  # oldest first; empty without a model or tables
     timing: Timing | None = None
     runs: list[Run] = []
     operators: list[OperatorTime] = []

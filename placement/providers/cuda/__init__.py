@@ -18,10 +18,10 @@ class Cuda(NvidiaProvider):
     def describe_plan(self) -> str:
         return "ONNX Runtime's own decision, over stand-ins for NVIDIA's libraries."
 
-    def refused_attribute(self, node: "Node") -> RefusedAttribute | None:
+    def refused_attribute(self, node: "Node", release: str = "") -> RefusedAttribute | None:
         from placement.providers.cuda.attributes import refused_attribute
 
-        return refused_attribute(node)
+        return refused_attribute(node, release)
 
     def findings(self, session: AnalysedSession) -> Iterator[Finding]:
         yield from findings.conv_fallback_mode(session)

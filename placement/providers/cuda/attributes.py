@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from placement.model.graph import Node
 from placement.providers.base import RefusedAttribute
+from placement.runtime.ort import release_numbers
 
 _ACTIVATIONS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 _PEEPHOLES = 7
@@ -18,10 +19,13 @@ _ADVICE = {
     "W": "Store its weights as an initializer",
 }
 _INPUTS = {"P": "peephole weights", "W": "not a constant"}
+_CHECKED_SINCE = {"select_last_index": (1, 21)}
 
 
-def refused_attribute(node: Node) -> RefusedAttribute | None:
+def refused_attribute(node: Node, release: str) -> RefusedAttribute | None:
     for name in _faults(node):
+        if release and release_numbers(release) < _CHECKED_SINCE.get(name, ()):
+            continue
         advice = _ADVICE.get(name, f"Export the {node.op} without {name}")
         return RefusedAttribute(name, advice, _INPUTS.get(name, ""))
     return None
