@@ -9,6 +9,7 @@ from placement.analysis.describe import describe_node, describe_value, size_in_b
 from placement.analysis.findings import Context, add_findings
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.observations import Observations
+from placement.analysis.origins import add_origins
 from placement.analysis.timing import SteadyRuns, join_profile, operator_times, summarise_timing
 from placement.analysis.trip_counts import calls_per_run
 from placement.analysis.verdict import verdict
@@ -52,6 +53,8 @@ def assemble(
 
     result.notes = [*observed.notes, *final.notes, *_gaps(result, observed)]
     add_findings(Context(result, file, final, observed))
+    if file:
+        add_origins(result, file)
     result.verdict = verdict(result)
     return result
 
