@@ -14,6 +14,7 @@ from placement.jobs.command import command_line, describe_options
 from placement.model.edits import load_editable, seed_random_nodes
 from placement.model.graph import Graph, build_graph
 from placement.model.initializers import apply_overrides, describe_overrides
+from placement.model.inputs.specs import input_specs
 from placement.model.load import check_external_files, external_files, read_model
 from placement.model.shapes import infer_shapes
 from placement.providers.diagnosis import list_gpus
@@ -71,6 +72,12 @@ class LoadedModel:
             ir_version=model.ir_version,
             opsets={entry.domain: entry.version for entry in model.opset_import},
             producer=f"{model.producer_name} {model.producer_version}".strip(),
+            dynamic_inputs={
+                name: spec.shape
+                for name, spec in input_specs(model).items()
+                if spec.kind == "tensor" and not spec.has_default
+                if spec.shape is None or not all(isinstance(size, int) for size in spec.shape)
+            },
         )
 
     def new_record(self, mode: str, ort: Ort, inputs: list[record.Input]) -> record.Record:

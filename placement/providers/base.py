@@ -88,6 +88,7 @@ class ExecutionProvider:
     sync_variables: Mapping[str, str] | None = None  # under which it waits for each node
     engine_op: str | None = None  # how the operator type of an engine begins
     has_parser: bool = False  # which gives a reason for each node that it refuses
+    highest_rank: int | None = None  # of the tensors that it takes
     plan_basis: str | None = None  # simulated or predicted, if it can partition with no device
     log_rules: LogRules | None = None
 
@@ -105,6 +106,14 @@ class ExecutionProvider:
     def variant(self, options: Mapping[str, str]) -> str:
         """Its label, with what sets this use of it apart from others."""
         return self.label
+
+    def with_defaults(self, options: Mapping[str, str]) -> Mapping[str, str]:
+        """The user's options, and those without which it would not start."""
+        return options
+
+    def describe_emulator(self, options: Mapping[str, str]) -> str:
+        """For a plugin that found no device but the CPU: what it does instead, if it emulates."""
+        return ""
 
     def gpus(self) -> list[Gpu]:
         return []

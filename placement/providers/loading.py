@@ -16,7 +16,8 @@ from placement.record import Provider
 from placement.runtime.ort import Ort, with_absolute_paths
 from placement.runtime.process import CallFailed, WorkerDied, WorkerTimedOut
 
-Plugins = Mapping[str, Sequence[str]]  # the providers "with_device", and those "without_device"
+# The providers "with_device", those "without_device", and of the first, those with "only_cpu".
+Plugins = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ def load_providers(ort: Ort) -> LoadedProviders:
             entry.status, (entry.detail, entry.advice) = "unavailable", fault
         else:
             requests.append(usable)
+            emulator = providers.get(request.name).describe_emulator(options)
+            if emulator and request.name in plugins.get("only_cpu", ()):
+                entry.basis, entry.detail, entry.emulated = "simulated", emulator, True
         entries.append(entry)
     return LoadedProviders(entries, requests)
 
@@ -72,7 +76,8 @@ def _with_options(
     requests = []
     for request in wanted:
         name = match_offered(request.name, offered)
-        requests.append(ProviderRequest(name, {**request.options, **extra.pop(name, {})}))
+        options = providers.get(name).with_defaults({**request.options, **extra.pop(name, {})})
+        requests.append(ProviderRequest(name, options))
     if extra:
         name = display_name(next(iter(extra)))
         raise PlacementError(f"--provider-option is for {name}, which is not in --providers")
@@ -94,7 +99,8 @@ def _load(ort: Ort, request: ProviderRequest, plugins: Plugins) -> Explanation |
 
     try:
         error = probe(request.options)
-        if error and request.options and not probe({}):
+        defaults = providers.get(name).with_defaults({})
+        if error and request.options != defaults and not probe(defaults):
             raise PlacementError(f"{label} rejects its options: {own_words(error)}")
     except WorkerTimedOut:
         raise

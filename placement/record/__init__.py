@@ -41,6 +41,7 @@ class Provider(Struct, kw_only=True):
     basis: str = "observed"  # observed; simulated, over stand-ins; predicted
     detail: str = ""  # why it is unavailable, or what the basis rests on
     advice: str = ""  # what would make it load
+    emulated: bool = False  # its kernels run on an emulator, so their times are not the device's
     options: dict[str, str] = {}
     # Nodes of the file that were still unclaimed at its turn, and those it took. Both leave out
     # Constants, calls whose body is listed, and nodes folded or removed.
@@ -280,6 +281,7 @@ class Model(Struct, kw_only=True):
     producer: str = ""
     inputs: list[str] = []  # tensor ids
     outputs: list[str] = []
+    dynamic_inputs: dict[str, list[Dimension] | None] = {}  # by name, the shape as it is declared
 
 
 class Environment(Struct, kw_only=True):

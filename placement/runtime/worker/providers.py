@@ -36,7 +36,8 @@ class _Session(ort.InferenceSession):  # type: ignore[misc]
 def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:
     """Register --plugin libraries, and installed plugin packages for wanted providers not built in.
 
-    Returns the providers that now have a device, and those registered without one.
+    Returns the providers that now have a device, those of them that have only the CPU, and those
+    registered without one.
     """
     missing = {name.lower() for name in wanted} - {p.lower() for p in ort.get_available_providers()}
     can_register = hasattr(ort, "register_execution_provider_library")
@@ -54,8 +55,10 @@ def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:
             ort.register_execution_provider_library(name, library)
             registered.append(name)
     _plugin_providers.update({device.ep_name for device in ort.get_ep_devices()} - built_in)
+    accelerated = {d.ep_name for d in ort.get_ep_devices() if d.device.type.name != "CPU"}
     return {
         "with_device": sorted(_plugin_providers),
+        "only_cpu": sorted(_plugin_providers - accelerated),
         "without_device": sorted(set(registered) - _plugin_providers),
     }
 
