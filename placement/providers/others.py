@@ -22,7 +22,6 @@ PROVIDERS = (
     ExecutionProvider(
         "CoreMLExecutionProvider", "CoreML", "coreml", build="onnxruntime", systems=("Darwin",)
     ),
-    ExecutionProvider("QNNExecutionProvider", "QNN", "qnn", build="onnxruntime-qnn"),
     ExecutionProvider(
         "MIGraphXExecutionProvider",
         "MIGraphX",

@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import islice
 
-from placement import providers
 from placement.analysis.findings import (
     host_input,
     opset_gap,
@@ -148,7 +147,7 @@ def _reasons(
     name = provider.name
     reader = (
         ParserReasons(context, provider)
-        if providers.get(name).has_parser
+        if refused.gives_reasons(context, name)
         else KernelReasons(context, name)
     )
     own: dict[OfferedNode, Reason] = {}

@@ -1,10 +1,12 @@
-"""Why a provider with a parser left a node. The parser may give a reason; ORT gives none."""
+"""Why a compiling provider left a node. It or its parser may give a reason; ORT gives none."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from placement import providers
-from placement.analysis.findings import quantized
+from placement.analysis.findings import limits, quantized
 from placement.analysis.findings.context import Context, commonest, compare_without
 from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, logged_name
 from placement.analysis.findings.reasons import Group, Reason
@@ -14,20 +16,36 @@ from placement.model.graph import Node
 from placement.record import Finding, Provider
 
 _LONGEST_REASON = 200
+_PARTICULARS = re.compile(r"\d+|\[.*?\]|`.*?`")
 _DROPPED_SILENTLY = (
     "The parser did not refuse these nodes, and ORT drops groups without a log line."
 )
 
 
+def gives_reasons(context: Context, provider: str) -> bool:
+    return providers.get(provider).has_parser or bool(_refusals(context, provider))
+
+
+def _refusals(context: Context, provider: str) -> list[ParserRefusal]:
+    names = (provider, "") if providers.get(provider).has_parser else (provider,)
+    given = [*context.observed.predicted_refusals, *context.log.parser_refusals]
+    return [refusal for refusal in given if refusal.provider in names]
+
+
 class ParserReasons:
     def __init__(self, context: Context, entry: Provider) -> None:
-        observed, provider = context.observed, providers.get(entry.name)
+        provider = providers.get(entry.name)
         self._label, self._exclude = provider.label, provider.exclude_ops_option or ""
-        self._predicted = entry.basis == "predicted"
+        self._refuser = provider.label + "'s parser" * provider.has_parser
+        self._predicted = entry.basis == provider.plan_basis == "predicted"
         self._excluded = set(entry.options.get(self._exclude, "").split(","))
-        blocks = observed.predicted_refusals if self._predicted else observed.log.parser_refusals
-        self._by_output = {(block.op, block.output): block for block in blocks}
-        self._by_name = {(block.op, logged_name(block.name or "")): block for block in blocks}
+        blocks = _refusals(context, entry.name)
+        self._by_output = {(block.op, block.output): block for block in blocks if block.output}
+        self._by_name: dict[tuple[str, str | None], list[ParserRefusal]] = defaultdict(list)
+        for block in blocks:
+            is_about_op = block.name is None and not block.output
+            name = None if is_about_op else logged_name(block.name or "")
+            self._by_name[block.op, name].append(block)
         # A parser that says nothing may have refused any of the nodes.
         self._dropped = provider.dropped_group(context) if self._predicted or blocks else None
 
@@ -44,20 +62,20 @@ class ParserReasons:
         if self._predicted:
             text, basis = words, f"The operators and limits that {self._label} documents."
         else:
-            text, basis = (
-                f"{self._label}'s parser refused {op}: {words}",
-                "The parser's own message.",
-            )
-        key = "quantized" if quantized.is_quantised(op) else op
-        reason = _reason("parser", key, text, "observed", basis, op)
-        return replace(reason, line=block.line, facts=reason.facts | {"reason": block.reason})
+            text = f"{self._refuser} refused {block.unit or op}" + f": {words}" * bool(words)
+            basis = f"{self._refuser} gave this reason."
+        reason = _reason("parser", _key(block), text, "observed", basis, block.unit or op)
+        facts = {"reason": block.reason} | ({"limit": block.limit.value} if block.limit else {})
+        return replace(
+            reason, line=block.line, facts=reason.facts | facts, follows=bool(block.unit)
+        )
 
     def _block(self, offered: OfferedNode) -> ParserRefusal | None:
         outputs = offered.node.writes[:1] if offered.node else []
         found = [self._by_output.get((offered.op, value.name)) for value in outputs]
         # The output of an unnamed node is its only key, unless inlining has renamed that too.
         names = [name for name in offered.names if name or not outputs or outputs[0].call]
-        found += [self._by_name.get((offered.op, name)) for name in names]
+        found += [_one_of(self._by_name.get((offered.op, name), [])) for name in [*names, None]]
         return next(filter(None, found), None)
 
     def by_elimination(
@@ -84,6 +102,28 @@ class ParserReasons:
         return found
 
 
+def _one_of(blocks: list[ParserRefusal]) -> ParserRefusal | None:
+    """Nodes without names share their lines, and each has one of the reasons."""
+    reasons = {_key(block): block.reason for block in blocks}
+    if len(reasons) < 2:
+        return next(iter(blocks), None)
+    return blocks[0]._replace(reason="; or: ".join(reasons.values()), limit=None, unit=None)
+
+
+def _key(block: ParserRefusal) -> str:
+    """Refusals of equal key make one finding."""
+    op = block.unit or block.op
+    if block.limit in limits.ACROSS_OPERATORS:
+        return block.limit
+    if quantized.is_quantised(op):
+        return "quantized"
+    if block.output:
+        return op
+    # Without names and numbers, what is left is the check that failed.
+    words = block.reason.replace(block.name, "") if block.name else block.reason
+    return f"{op} {_PARTICULARS.sub('', words)}"
+
+
 def _reason(cause: str, key: str | None, text: str, evidence: str, basis: str, op: str) -> Reason:
     facts = {"cause": cause, "op": op}
     return Reason("refused", (cause, key), text, evidence, basis, facts=facts, op=op)
@@ -107,5 +147,4 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
             finding.message = f"{provider.label} refuses this quantisation: {count} ({ops})"
             finding.advice = "Use the float model or symmetric int8 in QDQ form"
         else:
-            finding.message += f" ({count})"
-            finding.advice = f"Rewrite {ops} or move it out of the model"
+            limits.summarise(finding, group, context)

@@ -41,7 +41,8 @@ def _named_in_log(log: SessionLog) -> Iterable[str]:
     yield from log.present
     yield from (entry.provider for entry in log.passed_over if entry.provider)
     yield from (copy.provider for copy in log.copies)
-    yield from (provider.name for provider in ALL if provider.has_parser and log.parser_refusals)
+    parser = next(provider.name for provider in ALL if provider.has_parser)
+    yield from (refusal.provider or parser for refusal in log.parser_refusals)
     yield from (remark.provider for remark in log.remarks if remark.provider)
 
 

@@ -101,11 +101,7 @@ def _finish(session: Session, providers: KnownProviders) -> None:
     log, display_name = session.log, providers.display_name
     _complete_names(session)
     _attribute_forced_fallbacks(session, providers.leaving_shapes_on_cpu)
-    # The parser is asked again about each piece of a split graph.
-    refusals: dict[tuple[str, str, str | None], ParserRefusal] = {}
-    for refusal in log.parser_refusals:
-        refusals.setdefault(refusal[:3], refusal)
-    log.parser_refusals = list(refusals.values())
+    log.parser_refusals = _standing_refusals(session)
 
     listed = Counter(node.provider for node in log.placed)
     for provider, count in log.counts.items():
@@ -120,6 +116,17 @@ def _finish(session: Session, providers: KnownProviders) -> None:
     ]
     outcome = ", ".join(counts) or ("failed" if session.failed else "no placements")
     log.label = ", ".join(filter(None, [session.logger, session.time, outcome]))
+
+
+def _standing_refusals(session: Session) -> list[ParserRefusal]:
+    """A provider is asked again after a change of layout, and about each piece of a split graph."""
+    refusals: dict[tuple[object, ...], ParserRefusal] = {}
+    for number, one in enumerate(session.log.parser_refusals):
+        if number >= session.accepted.get((one.provider, one.op, one.name), 0):
+            # Nothing but the reason tells nodes without names apart.
+            identity = (one.output, one.name) if one.output or one.name else (one.reason, one.unit)
+            refusals.setdefault((one.provider, one.op, *identity), one)
+    return list(refusals.values())
 
 
 def _complete_names(session: Session) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from placement.evidence.log.records import Record
 from placement.evidence.log.sessions import Session, Sessions, Stage
-from placement.evidence.log.types import PassedOver, Remark
+from placement.evidence.log.types import Limit, ParserRefusal, PassedOver, Remark
 
 
 class Message(NamedTuple):
@@ -35,6 +35,20 @@ class Message(NamedTuple):
         """A provider's summary of its turn, which comes once for each graph."""
         remark = Remark(kind, subject, self.line, provider)
         self.session(Stage.PARTITIONING).log.remarks.append(remark)
+
+    def refuse(
+        self,
+        provider: str,
+        op: str,
+        name: str | None,
+        reason: str,
+        limit: Limit | None = None,
+        line: str = "",
+        unit: str | None = None,
+    ) -> None:
+        """A compiling provider's verdict on a node."""
+        refusal = ParserRefusal(op, "", name, reason, line or self.line, provider, limit, unit)
+        self.session(Stage.PARTITIONING).log.parser_refusals.append(refusal)
 
     def pass_over(self, provider: str | None, reason: str) -> None:
         """For a pattern with the group `name`, and maybe `op`."""

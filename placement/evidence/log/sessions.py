@@ -44,6 +44,9 @@ class Session:
     # For entries of passed_over: the names they would have if what follows belongs to them.
     longer_names: dict[int, list[str]] = field(default_factory=dict)
     in_parser_block: bool = False
+    last_check: str = ""  # what a provider logged ahead of its verdict on a node
+    # By provider, operator and name: how many refusals had been logged when it was last accepted.
+    accepted: dict[tuple[str, str, str | None], int] = field(default_factory=dict)
     remarked: set[tuple[str, str | None]] = field(default_factory=set)
 
     def remark(self, remark: Remark, key: str | None) -> None:
@@ -51,6 +54,13 @@ class Session:
         if (remark.kind, key) not in self.remarked:
             self.remarked.add((remark.kind, key))
             self.log.remarks.append(remark)
+
+    def accept(self, provider: str, op: str, name: str) -> None:
+        """ORT may ask twice, and the second answer holds. Unnamed nodes can't be told apart."""
+        if name:
+            self.accepted[provider, op, name] = len(self.log.parser_refusals)
+        if provider not in self.log.present:
+            self.log.present.append(provider)
 
     def fail_to_load(self, failure: LoadFailure) -> None:
         """One a provider: the first line that names a missing library, or else the first."""

@@ -1,6 +1,7 @@
 """What ORT's log says about one session. Each fact keeps its line, as `line`, without colours."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 
@@ -31,14 +32,27 @@ class AddedCopy(NamedTuple):
     line: str
 
 
+class Limit(StrEnum):
+    """The kinds of reason that several providers give, each in its own words."""
+
+    OPERATOR = "operator"  # it has none of this type
+    DYNAMIC_SHAPE = "dynamic_shape"
+    RANK = "rank"
+    TYPE = "type"
+    CONSTANT = "constant"  # an input must be one
+
+
 class ParserRefusal(NamedTuple):
     """A compiling provider's reason for leaving one node."""
 
     op: str
-    output: str  # the node's first output tensor, which is the safe key
-    name: str | None
+    output: str  # the node's first output tensor, which is the safe key; "" if not given
+    name: str | None  # None if not given; with no output either, it is about all nodes of the op
     reason: str
-    line: str
+    line: str  # "" if it comes from a stand-in
+    provider: str = ""  # "" for whichever has a parser
+    limit: Limit | None = None
+    unit: str | None = None  # the operator of the node that this one was refused along with
 
 
 class LoadFailure(NamedTuple):

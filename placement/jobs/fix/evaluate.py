@@ -31,7 +31,8 @@ class Evaluator:
     def __init__(self, model: LoadedModel, options: Options, providers: list[Provider]) -> None:
         self.model, self.options = model, options
         missing = {provider.name for provider in providers if provider.status != "active"}
-        self.planned = bool(options.ort or plannable(missing))
+        emulated = any(provider.emulated for provider in providers)  # its times prove nothing
+        self.planned = bool(options.ort or emulated or plannable(missing))
 
     def inspect(self, path: Path, options: Options) -> Record:
         options = writing_no_files(options)

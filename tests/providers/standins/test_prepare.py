@@ -132,4 +132,5 @@ def test_refusals_are_read_once_each_and_a_cut_line_is_dropped(tmp_path):
     assert tensorrt.PROVIDER.predicted_refusals(tmp_path) == []
     line = '{"op": "Det", "name": "", "output": "y", "reason": "no"}\n'
     (tmp_path / "standin_refusals.jsonl").write_text(line * 2 + line[:20])
-    assert tensorrt.PROVIDER.predicted_refusals(tmp_path) == [("Det", "y", "", "no", "")]
+    (refusal,) = tensorrt.PROVIDER.predicted_refusals(tmp_path)
+    assert refusal[:5] == ("Det", "y", "", "no", "")

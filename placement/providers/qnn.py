@@ -1,0 +1,94 @@
+"""Qualcomm's QNN: compiles for the NPU, which it emulates on a PC, and logs each node's verdict."""
+
+import re
+from collections.abc import Mapping
+
+from placement.evidence.log.rules import LogRules, Message
+from placement.evidence.log.sessions import Stage
+from placement.evidence.log.types import Limit
+from placement.providers.base import ExecutionProvider
+
+NAME = "QNNExecutionProvider"
+_HIGHEST_RANK = 5
+_LOG = LogRules(bare=r"Validation FAILED for \d+ nodes", bare_words=("FAILED",))
+_NODE = re.compile(r"^\s*Operator type: (\S+) Node name: ?(.*?) Node index: \d+", re.M | re.S)
+_REASON = re.compile(r"^\s*REASON : (.*)", re.M)
+_TENSOR = re.compile(r"dataType=QNN_DATATYPE_(\w+) rank=\d+ dimensions=\(([\d ]*)\)")
+_SOURCE_LINE = re.compile(r"^(?:\S+\.(?:cc|h):\d+ \S+ )?(?:QNN EP: )?")
+_LIMITS = {
+    Limit.DYNAMIC_SHAPE: r"(?i)cannot get (\w+ )*shape|dynamic shape",
+    Limit.OPERATOR: r"Operators of type `\w+` are not supported",
+}
+
+
+@_LOG.on("Qnn_OpConfig node name: ", r".*? QNN_op_type: (?P<op>\w+)")
+def _sent_to_validator(message: Message) -> None:
+    """The validator gives only a code, so what it was shown is all there is to go on."""
+    inputs, _, rest = "\n".join(message.more).partition("node_outputs:")
+    sides = [
+        ", ".join(
+            f"{dtype.lower().replace('_', '')}[{','.join(sizes.split())}]"
+            for dtype, sizes in _TENSOR.findall(side)
+        )
+        for side in (inputs, rest.partition("node_params:")[0])
+    ]
+    session = message.session(Stage.PARTITIONING)
+    session.last_check = f"{message.match['op']} from {sides[0]} to {sides[1]}"
+
+
+@_LOG.on(r"Validation (?:PASSED|FAILED) for ", r"(?P<count>\d{1,4}) nodes in \w+ \((?P<op>\w+)\)")
+def _verdict(message: Message) -> None:
+    """It is on a unit: one node, or one with the QuantizeLinear and DequantizeLinear around it."""
+    session, text = message.session(Stage.PARTITIONING), "\n".join(message.more)
+    nodes = _NODE.findall(text)[: int(message.match["count"])]
+    validated, session.last_check = session.last_check, ""
+    if "PASSED" in message.match[0]:
+        for op, name in nodes:
+            session.accept(NAME, op, name)
+        return
+    stated = _REASON.search(text)
+    words = _SOURCE_LINE.sub("", stated[1].strip()) if stated else ""
+    reason, limit = _read_reason(words, validated)
+    line = "\n".join([message.line, *filter(str.strip, message.more[: len(nodes) + 1])])
+    target = message.match["op"]
+    for op, name in nodes:
+        message.refuse(NAME, op, name, reason, limit, line, None if op == target else target)
+
+
+def _read_reason(words: str, validated: str) -> tuple[str, Limit | None]:
+    limit = next((limit for limit, pattern in _LIMITS.items() if re.search(pattern, words)), None)
+    if limit == Limit.OPERATOR:
+        return words.partition(".")[0], limit
+    if words.startswith("Failed to add") and validated:
+        rank = max((s.count(",") + 1 for s in re.findall(r"\[(.*?)\]", validated)), default=0)
+        limit = Limit.RANK if rank > _HIGHEST_RANK else None
+        return f"{words.rstrip('.')}; its validator rejects {validated}", limit
+    return words, limit
+
+
+class Qnn(ExecutionProvider):
+    def with_defaults(self, options: Mapping[str, str]) -> Mapping[str, str]:
+        """Without a backend it does not start on a PC. HTP is the NPU's."""
+        chosen = options.keys() & {"backend_type", "backend_path"}
+        return options if chosen else {"backend_type": "htp", **options}
+
+    def describe_emulator(self, options: Mapping[str, str]) -> str:
+        backend = options.get("backend_path") or options.get("backend_type", "")
+        # It takes a backend that it doesn't know for HTP.
+        if re.search(r"(?i)(^|qnn)(cpu|gpu|ir|saver)(\.\w+)?$", backend):
+            return ""
+        return (
+            "Qualcomm's own code decides what the NPU takes. This machine has no NPU, so any "
+            "times are an emulator's and say nothing of the device."
+        )
+
+
+PROVIDER = Qnn(
+    NAME,
+    "QNN",
+    "qnn",
+    plugin="onnxruntime-qnn",
+    highest_rank=_HIGHEST_RANK,
+    log_rules=_LOG,
+    file_options=re.compile(r"dump_(json_qnn|qnn_)\w+|profiling_file_path|qnn_saver_path"),
+)

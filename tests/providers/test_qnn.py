@@ -1,0 +1,64 @@
+"""Qualcomm's real provider, which partitions for the NPU on any x86 PC."""
+
+import shlex
+
+from records import node
+from support import other_python, run_cli, save_model
+
+import placement
+
+QNN, CPU = "QNNExecutionProvider", "CPUExecutionProvider"
+DYNAMIC = """g (float[batch, 8] x) => (float[batch, 8] y) {
+    [before] a = Sigmoid(x)
+    [after] y = Tanh(a)
+}"""
+MIXED = """g (float[8, 8] x) => (float[8, 8] y)
+    <int64[6] six = {2, 2, 2, 2, 2, 2}, int64[2] two = {8, 8}> {
+    [before] a = Sigmoid(x)
+    [split] u = Reshape(a, six)
+    [shuffle] t = Transpose<perm = [0, 2, 4, 1, 3, 5]>(u)
+    [join] b = Reshape(t, two)
+    [det] d = Det(b)
+    [scale] y = Mul(b, d)
+}"""
+
+
+def plan(path, **options):
+    return placement.plan(path, providers="qnn,cpu", python=other_python("qnn"), **options)
+
+
+def refusals(record):
+    return {f.facts.get("limit"): f for f in record.findings if f.kind == "refused"}
+
+
+def test_a_plan_needs_no_option_and_gives_each_refusal_its_reason(tmp_path):
+    record = plan(save_model(tmp_path, MIXED))
+    qnn = record.providers[0]
+    assert (qnn.status, qnn.basis, qnn.options) == ("active", "simulated", {"backend_type": "htp"})
+    assert [n.name for n in record.nodes if n.provider == QNN] == ["before", "scale"]
+    found = refusals(record)
+    assert found.keys() == {"operator", "rank"}
+    assert found["operator"].nodes == [node(record, "det").id]
+    assert found["rank"].nodes == [node(record, n).id for n in ("split", "shuffle", "join")]
+    assert "float32[2,2,2,2,2,2]" in found["rank"].message
+    assert "not supported by QNN" in node(record, "det").answers[0].reason
+
+
+def test_the_advice_on_a_dynamic_batch_puts_everything_on_the_npu(tmp_path):
+    (finding,) = refusals(plan(save_model(tmp_path, DYNAMIC))).values()
+    advice, _, command = finding.advice.partition(": ")
+    assert advice == "Fix the batch size"
+    assert "Cannot get shape" in finding.message
+    result = run_cli(*shlex.split(command)[1:], "--budget", "0", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert {n.provider for n in plan(tmp_path / "fixed.onnx").nodes} == {QNN}
+
+
+def test_a_run_is_marked_as_emulated(tmp_path):
+    path = save_model(tmp_path, DYNAMIC.replace("batch", "1"))
+    record = placement.inspect(path, providers="qnn", python=other_python("qnn"), iterations=2)
+    assert [(p.name, p.taken, p.emulated) for p in record.providers] == [
+        (QNN, 2, True),
+        (CPU, 0, False),
+    ]
+    assert "emulator" in record.providers[0].detail
