@@ -15,6 +15,7 @@ from placement.jobs.capture.runs import take_runs
 from placement.jobs.capture.session import Session, create_session, save_evidence, with_blame
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.records import complete_record
+from placement.jobs.working_inputs import failed_on_inputs, find_working_inputs
 from placement.model.graph import Graph
 from placement.model.inputs import Feed, make_feed
 from placement.providers.loading import load_providers
@@ -62,6 +63,21 @@ def measure(ort: Ort, model: LoadedModel, meanwhile: Callable[[], None] | None =
     if options.sync and failure is None:
         observed = _with_synchronised_profile(observed, options, session, graph, feed)
     return complete_record(record, graph, final, observed)
+
+
+def measure_on_other_inputs(
+    failed: Record, model: LoadedModel, options: Options
+) -> tuple[Record, Options]:
+    """Measure again if generated inputs were at fault, and others are found that run."""
+    if not failed_on_inputs(failed):
+        return failed, options
+    record, found = failed, find_working_inputs(model, options)
+    if found.inputs:
+        options = replace(options, inputs=found.inputs)
+        with start_ort(options) as ort:
+            record = measure(ort, model)
+    record.notes += found.notes
+    return record, options
 
 
 def _with_synchronised_profile(

@@ -16,7 +16,7 @@ _INDEXING = re.compile("Gather|Scatter|Embed|OneHot")
 def suggest_flag(model: ModelProto, feed: Feed, node_name: str | None) -> tuple[list[str], str]:
     """The inputs that feed a node which failed, most suspect first, and the flag to try."""
     flow = Dataflow(model)
-    step = _find_step(flow, node_name)
+    step = find_step(flow, node_name)
     fed = {entry.name: entry for entry in feed.inputs}
     specs = input_specs(model)
     if step is None:
@@ -48,7 +48,7 @@ def suggest_flag(model: ModelProto, feed: Feed, node_name: str | None) -> tuple[
     return suspects, f"--value {shlex.quote(first.name)}=V or {_GIVE}"
 
 
-def _find_step(flow: Dataflow, name: str | None) -> Step | None:
+def find_step(flow: Dataflow, name: str | None) -> Step | None:
     """ORT names a fused or rewritten kernel after one of its nodes, or after a tensor."""
     if not name:
         return None
