@@ -27,7 +27,7 @@ class WorkingInputs:
 
 def failed_on_inputs(record: Record) -> bool:
     """A provider's own failure is a finding, which other inputs would only hide."""
-    return any(f.kind == "run_failed" and f.provider is None for f in record.findings)
+    return any(f.kind == "run_failed" and f.facts.get("inputs") for f in record.findings)
 
 
 def find_working_inputs(model: LoadedModel, options: Options) -> WorkingInputs:

@@ -93,9 +93,24 @@ def batch_axis(flow: Dataflow, spec: InputSpec) -> int | None:
         recurrent = step.op in _RECURRENT and step.node and not attribute(step.node, "layout")
         if recurrent and (position in (5, 6) or (position == 0 and route == EXACT)):
             return len(shape) - 2
+    if (
+        len(shape) == 3
+        and shape[0] == 2
+        and isinstance(shape[2], int)
+        and _is_unstacked(flow, spec)
+    ):
+        return 1  # hidden and cell states, stacked
     if len(shape) == 5 and shape[0] == 2 and shape[1] not in (1, 3):
         return 1  # keys and values, stacked
     return 0 if len(shape) > 1 or length_use(flow, spec) else None
+
+
+def _is_unstacked(flow: Dataflow, spec: InputSpec) -> bool:
+    return any(
+        step.op in ("Gather", "Split") and position == 0 and not attribute(step.node, "axis")
+        for step, position, route, _ in flow.uses(spec.name)
+        if route == EXACT and step.node is not None
+    )
 
 
 def is_mask(flow: Dataflow, spec: InputSpec) -> bool:

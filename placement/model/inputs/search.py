@@ -33,7 +33,7 @@ _IMAGE_SIDES = (256, 48, 32, 512, 640, 64, 128, 320, 384, 96, 112, 28, 299, 300,
 _LENGTHS = (512, 1, 128, 64, 256, 32, 1024, 2, 3, 4, 8, 77, 80, 3000, 16000)
 _BATCHES = (2, 3, 4, 8, 16)
 _SCALARS = (0, 1, 2, 16, 16000, 8000)
-_OTHER_RANKS = ([1, 3, IMAGE_SIDE, IMAGE_SIDE], [1, OTHER, OTHER], [OTHER], [])
+_OTHER_RANKS: Sequence[list[int]] = ([1, 3, IMAGE_SIDE, IMAGE_SIDE], [1, OTHER, OTHER], [OTHER], [])
 _LARGEST_SCANNED = 1024
 _MOST_ELEMENTS = 1 << 24
 
@@ -134,7 +134,7 @@ class InputSearch:
                 yield options
 
     def _dim_groups(self, suspects: Sequence[Input]) -> list[tuple[list[Dim], int]]:
-        """What to resize, and its size now: equal ones together, as an image's sides, then each."""
+        """What to resize, and its size now: each alone, then equal ones, as an image's sides."""
         sizes: dict[Dim, int] = {}
         for entry in suspects:
             shape = entry.shape or []
@@ -148,7 +148,7 @@ class InputSearch:
         for dim_key, size in sizes.items():
             by_size.setdefault(size, []).append(dim_key)
         together = [(dims, size) for size, dims in by_size.items() if len(dims) > 1]
-        groups = [*together, *(([dim_key], size) for dim_key, size in sizes.items())]
+        groups = [*(([dim_key], size) for dim_key, size in sizes.items()), *together]
         return sorted(groups, key=lambda group: group[1] <= 1)
 
     def _resize(self, failed: _Failed, dims: list[Dim], size: int) -> tuple[InputOptions, Shapes]:
@@ -191,6 +191,7 @@ def _kind(error: RunError) -> RunError:
 
 
 def _numbers_in(message: str) -> list[int]:
+    message = re.sub(r"(?i)\b(axis|index|dimension|dim|input):? \d+", "", message)
     found = map(int, re.findall(r"(?<![\w.])\d{1,6}(?!\w|\.\d)", message))
     return [number for number in dict.fromkeys(found) if number > 1][:6]
 
@@ -199,7 +200,9 @@ def _likely_sizes(size: int, numbers: Sequence[int]) -> list[int]:
     """Usual sizes, with those that the error names, and those in their ratio to the present one."""
     usual = _IMAGE_SIDES if size == IMAGE_SIDE else _BATCHES if size == 1 else _LENGTHS
     scaled = [size * a // b for a in (1, *numbers) for b in numbers if size * a % b == 0]
-    sizes = [*_in_turn([iter(usual), iter(numbers)]), *scaled, *(n + 1 for n in numbers)]
+    # A tiny input often runs, but tells nothing about the model, so it comes last.
+    large = [number for number in numbers if number > size]
+    sizes = [*_in_turn([iter(usual), iter(large)]), *scaled, *(n + 1 for n in large), *numbers]
     return [other for other in dict.fromkeys(sizes) if other and other != size]
 
 
