@@ -41,10 +41,10 @@ def find_working_inputs(model: LoadedModel, options: Options) -> WorkingInputs:
         try:
             _ = ort.installation
             trials.create_session()
+            trials.start_clock()
             error = trials.run(options.inputs)
             if error is None:
                 return WorkingInputs()
-            trials.start_clock()
             found = InputSearch(model.proto, options.inputs, trials.run, trials.late).find(error)
         except WorkerError:
             return WorkingInputs()
@@ -67,7 +67,7 @@ class _Trials:
         self.count = 0
         self._deadline = float("inf")
         # A trial that began in time may finish, but not one that would never end.
-        self._watchdog = threading.Timer(2 * _SECONDS, lambda: ort.worker.stop())
+        self._watchdog = threading.Timer(_SECONDS + 2, lambda: ort.worker.stop())
 
     def start_clock(self) -> None:
         self._deadline = time.monotonic() + _SECONDS
