@@ -111,7 +111,7 @@ def test_a_failed_run_is_an_error(tmp_path):
     text = """g (float[n] x) => (float[3] y) {
         three = Constant<value=int64[1]{3}>()  y = Reshape(x, three) }"""
     save_model(tmp_path, text)
-    result = run_cli("check", "model.onnx", "--providers", "cpu", cwd=tmp_path)
+    result = run_cli("check", "model.onnx", "--providers", "cpu", "--dim", "n=2", cwd=tmp_path)
     assert result.returncode == 2 and result.stderr.startswith("error: the run failed")
     assert "PASSED" not in result.stdout
 
