@@ -62,7 +62,7 @@ def shared_file(relative):
 
 
 def other_python(name):
-    """The interpreter of an environment that .ci/run makes: openvino, ort-1.20 or gpu-1.23."""
+    """The interpreter of an environment that .ci/environments makes."""
     python = ROOT / ".envs" / name / "bin" / "python"
     if not python.exists():
         lacking(f"no {name} environment; .ci/run makes it")
