@@ -11,7 +11,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -30,6 +30,7 @@ Outcome = Annotated[str, Meta(examples=["ok", "run_failed", "session_failed"])]
 Fate = Annotated[
     str, Meta(examples=["kernel", "fused", "compiled", "expanded", "folded", "removed", "unknown"])
 ]
+D = TypeVar("D", bound=Document)
 Dimension = int | str | None  # a size, a symbol, or not known
 
 
@@ -354,21 +355,34 @@ class Record(Document, Struct, kw_only=True):
 
 def load(path: str | os.PathLike[str]) -> Record:
     """Read a record that `--json` or `Record.save` wrote."""
+    record = read_document(path, None)
+    assert isinstance(record, Record)
+    return record
+
+
+def read_document(path: str | os.PathLike[str], application: type[D] | None) -> Record | D:
+    """`application` is the type for the JSON of `run`, if the caller can take that too."""
     try:
         # Shells and editors save JSON with a BOM or as UTF-16, and this call knows them all.
         content = Path(path).read_bytes()
         content = content.decode(json.detect_encoding(content)).encode()
         if content.lstrip().startswith(b"["):
             raise PlacementError(f"{path} is not a record; a profile goes to placement import")
-        version = msgspec.json.decode(content, type=_Header).format
-        if version != FORMAT:
+        header = msgspec.json.decode(content, type=_Header)
+        if (version := header.format) != FORMAT:
             newer = isinstance(version, int) and version > FORMAT
             raise PlacementError(
                 f"{path} has format {version}, and this placement reads {FORMAT}; upgrade it"
                 if newer
                 else f"{path} is not a record of report, plan or import"
             )
-        record = msgspec.json.decode(content, type=Record)
+        if header.sessions and application is None:
+            raise PlacementError(
+                f"{path} is a whole application's; take one record from it with "
+                "placement report FILE --session N --json RECORD"
+            )
+        kind = application if header.sessions and application else Record
+        document: Record | D = msgspec.json.decode(content, type=kind)
     except OSError as error:
         raise PlacementError(f"cannot read {path}: {error.strerror}") from error
     except msgspec.ValidationError as error:
@@ -377,10 +391,11 @@ def load(path: str | os.PathLike[str]) -> Record:
         ) from error
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise PlacementError(f"{path} is damaged or cut short: {error}") from error
-    for view in filter(None, (record, record.plan)):
+    records = getattr(document, "sessions", [document])
+    for view in filter(None, (view for record in records for view in (record, record.plan))):
         if missing := _unresolved_id(view):
             raise PlacementError(f"{path} is damaged: it refers to {missing!r}, which it lacks")
-    return record
+    return document
 
 
 def is_record(path: Path) -> bool:
@@ -395,6 +410,7 @@ def is_record(path: Path) -> bool:
 
 class _Header(Struct):
     format: Any = None
+    sessions: msgspec.Raw = msgspec.Raw()
 
 
 def _unresolved_id(record: Record) -> str | None:
