@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from placement.analysis.measured_cost import add_measured_costs
 from placement.common.errors import PlacementError
 from placement.common.files import Guard
 from placement.common.options import Options
@@ -36,6 +37,7 @@ def report_model(
                 from placement.jobs.plan import make_plan
 
                 record.plan = make_plan(ort, model, _measured_shapes(record))
+            add_measured_costs(record.plan, record)
         except PlacementError as error:
             record.notes.append(f"There is no plan for the GPU: {error}.")
     return record
