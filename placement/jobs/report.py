@@ -22,14 +22,17 @@ def report_model(
     with_plan: bool = True,
     guard: Guard | None = None,
     meanwhile: Meanwhile = None,
+    search_inputs: bool = True,
 ) -> Record:
     """Measure, and add a plan if a provider that can be planned for does not load."""
     with start_ort(options) as ort:
         from placement.jobs.loaded_model import LoadedModel
-        from placement.jobs.measure import measure
+        from placement.jobs.measure import measure, measure_on_other_inputs
 
         model = LoadedModel(path, options.initializers, guard)
         record = measure(ort, model, meanwhile)
+    if search_inputs:
+        record, options = measure_on_other_inputs(record, model, options)
     missing = {provider.name for provider in record.providers if provider.status != "active"}
     if with_plan and plannable(missing):
         try:
