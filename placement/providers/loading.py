@@ -1,6 +1,8 @@
 """Loads the requested providers in a worker, and says why any of them does not load."""
 
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +20,7 @@ from placement.runtime.process import CallFailed, WorkerDied, WorkerTimedOut
 
 # The providers "with_device", those "without_device", and of the first, those with "only_cpu".
 Plugins = Mapping[str, Sequence[str]]
+_NO_DRIVER = re.compile(r"No \w+ driver")
 
 
 @dataclass(frozen=True)
@@ -107,4 +110,12 @@ def _load(ort: Ort, request: ProviderRequest, plugins: Plugins) -> Explanation |
     except WorkerDied as crash:
         ort.restart()
         error = str(crash)
-    return explain_unavailable(name, ort.installation, error) if error else None
+    return _in_brief(explain_unavailable(name, ort.installation, error), ort) if error else None
+
+
+def _in_brief(fault: Explanation, ort: Ort) -> Explanation:
+    """With no driver, the libraries that are missing too are beside the point. doctor has them."""
+    if not (cause := _NO_DRIVER.match(fault[0])):
+        return fault
+    python = f" --python {shlex.quote(str(ort.options.python))}" if ort.options.python else ""
+    return f"{cause[0]}.", f"For details, run: placement doctor{python}"
