@@ -48,7 +48,8 @@ class DroppedGroup(NamedTuple):
     summary: str = ""  # about all of them, after "3 nodes (Add, Mul)"
 
 
-class Offer(NamedTuple):
+@dataclass(frozen=True)
+class Offer:
     """What ORT shows a provider at its turn, for a plan that is made without that provider."""
 
     model: "ModelProto"  # after basic optimisation, with the types and shapes that ORT knows
