@@ -381,7 +381,7 @@ def read_document(path: str | os.PathLike[str], application: type[D] | None) -> 
                 f"{path} is a whole application's; take one record from it with "
                 "placement report FILE --session N --json RECORD"
             )
-        kind = application if header.sessions and application else Record
+        kind: Any = application if header.sessions and application else Record
         document: Record | D = msgspec.json.decode(content, type=kind)
     except OSError as error:
         raise PlacementError(f"cannot read {path}: {error.strerror}") from error
