@@ -1,0 +1,136 @@
+/* Finds ORT's table of functions when the program first asks for it, and puts ours into it.
+ *
+ * The table is changed in place, since a copy would need its length, which grows each release. */
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+enum { OLDEST_MINOR = 17 };
+static const char ENTRY[] = "OrtGetApiBase";
+
+typedef struct {
+  void **(*get_api)(uint32_t version);
+  const char *(*get_version)(void);
+} ApiBase;
+typedef const ApiBase *(*Entry)(void);
+typedef void *(*Lookup)(void *, const char *);
+
+void *originals[SLOTS];
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+const char *ort_version;
+char *run_folder;
+static void **table;
+
+void hook(enum Slot slot, void *function) { table[slot] = function; }
+
+bool succeeded(Status status) {
+  if (status) ORT(ReleaseStatus, status);
+  return !status;
+}
+
+static bool make_writable(void **slots) {
+  uintptr_t start = (uintptr_t)slots & -(uintptr_t)getpagesize();
+  return !mprotect((void *)start, (uintptr_t)(slots + SLOTS) - start, PROT_READ | PROT_WRITE);
+}
+
+static void attach(Entry entry) {
+  static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
+  static Entry attached;
+  const char *folder = getenv("PLACEMENT_RUN");
+  if (!folder || entry == attached) return;
+  /* ORT must stay loaded for as long as we hold its functions. */
+  Dl_info library;
+  if (dladdr((void *)entry, &library)) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+
+  pthread_mutex_lock(&attaching);
+  if (!run_folder) run_folder = strdup(folder);
+  const ApiBase *base = entry();
+  int major = 0, minor = 0;
+  sscanf(base->get_version(), "%d.%d", &major, &minor);
+  if (major != 1 || minor < OLDEST_MINOR) {
+    note("old", "The program's ONNX Runtime can't be watched: that needs a 1.x from 1.17 on.");
+  } else if (table) {
+    if (table != base->get_api(OLDEST_MINOR))
+      note("second", "A process loaded a second ONNX Runtime, whose sessions were not watched.");
+  } else if (make_writable(base->get_api(OLDEST_MINOR))) {
+    table = base->get_api(OLDEST_MINOR);
+    ort_version = base->get_version();
+    memcpy(originals, table, sizeof originals);
+    hook_settings();
+    hook_logging();
+    hook_sessions();
+    hook_calls();
+    hook_inputs();
+  } else {
+    note("protected", "The system did not let placement attach to ONNX Runtime's library.");
+  }
+  attached = entry;
+  pthread_mutex_unlock(&attaching);
+}
+
+static Lookup system_dlsym(void) {
+  static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
+  static Lookup found;
+  for (int at = 0; !found && at < 3; at++) found = (Lookup)dlvsym(RTLD_NEXT, "dlsym", versions[at]);
+  return found;
+}
+
+static bool is_ours(void *address) {
+  Dl_info its, ours;
+  return dladdr(address, &its) && dladdr(&table, &ours) && its.dli_fbase == ours.dli_fbase;
+}
+
+/* The entry that this library would get without us: its own, or that of one it depends on. */
+static Entry entry_seen_by(const char *library) {
+  void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  void *found = handle ? system_dlsym()(handle, ENTRY) : NULL;
+  if (handle) dlclose(handle);
+  return found && !is_ours(found) ? (Entry)found : NULL;
+}
+
+static Entry any_entry(void) {
+  Entry entry = NULL;
+  for (struct link_map *each = _r_debug.r_map; each && !entry; each = each->l_next)
+    entry = entry_seen_by(each->l_name);
+  return entry;
+}
+
+/* For programs and modules that are linked against ORT. */
+EXPORTED const ApiBase *OrtGetApiBase(void) {
+  Dl_info caller;
+  Entry entry = (Entry)system_dlsym()(RTLD_NEXT, ENTRY);
+  if (!entry && dladdr(__builtin_return_address(0), &caller))
+    entry = entry_seen_by(caller.dli_fname);
+  if (!entry) entry = any_entry();
+  dlerror();
+  if (!entry) return NULL;
+  attach(entry);
+  return entry();
+}
+
+static __attribute__((noinline)) void *look_up_entry(void *handle) {
+  void *found = system_dlsym()(handle, ENTRY);
+  /* A program that probes for ORT must not find ours where there is no other. */
+  if (found && is_ours(found) && !any_entry()) return system_dlsym()(RTLD_NEXT, ENTRY);
+  if (found && !is_ours(found)) attach((Entry)found);
+  if (found) dlerror();
+  return found;
+}
+
+/* Not strcmp, which a sanitizer replaces, and looks up with dlsym before it can be called. */
+static bool is_entry(const volatile char *name) {
+  for (size_t at = 0; at < sizeof ENTRY; at++)
+    if (name[at] != ENTRY[at]) return false;
+  return true;
+}
+
+/* For programs that open ORT themselves. RTLD_NEXT and RTLD_DEFAULT depend on who calls, so the
+ * last line must be compiled as a jump: hence -O2. */
+EXPORTED void *dlsym(void *handle, const char *name) {
+  if (handle != RTLD_NEXT && is_entry(name)) return look_up_entry(handle);
+  return system_dlsym()(handle, name);
+}

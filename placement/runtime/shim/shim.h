@@ -1,0 +1,160 @@
+/* What the shim's files share. ORT's objects are opaque, so they are all `void *` here. */
+#define _GNU_SOURCE
+#include <limits.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef void *Status; /* NULL for success */
+typedef void (*LogFunction)(void *param, int severity, const char *category, const char *logger,
+                            const char *location, const char *message);
+
+/* Positions in ORT's table of functions, which only ever grows at its end. */
+enum Slot {
+  GetErrorMessage = 2,
+  CreateEnv = 3,
+  CreateEnvWithCustomLogger = 4,
+  CreateSession = 7,
+  CreateSessionFromArray = 8,
+  Run = 9,
+  CreateSessionOptions = 10,
+  CloneSessionOptions = 12,
+  EnableProfiling = 14,
+  DisableProfiling = 15,
+  SetSessionLogSeverityLevel = 22,
+  SetSessionGraphOptimizationLevel = 23,
+  RegisterCustomOpsLibrary = 29,
+  RunOptionsGetRunLogSeverityLevel = 44,
+  GetTensorMutableData = 51,
+  GetTensorElementType = 60,
+  GetDimensionsCount = 61,
+  GetDimensions = 62,
+  GetTensorTypeAndShape = 65,
+  GetValueType = 67,
+  AllocatorFree = 76,
+  GetAllocatorWithDefaultOptions = 78,
+  ReleaseEnv = 92,
+  ReleaseStatus = 93,
+  ReleaseSession = 95,
+  ReleaseTensorTypeAndShapeInfo = 99,
+  ReleaseSessionOptions = 100,
+  SessionEndProfiling = 110,
+  CreateEnvWithGlobalThreadPools = 119,
+  GetAvailableProviders = 125,
+  ReleaseAvailableProviders = 126,
+  AddSessionConfigEntry = 130,
+  RunWithBinding = 133,
+  ReleaseIoBinding = 135,
+  BindInput = 136,
+  ClearBoundInputs = 141,
+  CreateEnvWithCustomLoggerAndGlobalThreadPools = 151,
+  CreateSessionWithPrepackedWeightsContainer = 168,
+  CreateSessionFromArrayWithPrepackedWeightsContainer = 169,
+  HasValue = 192,
+  GetTensorMemoryInfo = 194,
+  MemoryInfoGetDeviceType = 225,
+  UpdateEnvWithCustomLogLevel = 226,
+  RegisterCustomOpsLibrary_V2 = 228,
+  RunAsync = 260,
+  SetUserLoggingFunction = 266,
+  SLOTS
+};
+
+/* ORT's own function. Every argument is a pointer or an integer, and so travels as a word. */
+extern void *originals[SLOTS];
+typedef Status (*OrtFunction)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
+                              uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+#define ORT(slot, ...) CALL_(slot, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+#define CALL_(slot, a, b, c, d, e, f, g, h, i, j, ...)                                           \
+  ((OrtFunction)originals[slot])((uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), \
+                                 (uintptr_t)(e), (uintptr_t)(f), (uintptr_t)(g), (uintptr_t)(h), \
+                                 (uintptr_t)(i), (uintptr_t)(j))
+
+/* Where the program wants messages to go, and from which severity up. */
+typedef struct {
+  LogFunction function; /* NULL for stderr */
+  void *param;
+  int severity; /* -1 where it is not set */
+} LogSink;
+
+/* What the program has set on a SessionOptions, since ORT can't be asked. */
+typedef struct Settings {
+  struct Settings *next;
+  const void *options;
+  bool profiles;
+  int opt_level;
+  LogSink log;
+  char *entries, *libraries; /* JSON members, each after a comma */
+} Settings;
+
+enum { FIRST_CALLS = 32, SAMPLED_CALLS = 512, MOST_SHAPES = 32 };
+
+/* One folder of the capture: a session, or all further sessions of a model that has had many. */
+typedef struct Capture {
+  struct Capture *next;
+  char *folder, *model, *model_copy, *error;
+  int sessions, open_sessions, in_flight;
+  bool shared, profiling, own_profile, changed;
+  LogSink log;
+  int64_t count, failed, profiled, total_ns, last_ns;
+  int64_t first_ns[FIRST_CALLS], sample_ns[SAMPLED_CALLS];
+  struct {
+    char *inputs;
+    int64_t calls, total_ns;
+  } shapes[MOST_SHAPES];
+  void *profiled_session;
+} Capture;
+
+/* attach.c */
+extern pthread_mutex_t lock; /* for all lists and captures; never taken while logging */
+extern const char *ort_version;
+extern char *run_folder;
+void hook(enum Slot slot, void *function);
+bool succeeded(Status status);
+
+/* files.c */
+typedef struct {
+  FILE *stream;
+  char *text;
+  size_t size;
+} Text;
+FILE *begin_text(Text *text);
+char *end_text(Text *text);
+void print_string(FILE *json, const char *string);
+void print_us(FILE *json, int64_t ns);
+bool write_file(const char *folder, const char *name, const void *data, size_t size, bool append);
+void save_text(Text *text, const char *folder, const char *name);
+void note(const char *name, const char *sentence);
+int64_t now_ns(void);
+
+/* settings.c */
+void hook_settings(void);
+Settings settings_of(const void *options);
+
+/* logging.c */
+extern __thread int run_log_severity;
+void hook_logging(void);
+bool begin_log(Capture *capture, void *env, void *options, LogSink own);
+void end_log(void *env);
+
+/* sessions.c */
+void hook_sessions(void);
+Capture *capture_of(const void *session);
+void finish_captures(void);
+
+/* profiles.c */
+void end_profile(Capture *capture);
+void keep_profile(Capture *capture, const char *file);
+
+/* calls.c */
+void hook_calls(void);
+void save_calls(Capture *capture, bool final);
+
+/* inputs.c */
+void hook_inputs(void);
+char *describe_inputs(const char *const *names, void *const *values, size_t count);
+char *describe_binding(const void *binding);
+void save_inputs(Capture *capture, const char *const *names, void *const *values, size_t count);
