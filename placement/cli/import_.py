@@ -1,5 +1,7 @@
 """placement import"""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +13,7 @@ from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 @click.command("import")
 @click.argument("model", type=PATH, required=False)
 @click.option("--profile", metavar="F", type=PATH, help="ORT's profile.")
-@click.option("--log", metavar="F", type=PATH, help="ORT's log, best at verbose level.")
+@click.option("--log", metavar="F", type=PATH, help="ORT's log, best verbose; - for stdin.")
 @click.option("--session", metavar="N", type=int, help="One of the log's sessions, from 1.")
 @click.option("--warmup", metavar="N", type=int, help="Runs to leave out. [default: by times]")
 @click.option("--names-only", is_flag=True, help="Trace by name; don't load MODEL in ORT.")
@@ -24,10 +26,14 @@ def import_(**flags: Any) -> None:
     Either file is enough. The other, and MODEL, each add detail.
     """
     from placement.common.options import Capture
-    from placement.jobs.importing import import_capture
+    from placement.jobs.importing import STDIN, import_capture
 
     capture = Capture(**{name: flags[name] for name in Capture.__dataclass_fields__})
-    outputs = Outputs(flags, capture.files()[0], capture.files())
+    files = [path for path in capture.files() if path != STDIN]
+    outputs = Outputs(flags, files[0] if files else Path("stdin"), files)
+    if capture.log == STDIN and sys.stdin and sys.stdin.isatty():
+        end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+        click.echo(f"Paste the log, then press {end} on a new line.", err=True)
     record = import_capture(capture, outputs.protect)
     outputs.deliver(record)
     exit_if_failed(record)

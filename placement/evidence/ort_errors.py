@@ -11,6 +11,8 @@ _NOISE = re.compile(
     rf"\S+\.(?:cc|cpp|cu|h):\d+ (?:{_SIGNATURE} |\S+ )"
     r"|\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"| ; GPU=.*"
+    # Windows' own report of where an HRESULT was thrown.
+    r"|\S+\.(?:cpp|h)\(\d+\)\\\S+: \(caller: \w+\) \w+\(\d+\) tid\(\w+\) "
 )
 
 

@@ -7,7 +7,18 @@ from pathlib import Path
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.common.text import join_words
-from placement.providers import cuda, directml, openvino, others, qnn, tensorrt, webgpu
+from placement.providers import (
+    coreml,
+    cuda,
+    directml,
+    migraphx,
+    nnapi,
+    openvino,
+    others,
+    qnn,
+    tensorrt,
+    webgpu,
+)
 from placement.providers.base import ExecutionProvider
 from placement.providers.list_syntax import split_provider_list
 from placement.record import CPU as CPU
@@ -20,6 +31,9 @@ ALL = (
     webgpu.PROVIDER,
     directml.PROVIDER,
     qnn.PROVIDER,
+    coreml.PROVIDER,
+    nnapi.PROVIDER,
+    migraphx.PROVIDER,
     *others.PROVIDERS,
 )
 DEFAULT_ORDER = (tensorrt.PROVIDER.name, cuda.PROVIDER.name, CPU)

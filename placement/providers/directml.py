@@ -1,9 +1,40 @@
 """DirectML: kernels of its own, which it may also fuse into engines."""
 
-from placement.providers.base import ExecutionProvider
+from placement.evidence.log.rules import LogRules, Message
+from placement.providers.base import AnalysedSession, ExecutionProvider
+from placement.record import Finding
 
-PROVIDER = ExecutionProvider(
-    "DmlExecutionProvider",
+NAME = "DmlExecutionProvider"
+_LOG = LogRules(
+    faults={
+        # DXGI_ERROR_DEVICE_REMOVED and _HUNG. The words after them are in the user's language.
+        r"\b887A000[56]\b": (
+            "Windows reset the GPU, as it does when the driver fails or work takes too long",
+            "Update the driver, try smaller inputs, and never run one session from two threads.",
+        ),
+    }
+)
+
+
+@_LOG.on("Having memory pattern enabled is not supported while using the DML Execution ")
+def _present(message: Message) -> None:
+    """Later releases give the provider's full name."""
+    message.session().show_present(NAME)
+
+
+class DirectMl(ExecutionProvider):
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        if finding.kind == "unexplained" and finding.provider == NAME and finding.facts["ops"]:
+            return (
+                "DirectML logs no reasons. It leaves a node if it has no kernel for its opset and "
+                "types, or the GPU lacks a type: look these operators up in ORT's "
+                "docs/OperatorKernels.md"
+            )
+        return None
+
+
+PROVIDER = DirectMl(
+    NAME,
     "DirectML",
     "dml",
     build="onnxruntime-directml",
@@ -11,5 +42,6 @@ PROVIDER = ExecutionProvider(
     leaves_shapes_on_cpu=True,
     asynchronous=True,
     takes_device_id=True,
+    log_rules=_LOG,
     engine_op="DmlFusedNode",
 )

@@ -8,7 +8,6 @@ from placement.record import CPU
 _ONLY_NAMED = {
     "Dnnl": "oneDNN",
     "Xnnpack": "XNNPACK",
-    "Nnapi": "NNAPI",
     "VitisAI": "VitisAI",
     "ACL": "ACL",
     "ArmNN": "ArmNN",
@@ -19,16 +18,6 @@ _ONLY_NAMED = {
 }
 PROVIDERS = (
     ExecutionProvider(CPU, "CPU", "cpu", colour="orange", compiles=False),
-    ExecutionProvider(
-        "CoreMLExecutionProvider", "CoreML", "coreml", build="onnxruntime", systems=("Darwin",)
-    ),
-    ExecutionProvider(
-        "MIGraphXExecutionProvider",
-        "MIGraphX",
-        "migraphx",
-        build="onnxruntime-migraphx",
-        takes_device_id=True,
-    ),
     ExecutionProvider(
         "ROCMExecutionProvider",
         "ROCm",

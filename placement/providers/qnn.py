@@ -13,6 +13,7 @@ _HIGHEST_RANK = 5
 _LOG = LogRules(bare=r"Validation FAILED for \d+ nodes", bare_words=("FAILED",))
 _NODE = re.compile(r"^\s*Operator type: (\S+) Node name: ?(.*?) Node index: \d+", re.M | re.S)
 _REASON = re.compile(r"^\s*REASON : (.*)", re.M)
+_OP_CONFIG = re.compile(r"Qnn_OpConfig node name: .*? QNN_op_type: (\w+)")
 _TENSOR = re.compile(r"dataType=QNN_DATATYPE_(\w+) rank=\d+ dimensions=\(([\d ]*)\)")
 _SOURCE_LINE = re.compile(r"^(?:\S+\.(?:cc|h):\d+ \S+ )?(?:QNN EP: )?")
 _LIMITS = {
@@ -21,38 +22,39 @@ _LIMITS = {
 }
 
 
-@_LOG.on("Qnn_OpConfig node name: ", r".*? QNN_op_type: (?P<op>\w+)")
-def _sent_to_validator(message: Message) -> None:
-    """The validator gives only a code, so what it was shown is all there is to go on."""
-    inputs, _, rest = "\n".join(message.more).partition("node_outputs:")
-    sides = [
-        ", ".join(
-            f"{dtype.lower().replace('_', '')}[{','.join(sizes.split())}]"
-            for dtype, sizes in _TENSOR.findall(side)
-        )
-        for side in (inputs, rest.partition("node_params:")[0])
-    ]
-    session = message.session(Stage.PARTITIONING)
-    session.last_check = f"{message.match['op']} from {sides[0]} to {sides[1]}"
-
-
 @_LOG.on(r"Validation (?:PASSED|FAILED) for ", r"(?P<count>\d{1,4}) nodes in \w+ \((?P<op>\w+)\)")
 def _verdict(message: Message) -> None:
     """It is on a unit: one node, or one with the QuantizeLinear and DequantizeLinear around it."""
     session, text = message.session(Stage.PARTITIONING), "\n".join(message.more)
     nodes = _NODE.findall(text)[: int(message.match["count"])]
-    validated, session.last_check = session.last_check, ""
     if "PASSED" in message.match[0]:
         for op, name in nodes:
             session.accept(NAME, op, name)
         return
     stated = _REASON.search(text)
     words = _SOURCE_LINE.sub("", stated[1].strip()) if stated else ""
-    reason, limit = _read_reason(words, validated)
+    reason, limit = _read_reason(words, _last_validated(message))
     line = "\n".join([message.line, *filter(str.strip, message.more[: len(nodes) + 1])])
     target = message.match["op"]
     for op, name in nodes:
         message.refuse(NAME, op, name, reason, limit, line, None if op == target else target)
+
+
+def _last_validated(message: Message) -> str:
+    """The validator gives only a code, so what it was shown is all there is to go on."""
+    for record in reversed(message.preceding):
+        if config := _OP_CONFIG.match(record.text):
+            tensors = "\n".join(record.after).partition("node_params:")[0]
+            inputs, _, outputs = map(_tensors, tensors.partition("node_outputs:"))
+            return f"{config[1]} from {inputs} to {outputs}"
+    return ""
+
+
+def _tensors(text: str) -> str:
+    return ", ".join(
+        f"{dtype.lower().replace('_', '')}[{','.join(sizes.split())}]"
+        for dtype, sizes in _TENSOR.findall(text)
+    )
 
 
 def _read_reason(words: str, validated: str) -> tuple[str, Limit | None]:

@@ -5,7 +5,7 @@ from placement.providers.base import AnalysedSession, ExecutionProvider, options
 from placement.record import Finding
 
 NAME = "WebGpuExecutionProvider"
-_LOG = LogRules(bare=r"webgpu kernel not (?:found in|supported\.)")
+_LOG = LogRules(bare=r"webgpu kernel not (?:found in|supported\.)|Force CPU execution for node:")
 
 
 @_LOG.on("Force CPU execution for node:", r" ?(?P<name>.*)")

@@ -4,6 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from placement.analysis.findings import totals
 from placement.analysis.findings.context import Context, commonest, compare_without
 from placement.common.text import plural
 from placement.providers import display_name
@@ -21,14 +22,15 @@ def find(context: Context) -> Iterator[Finding]:
     for provider, engines in by_provider.items():
         if len(engines) > 1:
             yield _finding(context, provider, engines)
+    yield from totals.find(context)
 
 
 def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
     sizes = [len(engine.nodes) or None for engine in engines]
     known = sorted(size for size in sizes if size)
     small = sum(size < _SMALL for size in known)
-    between = _between_engines(context, provider, engines)
-    message = f"{display_name(provider)} has {plural(len(engines), 'engine')}"
+    between = between_engines(context, provider, engines)
+    message = opening = f"{display_name(provider)} has {plural(len(engines), 'engine')}"
     if len(known) == len(sizes):
         span = f"{known[0]:,} to " * (known[0] < known[-1]) + plural(known[-1], "node")
         median = f" (median {statistics.median_low(known):,})" * (
@@ -37,9 +39,16 @@ def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
         message += f" of {span}{median}"
     if between:
         message += f", cut apart by {commonest(Counter(kernel.op for kernel in between))}"
+    summary = totals.main_totals(context.log).get(provider)
+    is_summed_up = bool(summary and summary.nodes and summary.partitions == len(engines))
+    if summary and is_summed_up and len(known) < len(sizes):
+        message = message.replace(opening, totals.describe(summary))
+    is_fragmented = is_summed_up and len(engines) >= totals.MANY_PARTITIONS
+    if is_fragmented:
+        message += ". So many are often slower than CPU alone"
     return Finding(
         kind="engines",
-        severity="warning" if small >= _MANY else "info",
+        severity="warning" if small >= _MANY or is_fragmented else "info",
         evidence=context.evidence(provider, "observed"),
         provider=provider,
         message=message,
@@ -54,7 +63,7 @@ def _finding(context: Context, provider: str, engines: list[Kernel]) -> Finding:
     )
 
 
-def _between_engines(context: Context, provider: str, engines: list[Kernel]) -> list[Kernel]:
+def between_engines(context: Context, provider: str, engines: list[Kernel]) -> list[Kernel]:
     """Other providers' kernels that come after one engine and before another."""
     kernels = context.record.kernels
     after = {tensor for engine in engines for tensor in engine.outputs}

@@ -1,7 +1,9 @@
 """The session could not be created, or a run failed."""
 
+import re
 from collections.abc import Iterator
 
+from placement import providers
 from placement.analysis.findings.context import Context
 from placement.analysis.observations import Failure
 from placement.common.text import join_words
@@ -33,9 +35,23 @@ def find(context: Context) -> Iterator[Finding]:
         basis="The same works without this provider." if failure.provider else "ORT's own error.",
         facts={"inputs": list(failure.inputs)},
     )
+    _blame_the_setup(finding, failure, context.accelerators())
     record.outcome = failure.outcome
     record.error = f"{finding.message.rstrip('.')}. {finding.advice}".strip()
     yield finding
+
+
+def _blame_the_setup(finding: Finding, failure: Failure, active: list[str]) -> None:
+    """Some errors name a node only because it was the first to reach the device."""
+    for name in active:
+        rules = providers.get(name).log_rules
+        for pattern, (fault, advice) in rules.faults.items() if rules else ():
+            if re.search(pattern, failure.message):
+                cleared = f"; {failure.op} is not at fault" * bool(failure.op)
+                finding.message, finding.advice = f"{fault}{cleared} ({failure.message})", advice
+                finding.provider, finding.nodes, finding.kernels = name, [], []
+                finding.basis = "ORT's own error."
+                return
 
 
 def _message(failure: Failure, kernels: list[Kernel]) -> str:

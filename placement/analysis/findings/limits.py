@@ -4,6 +4,7 @@ import shlex
 
 from placement import providers
 from placement.analysis.findings.context import Context, commonest
+from placement.analysis.findings.engines import between_engines
 from placement.analysis.findings.reasons import Group
 from placement.common.text import plural, some_of
 from placement.evidence.log.types import Limit
@@ -12,6 +13,10 @@ from placement.record import Dimension, Finding, Record
 
 # These have one cause whatever the operator, and so make one finding.
 ACROSS_OPERATORS = (Limit.DYNAMIC_SHAPE, Limit.RANK)
+_ADVICE: dict[object, str] = {
+    Limit.TYPE: "Cast the inputs of {} to a type that it takes, such as float",
+    Limit.CONSTANT: "Make that input of {} a constant, as fixing the inputs' sizes often does",
+}
 _SIZED_BY_DATA = frozenset({"NonZero", "Compress", "NonMaxSuppression", "Unique"})
 
 
@@ -33,8 +38,28 @@ def summarise(finding: Finding, group: Group, context: Context) -> None:
         )
         finding.advice = f"Merge axes that stay together, so that at most {rank} are left"
         return
-    finding.message += f" ({count})"
-    finding.advice = f"Rewrite {ops} or move it out of the model"
+    names = [node.name for node, why in group.nodes.items() if not why.follows] or [*group.names]
+    if provider.has_parser or not any(names) or len(names) > 1:
+        finding.message += f" ({count})" * bool(group.nodes or any(names) or group.kernels)
+    else:
+        finding.message = finding.message.replace(f" {ops}", f" {ops} {names[0]!r}", 1)
+    if not provider.has_parser:
+        finding.message += _cut(finding, group, context)
+    finding.advice = _ADVICE.get(limit, "Rewrite {} or move it out of the model").format(ops)
+
+
+def _cut(finding: Finding, group: Group, context: Context) -> str:
+    """Whether these nodes are what splits the provider's part of the graph."""
+    provider, kernels = group.provider or "", context.record.kernels
+    engines = [kernel for kernel in kernels if kernel.engine and kernel.provider == provider]
+    if len(engines) < 2:
+        return ""
+    between = between_engines(context, provider, engines)
+    if not any(kernel.inputs for kernel in engines):  # no graph, so any other kernel may be
+        between = [k for k in kernels if k.provider != provider and k.role == "compute"]
+    if not between or not {kernel.id for kernel in between} <= {*finding.kernels}:
+        return ""
+    return f". That cuts the graph in {'two' if len(engines) == 2 else len(engines)}"
 
 
 def _fix_the_shapes(finding: Finding, group: Group, context: Context) -> str:

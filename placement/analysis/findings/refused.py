@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from placement import providers
-from placement.analysis.findings import limits, quantized
+from placement.analysis.findings import limits, quantized, totals
 from placement.analysis.findings.context import Context, commonest, compare_without
 from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, logged_name
 from placement.analysis.findings.reasons import Group, Reason
 from placement.common.text import plural
-from placement.evidence.log.types import ParserRefusal
+from placement.evidence.log.types import Limit, ParserRefusal, Totals
 from placement.model.graph import Node
 from placement.record import Finding, Provider
 
@@ -23,7 +23,14 @@ _DROPPED_SILENTLY = (
 
 
 def gives_reasons(context: Context, provider: str) -> bool:
-    return providers.get(provider).has_parser or bool(_refusals(context, provider))
+    stated = _refusals(context, provider) or _left_everything(context, provider)
+    return providers.get(provider).has_parser or bool(stated)
+
+
+def _left_everything(context: Context, provider: str) -> Totals | None:
+    if any(kernel.provider == provider for kernel in context.record.kernels):
+        return None  # it was only a body that it left
+    return next((t for t in context.log.totals if t.provider == provider and t.reason), None)
 
 
 def _refusals(context: Context, provider: str) -> list[ParserRefusal]:
@@ -43,9 +50,10 @@ class ParserReasons:
         self._by_output = {(block.op, block.output): block for block in blocks if block.output}
         self._by_name: dict[tuple[str, str | None], list[ParserRefusal]] = defaultdict(list)
         for block in blocks:
-            is_about_op = block.name is None and not block.output
-            name = None if is_about_op else logged_name(block.name or "")
+            name = None if block.is_about_operator else logged_name(block.name or "")
             self._by_name[block.op, name].append(block)
+        self._whole = _left_everything(context, entry.name)
+        self._has_failed = context.observed.failure is not None
         # A parser that says nothing may have refused any of the nodes.
         self._dropped = provider.dropped_group(context) if self._predicted or blocks else None
 
@@ -61,6 +69,10 @@ class ParserReasons:
         words = words if len(words) <= _LONGEST_REASON else f"{words[:_LONGEST_REASON]}..."
         if self._predicted:
             text, basis = words, f"The operators and limits that {self._label} documents."
+        elif block.is_about_operator and block.limit == Limit.OPERATOR:
+            text = f"{self._label} has no {op}, so it goes to the next provider"
+            text += ". The log calls this an error, but it is not fatal" * (not self._has_failed)
+            basis = f"{self._refuser} found neither the operator nor a plugin of its name."
         else:
             text = f"{self._refuser} refused {block.unit or op}" + f": {words}" * bool(words)
             basis = f"{self._refuser} gave this reason."
@@ -96,6 +108,10 @@ class ParserReasons:
                 found[passed] = replace(root, text=text, follows=True)
             elif passed.kernel and passed.kernel.role == "inserted":
                 continue  # it goes with the kernel that it serves
+            elif self._whole:
+                text, basis = totals.describe(self._whole), "The provider's log."
+                reason = _reason("whole_graph", None, text, "observed", basis, op)
+                found[passed] = replace(reason, advice=self._whole.advice, line=self._whole.line)
             elif self._dropped and passed.provider:
                 cause, text = self._dropped[:2]
                 found[passed] = _reason(cause, None, text, "inferred", _DROPPED_SILENTLY, op)
@@ -139,6 +155,8 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
             option = provider.exclude_ops_option
             finding.message = f"{option} keeps {count} off {provider.label} ({ops})"
             finding.advice = compare_without(provider.name, context)
+        elif cause == "whole_graph":
+            continue
         elif cause != "parser" and (dropped := provider.dropped_group(context)):
             finding.advice = dropped.advice
             if dropped.summary:

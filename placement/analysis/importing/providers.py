@@ -43,6 +43,7 @@ def _named_in_log(log: SessionLog) -> Iterable[str]:
     yield from (copy.provider for copy in log.copies)
     parser = next(provider.name for provider in ALL if provider.has_parser)
     yield from (refusal.provider or parser for refusal in log.parser_refusals)
+    yield from (totals.provider for totals in log.totals)
     yield from (remark.provider for remark in log.remarks if remark.provider)
 
 

@@ -25,6 +25,7 @@ _MISSING_LIBRARY = re.compile(
 )
 _FALLBACK_DISABLED = re.compile(r"fallback to CPU EP has been explicitly disabled")
 _INITIALIZATION_FAILED = re.compile(r"Exception during initialization")
+_BARE_ERRORS = ("[ONNXRuntimeError]", "Non-zero status code")
 _RETRY = re.compile(r"Falling back to (\[.*\]) and retrying")
 
 
@@ -74,8 +75,9 @@ def _note_error(record: Record, text: str, sessions: Sessions, providers: KnownP
         kind = "missing_shape"
     elif _FALLBACK_DISABLED.search(text):
         kind = "cpu_fallback_disabled"
-    elif record.severity in ("E", "F") or text.startswith("[ONNXRuntimeError]"):
+    elif record.severity in ("E", "F") or text.startswith(_BARE_ERRORS):
         kind = "error"
+        provider = _at_fault(text, providers)
     else:
         return
     ends_session = kind != "error" or _INITIALIZATION_FAILED.search(text)
@@ -85,6 +87,11 @@ def _note_error(record: Record, text: str, sessions: Sessions, providers: KnownP
         remark = Remark(kind, subject, record.quote(text), provider)
         session.remark(remark, text if kind == "error" else subject)
     session.failed = True
+
+
+def _at_fault(text: str, providers: KnownProviders) -> str | None:
+    faults = ((name, fault) for name, rules in providers.rules.items() for fault in rules.faults)
+    return next((name for name, fault in faults if re.search(fault, text)), None)
 
 
 def _note_retry(

@@ -5,7 +5,7 @@ import re
 from placement.common.options import OPT_LEVELS
 from placement.evidence.log.rules import LogRules, Message
 from placement.evidence.log.sessions import Session, Stage
-from placement.evidence.log.types import AddedCopy, Placed, Remark
+from placement.evidence.log.types import AddedCopy, Placed, Remark, Totals
 from placement.record import CPU
 
 RULES = LogRules(
@@ -13,8 +13,9 @@ RULES = LogRules(
     r"|Some nodes were not assigned to the|ORT optimization- Force"
     r"|Add Memcpy(?:From|To)Host |\b\d+ Memcpy nodes are added"
     r"|EP Error:? (?!\*)|Falling back to \[.*\] and retrying|Specified provider '"
-    r"|\[ONNXRuntimeError\]",
-    bare_words=("ode", "Memcpy", "Error", "retrying", "provider"),
+    r"|\b\w+Provider::GetCapability,|[Nn]umber of partitions supported by "
+    r"|\[ONNXRuntimeError\]|Non-zero status code returned while running ",
+    bare_words=("ode", "Memcpy", "Error", "retrying", "provider", "Provider", "partitions"),
 )
 on = RULES.on
 
@@ -58,7 +59,7 @@ def _cpu_added(message: Message) -> None:
 
 @on("Having memory pattern enabled is not supported while using ", r"(?P<provider>\w+Provider)")
 def _provider_present(message: Message) -> None:
-    message.session().kernel_providers.add(message.match["provider"])
+    message.session().show_present(message.match["provider"])
 
 
 @on(r"Node placements\s*$")
@@ -146,10 +147,27 @@ def _not_assigned(message: Message) -> None:
     message.remark(message.session(Stage.NOT_ASSIGNED), "not_assigned")
 
 
-@on(r"(?:\w+::GetCapability,? )?[Nn]umber of partitions supported by ", r"(?P<provider>\w+)")
+# Without spaces, since a pasted line may have been wrapped anywhere.
+_TOTALS = re.compile(
+    r"umberofpartitionssupportedby(\w+?)(?:EP)?:(\d{1,9})"
+    r"(?:,?numberofnodesinthegraph:(\d{1,9}),?numberofnodessupportedby\w+:(\d{1,9}))?"
+)
+
+
+@on(r"\w+::GetCapability,|(?:\w+::GetCapability )?[Nn]umber of partitions supported by ")
 def _capability(message: Message) -> None:
-    provider = message.providers.full_name(message.match["provider"])
-    message.verdict("capability", provider, provider)
+    text = ""
+    for line in [message.match.string, *message.more[:8]]:
+        text += line
+        found = _TOTALS.search("".join(text.split()))
+        if found and found[4]:
+            break
+    if found:
+        provider = message.providers.full_name(found[1])
+        message.verdict("capability", provider, provider)
+        nodes, taken = (int(number) if number else None for number in found.group(3, 4))
+        totals = Totals(provider, int(found[2]), nodes, taken, message.record.quote(text))
+        message.session().log.totals.append(totals)
 
 
 @on("Maximum number of events reached")

@@ -1,7 +1,7 @@
 """Reads ORT's log, at any level of detail. docs/capture.md lists the accepted forms."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from placement.evidence.text import TextFile, explaining_failures
 
 _LISTED_NODE = re.compile(r"([^\s(].*?) \((.*)\) *", re.DOTALL)
 _MOST_LINES_IN_A_NAME = 20
+_MOST_PRECEDING = 200
 _HOW_TO_CAPTURE = (
     "set log_severity_level = 0 in the session's options, call set_default_logger_severity(0), "
     "and save stderr with 2> ort.log"
@@ -47,6 +48,7 @@ def read_log(path: Path, providers: KnownProviders) -> list[SessionLog]:
 class _Reader:
     def __init__(self, providers: KnownProviders) -> None:
         self.sessions, self._providers = Sessions(), providers
+        self._preceding: deque[Record] = deque(maxlen=_MOST_PRECEDING)
         rules = [RULES, *providers.rules.values()]
         self.bare = re.compile("|".join(each.bare for each in rules if each.bare))
         self.bare_words = [word for each in rules for word in each.bare_words]
@@ -61,7 +63,9 @@ class _Reader:
             if session.listing and _read_listed_node(record, session):
                 return
         if self._any_message.match(record.text) and self._read_message(record):
+            self._preceding.clear()
             return
+        self._preceding.append(record)
         if record.severity not in ("V", "I"):
             read_failure(record, self.sessions, self._providers)
 
@@ -73,7 +77,8 @@ class _Reader:
             text = "\n".join(lines[:count])
             for _, pattern, handler in self._messages:
                 if match := pattern.match(text, len(text) - len(text.lstrip(" "))):
-                    handler(Message(record, match, lines[count:], self.sessions, self._providers))
+                    context = self._preceding, self.sessions, self._providers
+                    handler(Message(record, match, lines[count:], *context))
                     return True
         return False
 
@@ -126,7 +131,9 @@ def _standing_refusals(session: Session) -> list[ParserRefusal]:
             # Nothing but the reason tells nodes without names apart.
             identity = (one.output, one.name) if one.output or one.name else (one.reason, one.unit)
             refusals.setdefault((one.provider, one.op, *identity), one)
-    return list(refusals.values())
+    # A line on a whole operator adds nothing to those on its nodes.
+    named = {one.op for one in refusals.values() if not one.is_about_operator}
+    return [one for one in refusals.values() if not (one.is_about_operator and one.op in named)]
 
 
 def _complete_names(session: Session) -> None:

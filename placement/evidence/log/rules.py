@@ -1,19 +1,20 @@
 """How a log line is given a meaning. ORT's own rules are in messages.py, a provider's with it."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from placement.evidence.log.records import Record
 from placement.evidence.log.sessions import Session, Sessions, Stage
-from placement.evidence.log.types import Limit, ParserRefusal, PassedOver, Remark
+from placement.evidence.log.types import Limit, ParserRefusal, PassedOver, Remark, Totals
 
 
 class Message(NamedTuple):
     record: Record
     match: re.Match[str]
     more: list[str]  # the lines after the match, which may be the application's
+    preceding: Sequence[Record]  # those since the last message that a rule matched
     sessions: Sessions
     providers: "KnownProviders"
 
@@ -50,6 +51,10 @@ class Message(NamedTuple):
         refusal = ParserRefusal(op, "", name, reason, line or self.line, provider, limit, unit)
         self.session(Stage.PARTITIONING).log.parser_refusals.append(refusal)
 
+    def take_nothing(self, provider: str, reason: str, advice: str) -> None:
+        totals = Totals(provider, 0, None, 0, self.line, reason, advice)
+        self.session(Stage.PARTITIONING).log.totals.append(totals)
+
     def pass_over(self, provider: str | None, reason: str) -> None:
         """For a pattern with the group `name`, and maybe `op`."""
         session = self.session(Stage.PARTITIONING)
@@ -75,6 +80,8 @@ class LogRules:
     bare_words: tuple[str, ...] = ()  # one of these or of ORT's own is in each such line
     not_loaded: str = ""  # a pattern for errors that mean that the provider did not load
     missing_shape: str = ""  # one for its refusal to start, with the tensor as its group
+    # Patterns for errors that any node might have met first, to what is wrong and what to do.
+    faults: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     # The words that a message begins with, a pattern for all of it, and what to do with it.
     messages: list[tuple[str, re.Pattern[str], Handler]] = field(default_factory=list)
     error_readers: list[ErrorReader] = field(default_factory=list)

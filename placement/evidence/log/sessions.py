@@ -44,7 +44,6 @@ class Session:
     # For entries of passed_over: the names they would have if what follows belongs to them.
     longer_names: dict[int, list[str]] = field(default_factory=dict)
     in_parser_block: bool = False
-    last_check: str = ""  # what a provider logged ahead of its verdict on a node
     # By provider, operator and name: how many refusals had been logged when it was last accepted.
     accepted: dict[tuple[str, str, str | None], int] = field(default_factory=dict)
     remarked: set[tuple[str, str | None]] = field(default_factory=set)
@@ -59,6 +58,12 @@ class Session:
         """ORT may ask twice, and the second answer holds. Unnamed nodes can't be told apart."""
         if name:
             self.accepted[provider, op, name] = len(self.log.parser_refusals)
+        if provider not in self.log.present:
+            self.log.present.append(provider)
+
+    def show_present(self, provider: str) -> None:
+        """For one that has kernels of its own."""
+        self.kernel_providers.add(provider)
         if provider not in self.log.present:
             self.log.present.append(provider)
 

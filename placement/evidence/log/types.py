@@ -47,12 +47,28 @@ class ParserRefusal(NamedTuple):
 
     op: str
     output: str  # the node's first output tensor, which is the safe key; "" if not given
-    name: str | None  # None if not given; with no output either, it is about all nodes of the op
+    name: str | None  # None if not given
     reason: str
     line: str  # "" if it comes from a stand-in
     provider: str = ""  # "" for whichever has a parser
     limit: Limit | None = None
     unit: str | None = None  # the operator of the node that this one was refused along with
+
+    @property
+    def is_about_operator(self) -> bool:
+        return self.name is None and not self.output
+
+
+class Totals(NamedTuple):
+    """A compiling provider's summary of its turn at one graph."""
+
+    provider: str
+    partitions: int
+    nodes: int | None
+    taken: int | None
+    line: str
+    reason: str = ""  # why it left the whole graph
+    advice: str = ""
 
 
 class LoadFailure(NamedTuple):
@@ -88,6 +104,7 @@ class SessionLog:
     passed_over: list[PassedOver] = field(default_factory=list)
     copies: list[AddedCopy] = field(default_factory=list)  # in the log's order
     parser_refusals: list[ParserRefusal] = field(default_factory=list)
+    totals: list[Totals] = field(default_factory=list)
     load_failures: list[LoadFailure] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     verbose: bool = False

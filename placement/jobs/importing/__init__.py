@@ -1,10 +1,13 @@
 """Report on a profile and a log that were captured elsewhere."""
 
 import importlib.metadata
+import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from placement.analysis.findings.totals import describe, main_totals
 from placement.analysis.importing.gather import gather, what_is_missing
 from placement.analysis.importing.sessions import choose_session
 from placement.analysis.kernels.by_name import from_names, list_kernels
@@ -12,6 +15,7 @@ from placement.common.errors import PlacementError
 from placement.common.files import Guard
 from placement.common.options import Capture
 from placement.common.text import path_text, plural
+from placement.evidence import limits
 from placement.evidence.log.types import SessionLog
 from placement.evidence.profile.reader import read_profile
 from placement.evidence.profile.types import Profile
@@ -21,6 +25,8 @@ from placement.jobs.records import complete_record
 from placement.providers import display_name
 from placement.providers.logs import read_log
 from placement.record import Environment, Record
+
+STDIN = Path("-")
 
 
 def import_capture(capture: Capture, guard: Guard | None = None) -> Record:
@@ -76,12 +82,29 @@ def _read(capture: Capture) -> tuple[SessionLog | None, Profile | None, list[str
         )
     if paths["log"] is None:
         return None, profile, notes
-    log, choice = choose_session(read_log(paths["log"]), profile, capture.session)
+    sessions = _read_stdin() if paths["log"] == STDIN else read_log(paths["log"])
+    log, choice = choose_session(sessions, profile, capture.session)
     return log, profile, choice + notes
 
 
+def _read_stdin() -> list[SessionLog]:
+    if sys.stdin is None:
+        raise PlacementError("--log -: stdin is closed")
+    with tempfile.TemporaryDirectory(prefix="placement-") as folder:
+        path = Path(folder) / "stdin"
+        with path.open("wb") as file:
+            for block in iter(lambda: sys.stdin.buffer.read(limits.MIB), b""):
+                file.write(block)
+                if file.tell() > limits.MAX_UNPACKED_BYTES:
+                    break  # the reader refuses it
+        try:
+            return read_log(path)
+        except PlacementError as error:
+            raise PlacementError(str(error).replace(str(path), "stdin")) from error
+
+
 def _is_empty(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size == 0
+    return path != STDIN and path.is_file() and path.stat().st_size == 0
 
 
 def _flags(capture: Capture) -> dict[str, Any]:
@@ -103,6 +126,8 @@ def _verdict_without_kernels(result: Record, log: SessionLog, profile: Profile |
         kernels = "kernels" if count is None else plural(count, "kernel")
         what = f"The log places everything on {display_name(provider)}, as {kernels}"
         found = f"{what} that it does not name."
+    elif totals := main_totals(log):
+        found = " ".join(f"{describe(each)}." for each in totals.values())
     elif profile and not profile.runs:
         found = "The profile holds no runs, so it does not show where anything ran."
     else:

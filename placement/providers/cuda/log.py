@@ -9,6 +9,18 @@ RULES = LogRules(
     bare=rf"CUDA kernel not (?:found in|supported\.)|{_FASTDEPLOY}",
     bare_words=("fastdeploy",),
     not_loaded=f"^{_FASTDEPLOY} onnxruntime doesn't support GPU",
+    faults={
+        "cudaErrorNoKernelImageForDevice|CUDA failure 209:": (
+            "This build of ONNX Runtime has no code for this GPU's architecture",
+            "Use a release that covers its compute capability (nvidia-smi --query-gpu=compute_cap "
+            "--format=csv): newer for a new GPU, older for an old one. Or build ONNX Runtime "
+            "with that number in CMAKE_CUDA_ARCHITECTURES.",
+        ),
+        "cudaErrorUnsupportedPtxVersion|CUDA failure 222:": (
+            "The NVIDIA driver is too old to compile this build's code for this GPU",
+            "Update the driver, or use an ONNX Runtime that was built with an older CUDA.",
+        ),
+    },
 )
 
 

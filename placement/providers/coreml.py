@@ -1,0 +1,45 @@
+"""Apple's CoreML: compiles the nodes that its op builders accept."""
+
+import re
+
+from placement.evidence.log.rules import LogRules, Message
+from placement.providers.base import AnalysedSession, ExecutionProvider, options_of
+from placement.providers.op_builders import read_verdict
+from placement.record import Finding
+
+NAME = "CoreMLExecutionProvider"
+_LOG = LogRules(bare=r"(?<!\] )Operator type: \[\w+\] index: ", bare_words=("Operator type",))
+_NEEDS_ML_PROGRAM = re.compile(r"ML Program required|NeuralNetwork|^GridSample is not supported")
+
+
+@_LOG.on(
+    r"Operator type: \[",
+    r"(?P<op>\w+)\] index: \[\d+\] name: \[(?P<name>.*?)\] supported: \[(?P<supported>[01])\]",
+)
+def _verdict(message: Message) -> None:
+    read_verdict(message, NAME)
+
+
+class CoreMl(ExecutionProvider):
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        if finding.kind != "refused" or finding.provider != NAME:
+            return None
+        reason = finding.facts.get("reason", "")
+        is_old_format = options_of(NAME, session.record).get("ModelFormat") != "MLProgram"
+        if is_old_format and _NEEDS_ML_PROGRAM.search(reason):
+            return "Set the provider option ModelFormat=MLProgram"
+        if finding.facts["op"] == "Pad" and re.search(r"mode: (reflect|edge)", reason):
+            return "Write this padding with Slice and Concat, or pad with a constant"
+        return None
+
+
+PROVIDER = CoreMl(
+    NAME,
+    "CoreML",
+    "coreml",
+    build="onnxruntime",
+    systems=("Darwin",),
+    highest_rank=5,
+    log_rules=_LOG,
+    file_options=re.compile("ModelCacheDirectory"),
+)

@@ -1,0 +1,61 @@
+"""AMD's MIGraphX: compiles subgraphs, and on request logs the operators of the nodes it leaves."""
+
+from collections import Counter
+
+from placement.common.text import some_of
+from placement.evidence.log.rules import LogRules, Message
+from placement.evidence.log.sessions import Stage
+from placement.providers.base import AnalysedSession, ExecutionProvider
+from placement.record import Finding
+
+NAME = "MIGraphXExecutionProvider"
+_MOST_UNSUPPORTED = 10  # with more, it leaves the whole graph
+_LOG = LogRules(
+    faults={
+        "hipErrorNoBinaryForGpu": (
+            "This build has no code for this GPU's architecture",
+            "Use builds of ONNX Runtime and MIGraphX that list this GPU's gfx target.",
+        )
+    }
+)
+
+
+@_LOG.on(r"=+ Unsupported nodes =+")
+def _list_begins(message: Message) -> None:
+    message.session(Stage.PARTITIONING)
+
+
+@_LOG.on(r"\*+ Unsupported nodes \*+")
+def _list_ends(message: Message) -> None:
+    """Between the two, each node has a line with only its operator."""
+    records = {record.text.strip(): record for record in message.preceding}
+    ops = Counter(filter(str.isidentifier, (record.text.strip() for record in message.preceding)))
+    for op in ops:
+        reason = "it lacks the operator, or this type or mode of it"
+        message.refuse(NAME, op, None, reason, line=records[op].quote(op))
+    if ops.total() > _MOST_UNSUPPORTED:
+        names = some_of(op for op, _ in ops.most_common())
+        reason = f"it leaves a graph with over {_MOST_UNSUPPORTED} unsupported nodes"
+        message.take_nothing(NAME, reason, f"Rewrite {names}, so that fewer are left")
+
+
+class MiGraphX(ExecutionProvider):
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        is_silent = not any(refusal.provider == NAME for refusal in session.log.parser_refusals)
+        if finding.kind == "unexplained" and finding.provider == NAME and is_silent:
+            return (
+                "Set ORT_MIGRAPHX_DUMP_MODEL_OPS=1, under which it logs the operators that it "
+                f"lacks. With over {_MOST_UNSUPPORTED} such nodes it leaves the whole graph"
+            )
+        return None
+
+
+PROVIDER = MiGraphX(
+    NAME,
+    "MIGraphX",
+    "migraphx",
+    build="onnxruntime-migraphx",
+    engine_op="MGXKernel",
+    log_rules=_LOG,
+    takes_device_id=True,
+)
