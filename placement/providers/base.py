@@ -109,11 +109,11 @@ class ExecutionProvider:
         return self.label
 
     def with_defaults(self, options: Mapping[str, str]) -> Mapping[str, str]:
-        """The user's options, and those without which it would not start."""
+        """For a plugin that found no device but the CPU: the options, with those it then needs."""
         return options
 
     def describe_emulator(self, options: Mapping[str, str]) -> str:
-        """For a plugin that found no device but the CPU: what it does instead, if it emulates."""
+        """For the same: what it does in the device's place, if it emulates one."""
         return ""
 
     def gpus(self) -> list[Gpu]:

@@ -40,16 +40,16 @@ def load_providers(ort: Ort) -> LoadedProviders:
     offered = [*built_in, *plugins["with_device"], *plugins["without_device"]]
     entries, requests = [], []
     for request in _with_options(wanted, ort.options.provider_options, offered):
-        options = request.options
-        options = safe_options(request.name, options) if ort.stand_ins else options
+        provider, has_no_device = providers.get(request.name), request.name in plugins["only_cpu"]
+        given = provider.with_defaults(request.options) if has_no_device else request.options
+        options = safe_options(request.name, given) if ort.stand_ins else given
         usable = ProviderRequest(request.name, with_absolute_paths(options))
-        entry = Provider(name=request.name, status="active", options=dict(request.options))
+        entry = Provider(name=request.name, status="active", options=dict(given))
         if fault := _load(ort, usable, plugins):
             entry.status, (entry.detail, entry.advice) = "unavailable", fault
         else:
             requests.append(usable)
-            emulator = providers.get(request.name).describe_emulator(options)
-            if emulator and request.name in plugins.get("only_cpu", ()):
+            if has_no_device and (emulator := provider.describe_emulator(options)):
                 entry.basis, entry.detail, entry.emulated = "simulated", emulator, True
         entries.append(entry)
     return LoadedProviders(entries, requests)
@@ -67,7 +67,7 @@ def _register_plugins(ort: Ort, wanted: Sequence[ProviderRequest]) -> Plugins:
     except CallFailed as error:
         if libraries:
             raise PlacementError(f"--plugin: {own_words(str(error))}") from error
-        return {"with_device": [], "without_device": []}
+        return {"with_device": [], "only_cpu": [], "without_device": []}
 
 
 def _with_options(
@@ -79,8 +79,7 @@ def _with_options(
     requests = []
     for request in wanted:
         name = match_offered(request.name, offered)
-        options = providers.get(name).with_defaults({**request.options, **extra.pop(name, {})})
-        requests.append(ProviderRequest(name, options))
+        requests.append(ProviderRequest(name, {**request.options, **extra.pop(name, {})}))
     if extra:
         name = display_name(next(iter(extra)))
         raise PlacementError(f"--provider-option is for {name}, which is not in --providers")
@@ -102,7 +101,7 @@ def _load(ort: Ort, request: ProviderRequest, plugins: Plugins) -> Explanation |
 
     try:
         error = probe(request.options)
-        defaults = providers.get(name).with_defaults({})
+        defaults = providers.get(name).with_defaults({}) if name in plugins["only_cpu"] else {}
         if error and request.options != defaults and not probe(defaults):
             raise PlacementError(f"{label} rejects its options: {own_words(error)}")
     except WorkerTimedOut:

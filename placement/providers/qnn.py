@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from placement.evidence.log.rules import LogRules, Message
 from placement.evidence.log.sessions import Stage
 from placement.evidence.log.types import Limit
-from placement.providers.base import ExecutionProvider
+from placement.providers.base import AnalysedSession, ExecutionProvider
+from placement.record import Finding
 
 NAME = "QNNExecutionProvider"
 _HIGHEST_RANK = 5
+_DEFAULT_SOC = "60"  # in the numbering of Qualcomm's SDK: Snapdragon X Elite
+_NOT_COMPILED = re.compile(r"Failed to (?:finalize|compose) Q(?:NN|nn) graph")
+_CPU_QUANTISED = re.compile(r"DynamicQuantize|\w+Integer|QLinear|QGemm")
 _LOG = LogRules(bare=r"Validation FAILED for \d+ nodes", bare_words=("FAILED",))
 _NODE = re.compile(r"^\s*Operator type: (\S+) Node name: ?(.*?) Node index: \d+", re.M | re.S)
 _REASON = re.compile(r"^\s*REASON : (.*)", re.M)
@@ -17,8 +21,12 @@ _OP_CONFIG = re.compile(r"Qnn_OpConfig node name: .*? QNN_op_type: (\w+)")
 _TENSOR = re.compile(r"dataType=QNN_DATATYPE_(\w+) rank=\d+ dimensions=\(([\d ]*)\)")
 _SOURCE_LINE = re.compile(r"^(?:\S+\.(?:cc|h):\d+ \S+ )?(?:QNN EP: )?")
 _LIMITS = {
-    Limit.DYNAMIC_SHAPE: r"(?i)cannot get (\w+ )*shape|dynamic shape",
+    Limit.DYNAMIC_SHAPE: r"(?i)cannot get (\w+ )*shape",
     Limit.OPERATOR: r"Operators of type `\w+` are not supported",
+    # To QNN an input is "dynamic" if it is no constant.
+    Limit.CONSTANT: r"support dynamic|must be .*(constant|initializer)|^Initializer not found"
+    r"|get initializer value",
+    Limit.TYPE: r"data type|input dtypes",
 }
 
 
@@ -63,26 +71,50 @@ def _read_reason(words: str, validated: str) -> tuple[str, Limit | None]:
         return words.partition(".")[0], limit
     if words.startswith("Failed to add") and validated:
         rank = max((s.count(",") + 1 for s in re.findall(r"\[(.*?)\]", validated)), default=0)
-        limit = Limit.RANK if rank > _HIGHEST_RANK else None
+        limit = Limit.TYPE if "float64" in validated else None
+        limit = Limit.RANK if rank > _HIGHEST_RANK else limit
         return f"{words.rstrip('.')}; its validator rejects {validated}", limit
     return words, limit
 
 
+def _uses_npu(options: Mapping[str, str]) -> bool:
+    """It takes a backend that it doesn't know for HTP, which is the NPU's."""
+    backend = options.get("backend_path") or options.get("backend_type", "")
+    return not re.search(r"(?i)(^|qnn)(cpu|gpu|ir|saver)(\.\w+)?$", backend)
+
+
 class Qnn(ExecutionProvider):
     def with_defaults(self, options: Mapping[str, str]) -> Mapping[str, str]:
-        """Without a backend it does not start on a PC. HTP is the NPU's."""
-        chosen = options.keys() & {"backend_type", "backend_path"}
-        return options if chosen else {"backend_type": "htp", **options}
+        """On a PC it needs a backend, and left alone compiles for an NPU that lacks even Gelu."""
+        defaults = {}
+        if not options.keys() & {"backend_type", "backend_path"}:
+            defaults["backend_type"] = "htp"
+        if _uses_npu(options) and not options.keys() & {"htp_arch", "soc_model"}:
+            defaults["soc_model"] = _DEFAULT_SOC
+        return {**defaults, **options}
 
     def describe_emulator(self, options: Mapping[str, str]) -> str:
-        backend = options.get("backend_path") or options.get("backend_type", "")
-        # It takes a backend that it doesn't know for HTP.
-        if re.search(r"(?i)(^|qnn)(cpu|gpu|ir|saver)(\.\w+)?$", backend):
+        if not _uses_npu(options):
             return ""
+        key = "soc_model" if "soc_model" in options else "htp_arch"
+        chip = f"{key}={options.get(key)}"
+        chip += " (Snapdragon X Elite)" * (options.get("soc_model") == _DEFAULT_SOC)
         return (
-            "Qualcomm's own code decides what the NPU takes. This machine has no NPU, so any "
-            "times are an emulator's and say nothing of the device."
+            f"Qualcomm's own code decides what the NPU takes, for {chip}. This "
+            "machine has no NPU, so any times are an emulator's and say nothing of the device."
         )
+
+    def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
+        if finding.kind == "session_failed" and _NOT_COMPILED.search(finding.message):
+            return (
+                "QNN accepted a node that it then could not compile, and does not say which. Name "
+                "your chip with --provider-option qnn.soc_model=N, or quantise "
+                "the model to QDQ form."
+            )
+        is_quantised = any(map(_CPU_QUANTISED.match, finding.facts.get("ops", ())))
+        if finding.kind == "refused" and finding.provider == NAME and is_quantised:
+            return "Quantise the float model statically, in QDQ form (QuantFormat.QDQ)"
+        return None
 
 
 PROVIDER = Qnn(

@@ -34,7 +34,8 @@ def refusals(record):
 def test_a_plan_needs_no_option_and_gives_each_refusal_its_reason(tmp_path):
     record = plan(save_model(tmp_path, MIXED))
     qnn = record.providers[0]
-    assert (qnn.status, qnn.basis, qnn.options) == ("active", "simulated", {"backend_type": "htp"})
+    assert (qnn.status, qnn.basis) == ("active", "simulated")
+    assert qnn.options == {"backend_type": "htp", "soc_model": "60"}
     assert [n.name for n in record.nodes if n.provider == QNN] == ["before", "scale"]
     found = refusals(record)
     assert found.keys() == {"operator", "rank"}
@@ -55,7 +56,8 @@ def test_the_advice_on_a_dynamic_batch_puts_everything_on_the_npu(tmp_path):
 
 
 def test_a_run_is_marked_as_emulated(tmp_path):
-    path = save_model(tmp_path, DYNAMIC.replace("batch", "1"))
+    """The NPU that QNN assumes by itself can't compile Elu."""
+    path = save_model(tmp_path, DYNAMIC.replace("batch", "1").replace("Tanh", "Elu"))
     record = placement.inspect(path, providers="qnn", python=other_python("qnn"), iterations=2)
     assert [(p.name, p.taken, p.emulated) for p in record.providers] == [
         (QNN, 2, True),

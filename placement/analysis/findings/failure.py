@@ -36,6 +36,7 @@ def find(context: Context) -> Iterator[Finding]:
         facts={"inputs": list(failure.inputs)},
     )
     _blame_the_setup(finding, failure, context.accelerators())
+    finding.advice = context.advice_for(finding)
     record.outcome = failure.outcome
     record.error = f"{finding.message.rstrip('.')}. {finding.advice}".strip()
     yield finding

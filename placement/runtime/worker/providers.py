@@ -44,7 +44,7 @@ def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:
     if libraries and not can_register:
         raise RuntimeError(f"--plugin needs ONNX Runtime 1.23 or later, not {ort.__version__}")
     if not can_register or not (libraries or missing):
-        return {"with_device": [], "without_device": []}
+        return {"with_device": [], "only_cpu": [], "without_device": []}
 
     built_in = set(ort.get_available_providers())
     for number, library in enumerate(libraries):
