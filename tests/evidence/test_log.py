@@ -377,7 +377,9 @@ def test_tensorrt_parser_blocks(saved, node_has_own_record, coloured):
     block = "".join(line("E", relay + record, "Default") for record in records) + "app: waiting\n"
     block = block if coloured else re.sub(r"\x1b\[[\d;]*m", "", block)
     (session,) = read_log(saved(opening() + block * 2))
-    assert [one[:4] for one in session.parser_refusals] == [("Det", "out:0", "größe", "false")]
+    assert [one[:4] for one in session.parser_refusals] == [
+        ("Det", "out:0", "größe", "it has no such operator")
+    ]
     assert session.remarks == []
 
 

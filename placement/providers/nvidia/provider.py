@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from placement.common.errors import PlacementError
 from placement.common.text import join_words
 from placement.providers.base import ExecutionProvider, Explanation
-from placement.providers.nvidia import wheel
+from placement.providers.nvidia import TENSORRT, TENSORRT_RTX, wheel
 from placement.providers.nvidia.libraries import Survey, list_gpus, mending_command, survey
 from placement.record.doctor import Gpu, Library
 from placement.runtime.ort import Installation, StandIns
@@ -22,10 +23,12 @@ class NvidiaProvider(ExecutionProvider):
     def gpus(self) -> list[Gpu]:
         return list_gpus()
 
-    def stand_ins(self, python: Path | None) -> StandIns | None:
+    def stand_ins(self, python: Path | None, names: Collection[str] = ()) -> StandIns | None:
         from placement.providers.nvidia import standins
 
-        return standins.prepare(python) if self.plan_basis else None
+        if TENSORRT in names and TENSORRT_RTX in names:
+            raise PlacementError("one session can't have both trt and trt-rtx; plan each alone")
+        return standins.prepare(python, with_rtx=TENSORRT_RTX in names)
 
     def explain_load_failure(
         self, installation: Installation, error: str, libraries: Survey | None

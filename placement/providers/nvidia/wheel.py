@@ -13,7 +13,9 @@ _FILES = {
     CUDA: "libonnxruntime_providers_cuda.so",
     TENSORRT: "libonnxruntime_providers_tensorrt.so",
 }
-_NVIDIA = re.compile(r"lib(cu|nv)\w+\.so\.\d+$")
+RTX_DISTRIBUTION = "onnxruntime-ep-nv-tensorrt-rtx-cu13"
+RTX_PACKAGE = "onnxruntime_ep_nv_tensorrt_rtx"
+_NVIDIA = re.compile(r"lib(cu|nv)[\w-]+\.so\.\d+$")
 _TENSORRT_CALL = re.compile(r"create(Infer|NvOnnx)|getInferLib|initLibNvInfer|get\w*PluginRegistry")
 
 
@@ -58,6 +60,8 @@ def linked_libraries(library: Path) -> dict[str, set[str]]:
 def _unversioned_owner(function: str, needed: list[str]) -> str | None:
     if re.match("cu[A-Z]", function):
         return DRIVER
+    if function.startswith("nvml"):
+        return "libnvidia-ml.so.1"
     if _TENSORRT_CALL.match(function):
         return next((name for name in needed if name.startswith("libnvinfer.so")), None)
     return None

@@ -39,7 +39,8 @@ class TensorRt(NvidiaProvider):
         path = folder / "standin_refusals.jsonl"
         # What follows the last newline is empty, or was cut short by a crash.
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return [ParserRefusal(**json.loads(line), line="") for line in dict.fromkeys(lines)]
+        entries = map(json.loads, dict.fromkeys(lines))
+        return [ParserRefusal(**entry, line="", provider=TENSORRT) for entry in entries]
 
     def dumped_engines(self, folder: Path) -> list[Claim]:
         from placement.model.load import read_model

@@ -25,11 +25,15 @@ def explain(session: AnalysedSession) -> DroppedGroup:
             f"Lower {MIN_SIZE}, and measure both",
             f"stayed off TensorRT in groups below {MIN_SIZE}",
         )
+    return cycle(session, "TensorRT")
+
+
+def cycle(session: AnalysedSession, label: str) -> DroppedGroup:
     return DroppedGroup(
         "cycle",
-        "As an engine, its group would have closed a cycle with nodes outside TensorRT",
+        f"As an engine, its group would have closed a cycle with nodes outside {label}",
         "Remove what cuts the graph around them"
-        if all(node.name for node in record.nodes)
+        if all(node.name for node in session.record.nodes)
         else "Name every node: ORT's check for cycles takes unnamed ones for one",
-        "stayed off TensorRT, or engines would form a cycle",
+        f"stayed off {label}, or engines would form a cycle",
     )

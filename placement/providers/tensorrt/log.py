@@ -1,12 +1,14 @@
 """The lines that the TensorRT provider logs, and those that it relays from the parser."""
 
+import itertools
 import re
 
 from placement.evidence.log.records import Record
 from placement.evidence.log.rules import LogRules, Message
-from placement.evidence.log.sessions import Sessions, Stage
-from placement.evidence.log.types import ParserRefusal
-from placement.providers.nvidia import TENSORRT
+from placement.evidence.log.sessions import Session, Sessions, Stage
+from placement.evidence.log.types import Limit, ParserRefusal, Remark
+from placement.providers.nvidia import TENSORRT, TENSORRT_RTX
+from placement.providers.tensorrt.parser_errors import NO_OPERATOR, own_words
 
 RULES = LogRules(
     bare=r"\[TensorRT EP\] |TensorRT input: |While parsing node number ",
@@ -14,45 +16,102 @@ RULES = LogRules(
     not_loaded="Please install TensorRT libraries",
     missing_shape="TensorRT input: (.*) has no shape specified",
 )
+_RTX_SOURCE = re.compile(r", (?:tensorrt_rtx|nv)_execution_provider")
 _RELAYED = re.compile(r"\[[\d\- :]{19} +[A-Z]+\] (?:\S+\.[ch]pp:\d+: )?")
 _BLOCK_START = re.compile(r'While parsing node number \d+ \[(\S+)(?: -> "(.*)")?\]')
-_NODE_NAME = re.compile(r'^name: "(.*)"$', re.MULTILINE)
-_BLOCK_END = re.compile(r"ERROR: \S+ In function \S+|\[\d+\] ")
+_NODE_NAME = re.compile(r'^(?:name: "(?P<escaped>.*)"|Node name: (?P<plain>.*))$', re.MULTILINE)
+_ERROR = re.compile(r"ERROR: (?P<file>.*):\d+ In function (?P<function>\S+?):?$")
+_CODE = re.compile(r"\[\d+\] ")
+_NOT_OPERATORS = ("Input", "Inputs", "Model", "Subgraph", "LocalFunctions")
+
+
+def _speaker(record: Record) -> str:
+    """TensorRT-RTX writes the same words, and only the header tells. "" if that is lost."""
+    if _RTX_SOURCE.search(record.header):
+        return TENSORRT_RTX
+    return TENSORRT if ", tensorrt_" in record.header else ""
 
 
 @RULES.on(r"\[TensorRT EP\] (?:No graph will run|Whole graph will run|Graph is partitioned)")
 def _verdict(message: Message) -> None:
-    message.verdict("trt_verdict", TENSORRT)
+    message.verdict("trt_verdict", _speaker(message.record) or TENSORRT)
 
 
 @RULES.on_error
 def _read_parser_block(record: Record, sessions: Sessions) -> bool:
-    """TensorRT's parser reports a node over several records. True if this is one of them."""
+    """The parser reports a node over several records. True if this is one of them."""
     lines, is_whole = record.lines()
     if relayed := _RELAYED.match(lines[0]):
         lines[0] = lines[0][relayed.end() :]
     if start := _BLOCK_START.match(lines[0]):
         session = sessions.at(Stage.PARTITIONING, record)
-        refusal = ParserRefusal(start[1], start[2] or "", None, "", record.quote(lines[0]))
+        line = record.quote(lines[0])
+        refusal = ParserRefusal(start[1], start[2] or "", None, "", line, _speaker(record))
         session.log.parser_refusals.append(refusal)
         session.in_parser_block = True
-    elif _RELAYED.match(record.text) and sessions.of(record).in_parser_block:
+    elif relayed and sessions.of(record).in_parser_block:
         session = sessions.of(record)
+    elif relayed and (error := _ERROR.match(lines[0])):
+        _read_error_without_node(error, _description(lines, is_whole), record, sessions)
+        return True
     else:
         return False
     refusal = session.log.parser_refusals[-1]
     if name := _NODE_NAME.search("\n".join(lines)):
-        refusal = refusal._replace(name=_unescaped(name[1]))
-    end = next((n for n, line in enumerate(lines) if _BLOCK_END.match(line)), None)
-    if end is not None:
-        first = end + (lines[end].startswith("ERROR") and end + 1 < len(lines))
-        # Older parsers put the cause on a line of its own, after "Invalid Node - <name>".
-        count = 1 + ("Invalid Node - " in lines[first])
-        reason = " ".join(lines[first:] if is_whole else lines[first : first + count])
-        refusal = refusal._replace(reason=re.sub(r"^\[\d+\] ", "", reason).strip())
+        refusal = refusal._replace(name=name["plain"] or _unescaped(name["escaped"] or ""))
+    if description := _description(lines, is_whole):
+        refusal = _with_reason(refusal, description)
         session.in_parser_block = False
+        _forget_errors_behind(description, session)
     session.log.parser_refusals[-1] = refusal
     return True
+
+
+def _description(lines: list[str], is_whole: bool) -> str:
+    """What follows the error's code. Unless the record is whole, the application's lines may."""
+    first = next((number for number, line in enumerate(lines) if _CODE.match(line)), None)
+    if first is None:
+        return next(filter(_ERROR.match, lines), "")
+    # Here the cause has a line of its own.
+    count = len(lines) if is_whole else 1 + ("Invalid Node - " in lines[first])
+    return _CODE.sub("", "\n".join(lines[first : first + count]), count=1)
+
+
+def _with_reason(refusal: ParserRefusal, description: str) -> ParserRefusal:
+    reason = own_words(description)
+    limit = Limit.OPERATOR if reason == NO_OPERATOR else None
+    return refusal._replace(reason=reason, limit=limit, line=f"{refusal.line}\n{description}")
+
+
+def _read_error_without_node(
+    error: re.Match[str], description: str, record: Record, sessions: Sessions
+) -> None:
+    """The function's name may give the operator. For an input, the file's place has its name."""
+    session, line = sessions.at(Stage.PARTITIONING, record), record.quote(error[0])
+    _forget_errors_behind(description, session)
+    importer = re.fullmatch(r"(?:import|check)([A-Z]\w+)", error["function"])
+    if importer and importer[1] not in _NOT_OPERATORS:
+        refusal = ParserRefusal(importer[1], "", None, "", line, _speaker(record))
+        session.log.parser_refusals.append(_with_reason(refusal, description))
+    else:
+        words = own_words(description)
+        words = f"input {error['file']}: {words}" if error["function"] == "importInput" else words
+        session.remark(Remark("parser_error", words, line, _speaker(record) or None), words)
+
+
+def _forget_errors_behind(description: str, session: Session) -> None:
+    """The library logs a layer's fault as an error, and the parser then makes a refusal of it."""
+
+    def is_repeated(remark: Remark) -> bool:
+        relayed = _RELAYED.search(remark.line) if remark.kind == "error" else None
+        if relayed is None:
+            return False
+        text = remark.line[relayed.end() :].partition("\n")[0]
+        return text in description or "catchCudaError" in text
+
+    if any(map(is_repeated, session.log.remarks)):
+        session.log.remarks[:] = itertools.filterfalse(is_repeated, session.log.remarks)
+        session.failed = any(remark.kind == "error" for remark in session.log.remarks)
 
 
 def _unescaped(text: str) -> str:

@@ -11,15 +11,17 @@ from pathlib import Path
 from placement.common.errors import PlacementError
 from placement.providers.nvidia import wheel
 
-SOURCES = [Path(__file__).parents[2] / name / f"{name}.c" for name in ("cuda", "tensorrt")]
+_PROVIDERS = Path(__file__).parents[2]
+SOURCES = [_PROVIDERS / name / f"{name}.c" for name in ("cuda", "tensorrt")]
+RTX_SOURCES = [_PROVIDERS / "trt_rtx" / name for name in ("device.c", "engine.c")]
 # No stand-in has a real library's file name, so no search path can lead a program to one.
 PREFIX = "standin-"
 _CREATES_HANDLE = re.compile(r"(cuda|cublas|cudnn)(?!Backend)\w*Create")
 _DESCRIBES_ERROR = re.compile(r"(cuda|cublas|cudnn)Get(Error|Status)(Name|String)")
 
 
-def build(libraries: list[Path], tensorrt_version: str, folder: Path) -> None:
-    """Fill the folder with stand-ins for the provider libraries, of which CUDA's is the first."""
+def build(libraries: list[Path], tensorrt_version: str, with_rtx: bool, folder: Path) -> None:
+    """Fill the folder with stand-ins for the provider libraries. CUDA's, if any, is the first."""
     compiler = _find_compiler()
     imports = _collect_imports(libraries)
     functions = sorted(set().union(*imports.values()))
@@ -43,7 +45,11 @@ def build(libraries: list[Path], tensorrt_version: str, folder: Path) -> None:
         *SOURCES,
         f"-DCUDA_MAJOR={wheel.major(imports, 'cudart')}",
         f"-DTENSORRT_VERSION={release * 10000 + update * 100}",
+        f"-DCAPABILITY_MINOR={9 if with_rtx else 0}",  # TensorRT-RTX does not run on 8.0
     )
+    if with_rtx:
+        # With no version, so that its functions can stand in for the C library's.
+        run("-shared", "-fPIC", "-w", "-o", f"{PREFIX}trt-rtx.so", *RTX_SOURCES, "-ldl")
     for soname, exports in imports.items():
         (folder / "exports.map").write_text(_version_script(soname, exports))
         code = ("tensorrt.o", "-ldl") if soname.startswith("libnvinfer.") else ("cuda.o",)
@@ -74,6 +80,11 @@ def _collect_imports(libraries: list[Path]) -> dict[str, set[str]]:
     for needs in linked:
         for soname, functions in needs.items():
             imports.setdefault(soname, set()).update(functions)
+    if len(runtimes := sorted(name for name in imports if name.startswith("libcudart"))) > 1:
+        raise PlacementError(
+            f"ONNX Runtime and the TensorRT-RTX plugin need {' and '.join(runtimes)}; "
+            "install the plugin's -cu12 or -cu13 wheel, whichever matches ONNX Runtime"
+        )
     cuda, tensorrt = wheel.major(imports, "cudart"), wheel.major(imports, "nvinfer")
     # Other majors lay out their structures and tables differently.
     if cuda not in (12, 13) or tensorrt not in (10, None):
@@ -106,4 +117,4 @@ def _stub(function: str) -> str:
 def _version_script(soname: str, functions: Iterable[str]) -> str:
     # CUDA's symbols carry their soname as version. An import without a version matches them too.
     names = "".join(f"{name}; " for name in sorted(functions))
-    return f"{soname} {{ global: {names}standin_*; local: *; }};\n"
+    return f"{soname.replace('-', '_')} {{ global: {names}standin_*; local: *; }};\n"

@@ -1,0 +1,25 @@
+"""The words in an error of NVIDIA's ONNX parser, without the C++ around them."""
+
+import re
+
+# Parsers that run with no driver append this to errors that have nothing to do with it.
+_NO_DRIVER = re.compile(r"\[checkMacros\.cpp::catchCudaError.*")
+_LOCATION = re.compile(r"\s+In \S+ at /\S+:\d+")
+_FORMS = [
+    re.compile(pattern, re.DOTALL)
+    for pattern in (
+        r"Invalid Node - .*?Error Code \d+: [\w ]+ \((?:Parameter check.*?\. )?(.*?)\)?(?:\n|$)",
+        r"Invalid Node - [^\n]*\n(.+)",
+        r'.* && "(.*)"$',
+        r"Assertion failed: .*?[^:]: (.+)",
+    )
+]
+NO_OPERATOR = "it has no such operator"
+
+
+def own_words(description: str) -> str:
+    text = _LOCATION.sub("", _NO_DRIVER.sub("", description)).strip()
+    if text.removeprefix("Assertion failed: ") == "false":  # the whole check, for these operators
+        return NO_OPERATOR
+    found = next(filter(None, (form.match(text) for form in _FORMS)), None)
+    return " ".join((found[1] if found else text).replace('" "', "").split())

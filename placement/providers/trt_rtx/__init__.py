@@ -1,0 +1,53 @@
+"""TensorRT-RTX: NVIDIA's plugin, which brings its parser along. A plan runs both as they are."""
+
+import re
+
+from placement.providers.base import AnalysedSession, DroppedGroup, Explanation
+from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT_RTX, wheel
+from placement.providers.nvidia.libraries import Survey
+from placement.providers.nvidia.provider import NvidiaProvider
+from placement.providers.trt_rtx import dropped_groups, log
+from placement.runtime.ort import Installation
+
+
+class TensorRtRtx(NvidiaProvider):
+    def describe_plan(self) -> str:
+        return (
+            "NVIDIA's own plugin and parser decided, over a stand-in for the driver. "
+            "No engine was built."
+        )
+
+    def explain_load_failure(
+        self, installation: Installation, error: str, libraries: Survey | None
+    ) -> Explanation | None:
+        if not re.search(r"lib(cuda|nvidia-ml)\.so\.1: cannot open", error):
+            return None
+        return (
+            f"No NVIDIA driver ({wheel.DRIVER} does not load).",
+            "Install the driver on a machine with an RTX GPU; a container needs --gpus all.",
+        )
+
+    def dropped_group(self, session: AnalysedSession) -> DroppedGroup:
+        return dropped_groups.explain(session)
+
+
+PROVIDER = TensorRtRtx(
+    TENSORRT_RTX,
+    "TensorRT-RTX",
+    "trt-rtx",
+    plugin=wheel.RTX_DISTRIBUTION,
+    systems=("Linux", "Windows"),
+    has_parser=True,
+    plan_basis="simulated",
+    log_rules=log.RULES,
+    takes_device_id=True,
+    exclude_ops_option=dropped_groups.EXCLUDE,
+    file_options=re.compile(r"nv_(runtime_cache_path|dump_subgraphs|\w*profiling\w*)"),
+    device_options=re.compile(
+        rf"""{DEVICE_OPTIONS} | user_aux_stream_array | nv_runtime_cache_path
+        # Each is about an engine or its memory; none changes which nodes are accepted
+        | nv_\w*(profiling|weight_str|sync_gpu_allocator|context_memory|target_sm)\w*
+        """,
+        re.VERBOSE,
+    ),
+)

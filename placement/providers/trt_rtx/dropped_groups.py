@@ -1,0 +1,36 @@
+"""Why nodes that the parser accepts stay off TensorRT-RTX.
+
+Where ORT's TensorRT provider cuts a group around a refused node, the plugin gives the group up.
+Only what it leaves out before it asks the parser makes a cut: excluded operators, for one.
+"""
+
+from placement.providers.base import AnalysedSession, DroppedGroup, options_of
+from placement.providers.nvidia import TENSORRT_RTX
+from placement.providers.tensorrt.dropped_groups import cycle
+
+EXCLUDE = "nv_op_types_to_exclude"
+_RULE = "gives up a whole group when its parser refuses any of it"
+
+
+def explain(session: AnalysedSession) -> DroppedGroup:
+    excluded = options_of(TENSORRT_RTX, session.record).get(EXCLUDE, "").split(",")
+    refusals = [r for r in session.log.parser_refusals if r.provider == TENSORRT_RTX]
+    # A node of a type that it lacks is left out before the parser is asked.
+    ops = {refusal.op for refusal in refusals if refusal.output or refusal.name is None}
+    # ORT asks about a function first, and again about its body.
+    inlined = {node.op for node in session.record.nodes if node.call or node.fate == "expanded"}
+    ops -= inlined
+    errors = [r.subject for r in session.log.remarks if r.kind == "parser_error" and r.subject]
+    if ops:
+        everything = ",".join(sorted(filter(None, {*excluded, *ops})))
+        advice = (
+            f"Cut the graph around the refused nodes with --provider-option "
+            f"trt-rtx.{EXCLUDE}={everything}, and look again: the parser may refuse more"
+        )
+        rule = _RULE
+    elif errors:
+        advice, rule = "Mend what the parser names", f"{_RULE} ({errors[0].rstrip('.')})"
+    else:
+        return cycle(session, "TensorRT-RTX")
+    text = f"TensorRT-RTX {rule}"
+    return DroppedGroup("whole_group", text, advice, f"stayed off TensorRT-RTX, which {rule}")
