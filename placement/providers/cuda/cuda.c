@@ -1,7 +1,7 @@
 /* The calls of CUDA, cuBLAS and cuDNN whose results ONNX Runtime reads.
  *
  * Device memory is the heap and kernels do nothing. Every other import gets a generated stub
- * that reports success. CUDA_MAJOR is defined by the build, from the wheel.
+ * that reports success. CUDA_MAJOR and CAPABILITY_MINOR are defined by the build.
  */
 #include <stdint.h>
 #include <stdlib.h>
@@ -11,10 +11,11 @@ enum { SUCCESS = 0, OUT_OF_MEMORY = 2, ALIGNMENT = 256 };
 #define MEMORY ((size_t)80 << 30)
 #define ANSWER(pointer, value) (*(pointer) = (value), SUCCESS)
 
-/* One device of compute capability 8.0. */
+/* One device of compute capability 8.x. */
 
 int cudaGetDeviceCount(int *count) { return ANSWER(count, 1); }
 int cudaGetDevice(int *device) { return ANSWER(device, 0); }
+int cudaDeviceGetByPCIBusId(int *device) { return ANSWER(device, 0); }
 int cuDeviceGet(int *device) { return ANSWER(device, 0); }
 int cudaRuntimeGetVersion(int *version) { return ANSWER(version, CUDA_MAJOR * 1000); }
 int cudaDriverGetVersion(int *version) { return ANSWER(version, CUDA_MAJOR * 1000); }
@@ -33,6 +34,7 @@ int cudaGetDeviceProperties(char *properties) {
     memcpy(FIELD(int, 324, 324), (int[]){1024, 1024, 64}, 12);          /* maxThreadsDim */
     memcpy(FIELD(int, 336, 336), (int[]){INT32_MAX, 65535, 65535}, 12); /* maxGridSize */
     *FIELD(int, 360, 360) = 8;    /* major */
+    *FIELD(int, 364, 364) = CAPABILITY_MINOR;
     *FIELD(int, 388, 384) = 108;  /* multiProcessorCount */
     *FIELD(int, 624, 604) = 2048; /* maxThreadsPerMultiProcessor */
     return SUCCESS;
