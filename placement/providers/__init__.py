@@ -1,7 +1,7 @@
 """One module or folder a provider, each behind `ExecutionProvider`. To add one, list it in ALL."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from placement.common.errors import PlacementError
@@ -17,6 +17,7 @@ from placement.providers import (
     others,
     qnn,
     tensorrt,
+    trt_rtx,
     webgpu,
 )
 from placement.providers.base import ExecutionProvider
@@ -26,6 +27,7 @@ from placement.runtime.ort import StandIns
 
 ALL = (
     tensorrt.PROVIDER,
+    trt_rtx.PROVIDER,
     cuda.PROVIDER,
     openvino.PROVIDER,
     webgpu.PROVIDER,
@@ -79,9 +81,9 @@ def plannable(names: Iterable[str]) -> list[str]:
     return [name for name in names if get(name).plan_basis]
 
 
-def stand_ins_for(names: Iterable[str], python: Path | None) -> StandIns | None:
+def stand_ins_for(names: Collection[str], python: Path | None) -> StandIns | None:
     """None if they need none. Raises `PlacementError` where they can't be had."""
-    return next(filter(None, (get(name).stand_ins(python) for name in names)), None)
+    return next(filter(None, (get(name).stand_ins(python, names) for name in names)), None)
 
 
 def full_name(name: str) -> str:

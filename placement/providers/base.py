@@ -1,7 +1,7 @@
 """All that the other layers may ask about an execution provider. Every answer has a default."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -129,8 +129,8 @@ class ExecutionProvider:
     ) -> Explanation | None:
         return None
 
-    def stand_ins(self, python: Path | None) -> StandIns | None:
-        """The libraries under which it loads with no device."""
+    def stand_ins(self, python: Path | None, names: Collection[str]) -> StandIns | None:
+        """The libraries under which it loads with no device, beside the other providers named."""
         return None
 
     def describe_plan(self) -> str:
