@@ -118,6 +118,8 @@ def _plugin_fault(provider: str, installation: Installation, error: str) -> Expl
                 return old, "Plugins need ONNX Runtime 1.23 or later."
             plugins = worker.call("providers.register_plugins", libraries=[], wanted=[provider])
     except PlacementError as failure:
+        if cause := providers.get(provider).explain_load_failure(installation, str(failure), None):
+            return cause
         return f"The {name} plugin did not register: {own_words(str(failure))}", ""
     return explain_no_device(name) if provider in plugins["without_device"] else None
 

@@ -2,7 +2,6 @@
 
 from placement.evidence.log.rules import LogRules
 from placement.providers.base import ExecutionProvider
-from placement.providers.nvidia.provider import NvidiaProvider
 from placement.record import CPU
 
 _ONLY_NAMED = {
@@ -28,13 +27,6 @@ PROVIDERS = (
         leaves_shapes_on_cpu=True,
         asynchronous=True,
         log_rules=LogRules(bare=r"ROCM kernel not (?:found in|supported\.)"),
-    ),
-    NvidiaProvider(
-        "NvTensorRTRTXExecutionProvider",
-        "TensorRT-RTX",
-        "trt-rtx",
-        build="onnxruntime-trt-rtx",
-        takes_device_id=True,
     ),
     ExecutionProvider(
         "CANNExecutionProvider", "CANN", "cann", build="onnxruntime-cann", takes_device_id=True
