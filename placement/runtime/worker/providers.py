@@ -50,7 +50,7 @@ def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:
     for number, library in enumerate(libraries):
         ort.register_execution_provider_library(f"plugin{number}", library)
     registered = []
-    for name, library in installed_plugins().items():
+    for name, library in installed_plugins(missing).items():
         if name.lower() in missing and name not in {d.ep_name for d in ort.get_ep_devices()}:
             ort.register_execution_provider_library(name, library)
             registered.append(name)
@@ -63,14 +63,25 @@ def register_plugins(libraries: list[str], wanted: list[str]) -> dict[str, Any]:
     }
 
 
-def installed_plugins() -> dict[str, str]:
-    """Provider name to library, for packages that follow ORT's convention for plugins."""
-    plugins = {}
-    for module in pkgutil.iter_modules():
-        if module.name.startswith("onnxruntime_ep_") or module.name == "onnxruntime_qnn":
-            with contextlib.suppress(Exception):
-                package = importlib.import_module(module.name)
-                plugins[package.get_ep_name()] = package.get_library_path()
+def installed_plugins(wanted: "set[str] | None" = None) -> dict[str, str]:
+    """Provider name to library, for packages that follow ORT's convention for plugins.
+
+    Importing one can load libraries that shadow another provider's. So the search begins with the
+    packages named like a wanted provider, and ends when it has them all.
+    """
+    names = [module.name for module in pkgutil.iter_modules()]
+    stems = {
+        name: name.removeprefix("onnxruntime_").removeprefix("ep_").replace("_", "")
+        for name in names
+        if name.startswith("onnxruntime_ep_") or name == "onnxruntime_qnn"
+    }
+    plugins: dict[str, str] = {}
+    for name in sorted(stems, key=lambda name: not any(stems[name] in w for w in wanted or ())):
+        if wanted is not None and wanted <= {found.lower() for found in plugins}:
+            break
+        with contextlib.suppress(Exception):
+            package = importlib.import_module(name)
+            plugins[package.get_ep_name()] = package.get_library_path()
     return plugins
 
 
