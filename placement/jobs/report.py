@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from placement.analysis.measured_cost import add_measured_costs
 from placement.common.errors import PlacementError
@@ -11,6 +12,9 @@ from placement.common.options import Options
 from placement.providers import DEFAULT_ORDER, plannable, stand_ins_for
 from placement.record import Record
 from placement.runtime.ort import Ort, start_ort
+
+if TYPE_CHECKING:
+    from placement.jobs.loaded_model import LoadedModel
 
 # Called while ORT creates the session, which is the last time that work disturbs no timed run.
 Meanwhile = Callable[[], None] | None
@@ -35,15 +39,20 @@ def report_model(
         record, options = measure_on_other_inputs(record, model, options)
     missing = {provider.name for provider in record.providers if provider.status != "active"}
     if with_plan and plannable(missing):
-        try:
-            with _start_planning(options) as ort:
-                from placement.jobs.plan import make_plan
-
-                record.plan = make_plan(ort, model, _measured_shapes(record))
-            add_measured_costs(record.plan, record)
-        except PlacementError as error:
-            record.notes.append(f"There is no plan for the GPU: {error}.")
+        add_plan(record, model, options)
     return record
+
+
+def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
+    """With the shapes that were measured. What prevents a plan becomes a note."""
+    try:
+        with _start_planning(options) as ort:
+            from placement.jobs.plan import make_plan
+
+            record.plan = make_plan(ort, model, _measured_shapes(record))
+        add_measured_costs(record.plan, record)
+    except PlacementError as error:
+        record.notes.append(f"There is no plan for the GPU: {error}.")
 
 
 def plan_model(
