@@ -39,7 +39,7 @@ def load_providers(ort: Ort) -> LoadedProviders:
     plugins = _register_plugins(ort, wanted)
     offered = [*built_in, *plugins["with_device"], *plugins["without_device"]]
     entries, requests = [], []
-    for request in _with_options(wanted, ort.options.provider_options, offered):
+    for request in with_options(wanted, ort.options.provider_options, offered):
         provider, has_no_device = providers.get(request.name), request.name in plugins["only_cpu"]
         given = provider.with_defaults(request.options) if has_no_device else request.options
         options = safe_options(request.name, given) if ort.stand_ins else given
@@ -70,7 +70,7 @@ def _register_plugins(ort: Ort, wanted: Sequence[ProviderRequest]) -> Plugins:
         return {"with_device": [], "only_cpu": [], "without_device": []}
 
 
-def _with_options(
+def with_options(
     wanted: Sequence[ProviderRequest],
     provider_options: Mapping[str, Mapping[str, str]],
     offered: Sequence[str],

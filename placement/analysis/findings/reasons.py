@@ -22,6 +22,7 @@ class Reason:
     facts: dict[str, Any] = field(default_factory=dict)
     op: str = ""
     line: str = ""
+    subject: Hashable = None  # what no kernel was found for: a signature, or only an operator
     follows: bool = False  # the node only went along with those that the reason is about
 
 

@@ -89,7 +89,7 @@ def create_session(
     try:
         reply = ort.await_session("creating the session" + " and building engines" * compiles)
     except WorkerError as error:
-        _refuse_bad_input(error, ort, model)
+        refuse_bad_input(error, ort, model)
         failure = describe_failure("session_failed", error)
         return Session(loaded.providers, loaded.requests, file, session_log(ort), failure)
 
@@ -142,7 +142,7 @@ def _without_assignment(ort: Ort) -> str:
     )
 
 
-def _refuse_bad_input(error: WorkerError, ort: Ort, model: LoadedModel) -> None:
+def refuse_bad_input(error: WorkerError, ort: Ort, model: LoadedModel) -> None:
     """A file or an option that ORT can't take at all leaves nothing to report on."""
     text, release = str(error), f"ONNX Runtime {ort.installation['ort_version']}"
     if not isinstance(error, CallFailed):
