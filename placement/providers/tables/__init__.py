@@ -1,0 +1,103 @@
+"""The kernels of each release of ORT, read from its wheel by tools/make_tables.py.
+
+A row holds for the releases in its last column, so a new release changes few lines. A span is
+written `13`, `13..18` or `13..`, for versions of an operator and for releases alike.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.evidence.registry import OPEN_ENDED, KernelDef, Registry, Release, Schema
+
+FOLDER = Path(__file__).parent
+
+
+def releases() -> list[Release]:
+    """Oldest first."""
+    return _read_once(FOLDER)
+
+
+def has_provider(name: str) -> bool:
+    return name in _providers()
+
+
+@cache
+def _providers() -> set[str]:
+    return {path.stem for path in FOLDER.glob("*ExecutionProvider.tsv")}
+
+
+def find_release(wanted: str) -> Release:
+    """For --ort: "1.23" is its last patch, and a patch without tables is the nearest to it."""
+    nearest = nearest_release(wanted)
+    if version_key(nearest.version)[:2] != version_key(wanted)[:2]:
+        first, last = (minor(releases()[end].version) for end in (0, -1))
+        raise PlacementError(f"--ort: the tables cover {first} to {last}, not {wanted}")
+    return nearest
+
+
+def nearest_release(version: str) -> Release:
+    key = version_key(version)
+    same = [r for r in releases() if version_key(r.version)[:2] == key[:2]]
+    choices = same or releases()
+    earlier = [r for r in choices if version_key(r.version)[: len(key)] <= key]
+    return earlier[-1] if earlier else choices[0]
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def read_tables(folder: Path) -> list[Release]:
+    found = [
+        Release(Registry(version, {}, {}, "tables"), needs, int(opset), int(ir), passes.split())
+        for version, needs, opset, ir, passes in _rows(folder / "releases.tsv")
+    ]
+    position = {release.version: number for number, release in enumerate(found)}
+
+    @cache
+    def registries(spans: str) -> list[Registry]:
+        return [
+            release.registry
+            for first, last in map(_span, spans.split())
+            for release in found[position[first] : position.get(last, len(found)) + 1]
+        ]
+
+    for op, domain, since, inputs, outputs, spans in _rows(folder / "schemas.tsv"):
+        schema = Schema(int(since), _pairs(inputs), _pairs(outputs))
+        for registry in registries(spans):
+            registry.schemas.setdefault(op, {}).setdefault(domain, []).append(schema)
+    for path in sorted(folder.glob("*ExecutionProvider.tsv")):
+        provider = path.stem
+        for op, domain, versions, constraints, inputs, outputs, spans in _rows(path):
+            first, last = _span(versions)
+            types = {key: names.split("|") for key, names in _pairs(constraints)}
+            on_host = (tuple(map(int, positions.split())) for positions in (inputs, outputs))
+            kernel = KernelDef(int(first), int(last or OPEN_ENDED), types, *on_host)
+            for registry in registries(spans):
+                domains = registry.kernels.setdefault(provider, {}).setdefault(op, {})
+                domains.setdefault(domain, []).append(kernel)
+    return found
+
+
+_read_once = cache(read_tables)
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    return (line.split("\t") for line in path.read_text(encoding="utf-8").splitlines()[1:])
+
+
+def _span(text: str) -> tuple[str, str]:
+    first, dots, last = text.partition("..")
+    return first, last if dots else first
+
+
+def _pairs(text: str) -> list[tuple[str, str]]:
+    pairs = (item.partition("=") for item in text.split(";") if item)
+    return [(key, value) for key, _, value in pairs]
