@@ -5,6 +5,8 @@ it starts there, or has an end and spans it: "13 and later" covers version 13 al
 argument bound to each of the kernel's type constraints must have a type that it lists.
 """
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from placement.evidence.registry import OPEN_ENDED, KernelDef, Registry, Schema
@@ -27,9 +29,11 @@ class Mismatch(NamedTuple):
     accepted: list[str]
 
 
-def signature_of(node: Node) -> Signature | None:
+def signature_of(node: Node, containers: Mapping[Value, str] = {}) -> Signature | None:
+    """`containers` has the types of sequences and the like."""
+
     def types(values: list[Value | None]) -> tuple[str | None, ...]:
-        return tuple(value.dtype if value else _ABSENT for value in values)
+        return tuple(value.dtype or containers.get(value) if value else _ABSENT for value in values)
 
     if node.version is None:
         return None
@@ -42,10 +46,11 @@ class Kernels:
     def __init__(self, registry: Registry, provider: str) -> None:
         self.registry, self.provider = registry, provider
         self._kernels = registry.kernels[provider]
-        self.newest_opset = max(
-            (domains[""][-1].since for domains in registry.schemas.values() if "" in domains),
-            default=0,
-        )
+
+    @cached_property
+    def newest_opset(self) -> int:
+        schemas = self.registry.schemas.values()
+        return max((domains[""][-1].since for domains in schemas if "" in domains), default=0)
 
     def knows(self, op: str) -> bool:
         return self.registry.source != "probed" or op in self._kernels
@@ -74,14 +79,7 @@ class Kernels:
         if schema is None or not kernels:
             return None
         bound = _bind(signature, schema)
-        faults = [
-            [
-                key
-                for key, (_, dtype) in bound.items()
-                if dtype not in kernel.types.get(key, [dtype])
-            ]
-            for kernel in kernels
-        ]
+        faults = [_faults(kernel, bound) for kernel in kernels]
         nearest = min(faults, key=len)
         if not nearest:
             return None
@@ -93,9 +91,18 @@ class Kernels:
         ]
         return Mismatch(*bound[nearest[0]], list(dict.fromkeys(accepted)))
 
+    def find(self, signature: Signature) -> KernelDef | None:
+        schema = self.schema(*signature[:3])
+        bound = _bind(signature, schema) if schema else {}
+        return next((k for k in self.at(*signature[:3]) if not _faults(k, bound)), None)
+
     def covers(self, signature: Signature, opset: int) -> bool:
         has_version = bool(self.at(signature.op, signature.domain, opset))
         return has_version and self.mismatch(signature, opset) is None
+
+
+def _faults(kernel: KernelDef, bound: Mapping[str, tuple[str, str]]) -> list[str]:
+    return [key for key, (_, dtype) in bound.items() if dtype not in kernel.types.get(key, [dtype])]
 
 
 def _bind(signature: Signature, schema: Schema) -> dict[str, tuple[str, str]]:

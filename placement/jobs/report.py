@@ -1,7 +1,8 @@
 """The two main jobs. Each starts its worker first, so that ORT and onnx load side by side."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,14 @@ from placement.common.files import Guard
 from placement.common.options import Options
 from placement.providers import DEFAULT_ORDER, plannable, stand_ins_for
 from placement.record import Record
-from placement.runtime.ort import Ort, start_ort
+from placement.runtime.ort import start_ort
 
 if TYPE_CHECKING:
     from placement.jobs.loaded_model import LoadedModel
 
 # Called while ORT creates the session, which is the last time that work disturbs no timed run.
 Meanwhile = Callable[[], None] | None
+Planner = Callable[..., Record]  # takes the model, measured shapes and `meanwhile`
 
 
 def report_model(
@@ -46,11 +48,9 @@ def report_model(
 def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
     """With the shapes that were measured. What prevents a plan becomes a note."""
     try:
-        with _start_planning(options) as ort:
-            from placement.jobs.plan import make_plan
-
-            record.plan = make_plan(ort, model, _measured_shapes(record))
-        add_measured_costs(record.plan, record)
+        with _start_planning(options) as make_plan:
+            record.plan = plan = make_plan(model, _measured_shapes(record))
+        add_measured_costs(plan, record)
     except PlacementError as error:
         record.notes.append(f"There is no plan for the GPU: {error}.")
 
@@ -58,16 +58,30 @@ def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
 def plan_model(
     path: Path, options: Options, guard: Guard | None = None, meanwhile: Meanwhile = None
 ) -> Record:
-    with _start_planning(options) as ort:
+    with _start_planning(options) as make_plan:
         from placement.jobs.loaded_model import LoadedModel
-        from placement.jobs.plan import make_plan
 
-        return make_plan(ort, LoadedModel(path, options.initializers, guard), None, meanwhile)
+        return make_plan(LoadedModel(path, options.initializers, guard), None, meanwhile)
 
 
-def _start_planning(options: Options) -> AbstractContextManager[Ort]:
+@contextlib.contextmanager
+def _start_planning(options: Options) -> Iterator[Planner]:
+    """Over the stand-ins where they can be had, else from the tables."""
     names = [request.name for request in options.providers or ()] or DEFAULT_ORDER
-    return start_ort(options, stand_ins_for(names, options.python))
+    stand_ins, because = None, ""
+    try:
+        stand_ins = None if options.ort else stand_ins_for(names, options.python)
+    except PlacementError as error:
+        because = str(error).partition("; ")[0].replace("planning needs", "that needs")
+    with start_ort(options, stand_ins) as ort:
+        if options.ort or because:
+            from placement.jobs.plan_tables import plan_from_tables
+
+            yield partial(plan_from_tables, ort, because=because)
+        else:
+            from placement.jobs.plan import make_plan
+
+            yield partial(make_plan, ort)
 
 
 def _measured_shapes(record: Record) -> dict[str, tuple[str, list[int]]]:

@@ -12,6 +12,7 @@ from placement.providers import display_name
 _SOURCES = {
     "own": "the kernel registry of this ONNX Runtime {version} says why",
     "probed": "one-node models tried on this ONNX Runtime {version} say why",
+    "tables": "the kernel tables of ONNX Runtime {version} say why",
     "local": "the cause is from the kernel registry of the local ONNX Runtime {version}, which "
     "need not be the one that placed the nodes",
 }
@@ -58,7 +59,8 @@ class Diagnosis:
             advice = f"Use ONNX Runtime {version}, which has one"
         elif kernels:
             basis = "ORT's log. The kernel registry and the known types don't show the cause."
-        return Reason("kernel_not_found", op, text, "observed", basis, advice, {"op": op}, op)
+        reason = Reason("kernel_not_found", op, text, "observed", basis, advice, {"op": op}, op)
+        return replace(reason, subject=offered.node and signature_of(offered.node))
 
     def _find_gap(self, subject: Signature | str, logged: bool) -> Reason | None:
         kernels = self._kernels
@@ -84,9 +86,10 @@ class Diagnosis:
         return replace(
             reason,
             text=text,
-            evidence="observed" if logged and registry.source == "own" else "inferred",
+            evidence="observed" if logged and registry.source in ("own", "tables") else "inferred",
             basis=basis,
             facts=reason.facts
             | {"registry": registry.source, "registry_version": registry.version},
+            subject=subject,
             op=op,
         )

@@ -186,6 +186,14 @@ def test_report_goes_on_when_there_can_be_no_plan(tmp_path, monkeypatch):
     monkeypatch.setenv("PLACEMENT_CACHE", str(tmp_path))
     monkeypatch.setenv("CC", "no-such-compiler")
     record = placement.inspect(parse_model(BRANCHES), "trt", **QUICK)
+    assert record.plan.providers[0].basis == "predicted"
+    assert any("compiler" in note for note in record.plan.notes)
+
+    def no_tables(*_, because):
+        raise placement.PlacementError(because)
+
+    monkeypatch.setattr("placement.jobs.plan_tables.plan_from_tables", no_tables)
+    record = placement.inspect(parse_model(BRANCHES), "trt", **QUICK)
     assert (record.outcome, record.plan) == ("ok", None)
     assert "compiler" in record.notes[-1]
 

@@ -1,0 +1,102 @@
+"""The graph that providers would be offered, from a session that has only the CPU provider."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import onnx
+import onnx.inliner
+
+from placement.analysis.lineage.names import CAST_PREFIX, plain_name
+from placement.analysis.planner.functions import constants_to_initializers
+from placement.common.errors import PlacementError
+from placement.common.options import Options, ProviderRequest
+from placement.evidence.ort_errors import own_words
+from placement.evidence.registry import Release
+from placement.jobs.capture.session import refuse_bad_input
+from placement.jobs.loaded_model import LoadedModel
+from placement.model.load import read_model
+from placement.model.protos import all_graphs, producers_first
+from placement.model.shapes.as_ort_knows import with_types
+from placement.providers import CPU, tables
+from placement.providers.options import safe_session_options
+from placement.runtime.ort import Ort, release_numbers
+from placement.runtime.process import CallFailed
+
+_FILE, _STEP = "basic.onnx", "optimising the model"
+_COMPILE_API = (1, 23)
+_DISABLED = "optimization.disable_specified_optimizers"
+_NO_KERNEL = ("NOT_IMPLEMENTED", "Could not find an implementation", "Failed to find kernel")
+
+
+def make_basic_graph(
+    ort: Ort, model: LoadedModel, release: Release, meanwhile: Callable[[], None] | None = None
+) -> tuple[onnx.ModelProto, list[str]]:
+    """Also gives notes on where it may differ from the real one."""
+    installed, path = ort.installation["ort_version"], ort.worker.folder / _FILE
+    path.unlink(missing_ok=True)
+    # The compile API writes the graph before casts go in, and before a missing kernel is an error.
+    early = release_numbers(installed) >= _COMPILE_API
+    function = "session.save_partitioned" if early else "session.create"
+    options = _session_options(ort.options, tables.nearest_release(installed), release)
+    ort.begin_session(model.file, [ProviderRequest(CPU)], options, function, graph=_FILE)
+    if meanwhile:
+        meanwhile()
+    try:
+        ort.worker.receive(_STEP)
+    except CallFailed as error:
+        refuse_bad_input(error, ort, model)
+        if not (path.exists() and path.stat().st_size):
+            if not any(words in str(error) for words in _NO_KERNEL):
+                raise PlacementError(
+                    f"ONNX Runtime {installed} cannot load {model.path}: {own_words(str(error))}"
+                ) from error
+            note = (
+                f"ONNX Runtime {installed} can't optimise a model that its CPU provider lacks a "
+                "kernel for (1.23 can), so nodes that it would fold or remove are planned too."
+            )
+            return with_types(_unoptimised(model.proto)), [note]
+    basic = read_model(path)
+    notes = []
+    if not early and _remove_casts(basic):
+        notes.append(
+            f"ONNX Runtime {installed} had put casts around float16 nodes (1.23 need not), so the "
+            "model's own casts may be missing from this plan."
+        )
+    return with_types(basic), notes
+
+
+def _session_options(options: Options, installed: Release, planned: Release) -> Options:
+    entries = safe_session_options(options.session_options)
+    entries.pop("session.disable_cpu_ep_fallback", None)
+    newer = sorted(set(installed.basic_optimizers) - set(planned.basic_optimizers))
+    if newer:
+        entries[_DISABLED] = ";".join(filter(None, [entries.get(_DISABLED), *newer]))
+    level = "disable" if options.opt_level == "disable" else "basic"
+    return replace(options, session_options=entries, opt_level=level)
+
+
+def _unoptimised(model: onnx.ModelProto) -> onnx.ModelProto:
+    model = onnx.inliner.inline_local_functions(model)
+    for graph in reversed(list(all_graphs(model.graph))):
+        constants_to_initializers(graph)
+        holder = onnx.GraphProto(node=producers_first(graph.node))
+        del graph.node[:]
+        graph.node.extend(holder.node)
+    return model
+
+
+def _remove_casts(model: onnx.ModelProto) -> bool:
+    """Those that let the CPU provider compute float16 nodes in float. Says if there were any."""
+    found = False
+    for graph in all_graphs(model.graph):
+        for at in reversed(range(len(graph.node))):
+            node = graph.node[at]
+            for names in (node.input, node.output):
+                names[:] = [plain_name(n) if n.startswith(CAST_PREFIX) else n for n in names]
+            if node.name.startswith(CAST_PREFIX):
+                found = True
+                if node.input == node.output:
+                    del graph.node[at]
+                else:  # merged with a cast of the model's
+                    node.name = ""
+    return found
