@@ -8,7 +8,7 @@ from pathlib import Path
 
 from placement.evidence.assignment import Claim, ClaimedNode
 from placement.evidence.log.types import ParserRefusal
-from placement.providers.base import AnalysedSession, DroppedGroup, is_on
+from placement.providers.base import AnalysedSession, DroppedGroup, Offer, PredictedEngines, is_on
 from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT, WORKER
 from placement.providers.nvidia.provider import NvidiaProvider
 from placement.providers.tensorrt import dropped_groups, log
@@ -33,6 +33,11 @@ class TensorRt(NvidiaProvider):
 
     def predicted_release(self) -> str:
         return predicted_version()
+
+    def predict_engines(self, offer: Offer) -> PredictedEngines:
+        from placement.providers.tensorrt.grouping import predict_engines
+
+        return predict_engines(offer)
 
     def predicted_refusals(self, folder: Path) -> list[ParserRefusal]:
         """A call that ORT went on to inline can be among them, so match on `op` too."""
