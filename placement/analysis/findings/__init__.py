@@ -11,6 +11,7 @@ from placement.analysis.findings import (
     outside_nodes,
     provider_order,
     python_retry,
+    releases,
     unavailable,
     unexplained,
 )
@@ -38,12 +39,14 @@ _BYTES_PER_COPY = 100_000
 
 def add_findings(context: Context) -> None:
     found = grouped.find(context)
+    releases.add_releases(found, context)
     findings = [finding for cause in _WHOLE_RUN for finding in cause.find(context)]
     for finding in findings:
         finding.advice = context.advice_for(finding)
     for provider in context.record.providers:
         findings += providers.get(provider.name).findings(context)
     findings += [finding for finding, _ in found]
+    releases.credit_tables(findings, context)
     findings.sort(key=_rank)
     for number, finding in enumerate(findings):
         finding.id = f"f{number}"

@@ -49,7 +49,9 @@ def test_opset_gap_has_the_version_the_ranges_and_an_opset_for_the_whole_model(m
     assert (finding.kind, finding.evidence) == ("opset_gap", "observed")
     assert (finding.facts["version"], finding.facts["ranges"]) == (22, [[1, 21]])
     assert {many.of(name).facts["covering_opset"] for name in ("pool", "norm")} == {21}
-    assert finding.advice.startswith("Export at opset 21, or run: placement fix ")
+    assert finding.advice.startswith(
+        "Export at opset 21 (no release up to 1.32 adds the kernel), or run: placement fix "
+    )
     assert "Op type: MaxPool node name: pool" in finding.log[0]
 
 
