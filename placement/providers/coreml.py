@@ -8,7 +8,12 @@ from placement.providers.op_builders import read_verdict
 from placement.record import Finding
 
 NAME = "CoreMLExecutionProvider"
-_LOG = LogRules(bare=r"(?<!\] )Operator type: \[\w+\] index: ", bare_words=("Operator type",))
+_OBJECTION = "CoreML does not support (?:shapes with|input dim)"
+_LOG = LogRules(
+    bare=rf"(?<!\] )Operator type: \[\w+\] index: |{_OBJECTION}",
+    bare_words=("Operator type", "CoreML"),
+    objections=_OBJECTION,
+)
 _NEEDS_ML_PROGRAM = re.compile(r"ML Program required|NeuralNetwork|^GridSample is not supported")
 
 

@@ -8,7 +8,7 @@ from placement import providers
 from placement.common.errors import PlacementError
 from placement.common.text import join_words
 from placement.evidence.ort_errors import own_words
-from placement.providers import display_name
+from placement.providers import display_name, qnn
 from placement.providers.base import Explanation
 from placement.providers.nvidia.libraries import Survey, list_gpus, mending_command, survey
 from placement.providers.nvidia.provider import NO_DEVICE
@@ -90,7 +90,9 @@ def _not_built_in(name: str, installation: Installation) -> Explanation:
     if provider.plugin:
         newer = "" if _takes_plugins(installation) else ", with ONNX Runtime 1.23 or later"
         pip = pip_command(installation["python"])
-        return detail, f"Add it{newer}: {pip} install {provider.plugin}"
+        # That one requires the plain build, which would overwrite the installed one.
+        alone = "--no-deps " * (name == qnn.NAME)
+        return detail, f"Add it{newer}: {pip} install {alone}{provider.plugin}"
     if provider.build and provider.build != installed:
         return detail, f"Install {provider.build} in an environment of its own and pass --python."
     return detail, "Name a build that has it with --python, or its plugin library with --plugin."

@@ -14,7 +14,10 @@ _HIGHEST_RANK = 5
 _DEFAULT_SOC = "60"  # in the numbering of Qualcomm's SDK: Snapdragon X Elite
 _NOT_COMPILED = re.compile(r"Failed to (?:finalize|compose) Q(?:NN|nn) graph")
 _CPU_QUANTISED = re.compile(r"DynamicQuantize|\w+Integer|QLinear|QGemm")
-_LOG = LogRules(bare=r"Validation FAILED for \d+ nodes", bare_words=("FAILED",))
+_OBJECTION = r"QNN\.backendValidateOpConfig\(\) failed for "
+_LOG = LogRules(
+    bare=rf"Validation (?:PASS|FAIL)ED for \d+ nodes|{_OBJECTION}", objections=_OBJECTION
+)
 _NODE = re.compile(r"^\s*Operator type: (\S+) Node name: ?(.*?) Node index: \d+", re.M | re.S)
 _REASON = re.compile(r"^\s*REASON : (.*)", re.M)
 _OP_CONFIG = re.compile(r"Qnn_OpConfig node name: .*? QNN_op_type: (\w+)")

@@ -15,11 +15,17 @@ def _forced(message: Message) -> None:
 
 class WebGpu(ExecutionProvider):
     def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
-        """It registers its int64 kernels only when asked to."""
+        # It registers its int64 kernels only when asked to.
         lacks_int64 = finding.kind == "type_gap" and finding.facts["type"] == "int64"
         is_off = "enableInt64" not in options_of(NAME, session.record)
         if finding.provider == NAME and lacks_int64 and is_off:
             return "Try --provider-option webgpu.enableInt64=1"
+        is_unexplained = finding.kind == "unexplained" and finding.provider == NAME
+        if is_unexplained and [*finding.facts["ops"]] == ["Attention"]:
+            return (
+                "It may leave an Attention with a mask, a past or a present state, and logs "
+                "nothing then. Export it as MultiHeadAttention or GroupQueryAttention"
+            )
         return None
 
 

@@ -29,9 +29,11 @@ def describe(totals: Totals) -> str:
 
 
 def find(context: Context) -> Iterator[Finding]:
-    if context.record.kernels or context.log.counts:
+    if context.record.kernels:
         return
     for provider, totals in main_totals(context.log).items():
+        if context.log.counts and totals.partitions:
+            continue
         message, is_split = describe(totals), totals.partitions > 1
         if totals.partitions >= MANY_PARTITIONS:
             message += ", which is often slower than CPU alone"

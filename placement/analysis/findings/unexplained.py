@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from placement.analysis.findings import copied_tensors
+from placement.analysis.findings import copied_tensors, objections
 from placement.analysis.findings.context import CAPTURE_THE_LOG, Context, commonest, compare_without
 from placement.analysis.findings.reasons import Group, Reason
 from placement.common.text import plural
@@ -49,11 +49,13 @@ def _advice(provider: str, context: Context) -> str:
 def find(context: Context) -> Iterator[Finding]:
     """A log of warnings alone says that nodes fell back, and not which."""
     yield from copied_tensors.find(context)
+    yield from objections.find(context)
     log = context.observed.log
     remarks = context.remarks("memcpy_count", "not_assigned")
     if not remarks or context.record.kernels or log.passed_over or log.parser_refusals:
         return
-    if copied_tensors.is_all_there_is(context) or any(t.partitions != 1 for t in log.totals):
+    is_split = any(totals.partitions != 1 for totals in log.totals)
+    if is_split or copied_tensors.is_all_there_is(context) or context.remarks("objection"):
         return
     copies = sum(int(remark.subject or 0) for remark in remarks if remark.kind == "memcpy_count")
     message = "Some nodes went to CPU, maybe only shape arithmetic; the log does not say which"

@@ -42,6 +42,11 @@ def read_failure(record: Record, sessions: Sessions, providers: KnownProviders) 
         remark = Remark("python_retry", retry[1], f"{sessions.banner}\n{line}".strip())
         _note_retry(remark, record, sessions, providers)
         sessions.banner = ""
+    elif record.severity in ("W", "") and (provider := _objecting(text, providers)):
+        words = " ".join(text.split())
+        sessions.at(Stage.PARTITIONING, record).remark(
+            Remark("objection", words, line, provider), words
+        )
     elif provider := _provider_not_loaded(text, providers):
         missing = _MISSING_LIBRARY.search(text)
         library = "".join(filter(None, missing.groups())) if missing else None
@@ -87,6 +92,11 @@ def _note_error(record: Record, text: str, sessions: Sessions, providers: KnownP
         remark = Remark(kind, subject, record.quote(text), provider)
         session.remark(remark, text if kind == "error" else subject)
     session.failed = True
+
+
+def _objecting(text: str, providers: KnownProviders) -> str | None:
+    patterns = {name: rules.objections for name, rules in providers.rules.items()}
+    return next((name for name, own in patterns.items() if own and re.match(own, text)), None)
 
 
 def _at_fault(text: str, providers: KnownProviders) -> str | None:

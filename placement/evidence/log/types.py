@@ -82,7 +82,7 @@ class Remark(NamedTuple):
 
     kind, with its subject: missing_shape (the tensor), memcpy_count (the count), not_assigned,
     cpu_fallback_disabled, event_cap, python_retry, capability (a compiling provider's own totals),
-    error (any other E or F line). Providers' rules add kinds of their own.
+    objection (its words), error (any other E or F line). Providers' rules add kinds of their own.
     """
 
     kind: str
