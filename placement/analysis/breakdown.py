@@ -13,7 +13,7 @@ from placement.analysis.check.fallbacks import find_fallbacks
 from placement.analysis.origins import ModuleTree, location, user_stack
 from placement.analysis.partition import placed_nodes
 from placement.model.origins import common_prefix
-from placement.record import Record
+from placement.record import CPU, Record
 
 
 class Step(NamedTuple):
@@ -31,7 +31,8 @@ class Row(Struct, rename="camel"):
     fallbacks: int = 0  # of them, on CPU for a reason other than shape arithmetic
     us: float | None = None
     own_us: float | None = None  # what belongs to no one branch below it
-    partial: bool = False  # some of its nodes are in a kernel that reaches outside it
+    partial: bool = False  # some of its nodes' time lies outside it, or is not known
+    launch_only: bool = False  # some of its time is the host's, to launch the work
 
 
 class Breakdown(Struct):
@@ -45,7 +46,7 @@ def break_down(record: Record, kernel_us: Mapping[str, float]) -> dict[str, Brea
     modules = {
         node.id: tuple(Step(*module) for module in around)
         for node in nodes
-        if (around := tree.around(node)) is not None
+        if node.module is not None and (around := tree.around(node)) is not None
     }
     lines = {
         node.id: tuple(Step(f"{f.file}:{f.line}", location(f), f.code) for f in user_stack(node))
@@ -66,6 +67,8 @@ def _sum_up(
     kernel_us: Mapping[str, float],
 ) -> Breakdown:
     rows = _Rows(record.modules.get("", "").rpartition(".")[2])
+    shares = record.timing.shares if record.timing else []
+    launching = {share.provider for share in shares if share.launch_only}
     for node in placed_nodes(record.nodes):
         for row in rows.along(paths.get(node.id, ())):
             row.nodes += 1
@@ -76,9 +79,13 @@ def _sum_up(
         own = {paths[id] for id in kernel.nodes if id in paths}
         shared = common_prefix(own)
         if (us := kernel_us.get(kernel.id)) is None:
+            if kernel.provider == CPU and kernel.calls != 0:
+                for row in (row for path in own for row in rows.along(path)):
+                    row.partial = True
             continue
         for row in rows.along(shared):
             row.us = (row.us or 0) + us
+            row.launch_only |= kernel.provider in launching
         for row in rows.at(shared):
             row.own_us = (row.own_us or 0) + us
         inside = {id(row) for row in rows.along(shared)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from placement.common.text import plural, some_of
@@ -53,7 +53,7 @@ def _name_the_line(finding: Finding, nodes: Sequence[Node]) -> None:
         )
 
 
-def causes_of(finding: Finding, nodes: dict[str, Node]) -> list[Node]:
+def causes_of(finding: Finding, nodes: Mapping[str, Node]) -> list[Node]:
     """Its nodes, without those that only went along with the others."""
     followers = set(finding.facts.get("followers", ()))
     return [nodes[id] for id in finding.nodes if id in nodes and id not in followers]

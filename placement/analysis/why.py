@@ -2,15 +2,20 @@
 
 import difflib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from placement.analysis.origins import file_name
 from placement.common.errors import PlacementError
+from placement.common.text import join_words, plural
+from placement.providers import display_name
 from placement.record import Answer, Boundary, Finding, Kernel, Node, Record
 
 _EVENT_SUFFIX = re.compile(r"_(kernel_time|fence_before|fence_after)$")
+_NO_STACKS = "has no stack traces; export it with dynamo=True, or else with verbose=True"
+_LINE = re.compile(r"(.+):(\d{1,9})")
 _UNNAMED_EVENT = re.compile(r"(\w+)_\d+")
 
 
@@ -40,6 +45,7 @@ class Explanation:
 class Selection:
     explanations: list[Explanation]
     note: str = ""
+    by_origin: bool = False  # a module or a line was asked for, whose operators are incidental
 
 
 class Explainer:
@@ -80,7 +86,9 @@ class Explainer:
         return [self.nodes[step] for step in reversed(steps) if step in self.nodes]
 
     def select(self, wanted: str) -> Selection:
-        """Try `wanted` as a profile event, a name, an operator, a glob, then an output tensor."""
+        """Try `wanted` as a profile event, a name, an operator, a glob, a module or FILE:LINE,
+        then an output tensor.
+        """
         event = _EVENT_SUFFIX.sub("", wanted)
         if labelled := [kernel for kernel in self.record.kernels if kernel.label == event]:
             nodes = [self.nodes[node] for kernel in labelled for node in kernel.nodes]
@@ -101,12 +109,38 @@ class Explainer:
         for matches, note in matchers:
             if explanations := self._matching(matches):
                 return Selection(explanations, note if len(explanations) > 1 else "")
+        if nodes := self._made_at(wanted):
+            running = [node for node in nodes if node.fate not in ("folded", "removed")]
+            return Selection(
+                [self._of_node(node) for node in running or nodes],
+                _summary(wanted, running),
+                by_origin=True,
+            )
         # An unnamed node is best known by what it writes.
         outputs = {tensor.id for tensor in self.record.tensors if tensor.name == wanted}
         nodes = [n for n in self.record.nodes if n.id == wanted or outputs.intersection(n.outputs)]
         if not nodes:
             raise PlacementError(self._not_found(wanted))
         return Selection([self._of_node(node) for node in nodes])
+
+    def _made_at(self, wanted: str) -> list[Node]:
+        """In a module or below it, or under a line that is anywhere in the stack."""
+        if line := _LINE.fullmatch(wanted):
+            end, number = "/" + line[1].replace("\\", "/").removeprefix("./"), int(line[2])
+            if nodes := [
+                node
+                for node in self.record.nodes
+                if any(f.line == number and _same_file(f.file, end) for f in node.source)
+            ]:
+                return nodes
+        modules = {
+            path
+            for path in filter(None, self.record.modules)
+            if f"{path}.".startswith(f"{wanted}.")
+            or fnmatchcase(path, wanted)
+            or fnmatchcase(path, f"{wanted}.*")
+        }
+        return [node for node in self.record.nodes if node.module in modules]
 
     def _matching(self, matches: Callable[[str, str], bool]) -> list[Explanation]:
         record = self.record
@@ -191,6 +225,16 @@ class Explainer:
         record = self.record
         items: list[Node | Kernel] = [*record.nodes, *record.kernels]
         names = dict.fromkeys(text for item in items for text in (item.name, item.op) if text)
+        if line := _LINE.fullmatch(wanted):
+            lines = {(file_name(f.file), f.line) for node in record.nodes for f in node.source}
+            near = [number for file, number in lines if file == file_name(line[1])]
+            if near:
+                closest = min(sorted(near), key=lambda number: abs(number - int(line[2])))
+                return f"no node is traced to {wanted}; the nearest line that has one is {closest}"
+            if line[1].endswith(".py"):
+                why = "names no such file" if lines else _NO_STACKS
+                return f"no node is traced to {wanted}: the model {why}"
+        names |= dict.fromkeys(filter(None, record.modules))
         if not names:
             return f"nothing matches {wanted!r}: the record names no nodes or kernels"
         if wanted and any(wanted in name for name in names):
@@ -198,6 +242,18 @@ class Explainer:
         nearest = difflib.get_close_matches(wanted, names, n=1, cutoff=0.75)
         hint = f"did you mean {nearest[0]!r}?" if nearest else "give a name, a glob or an operator"
         return f"no node or kernel matches {wanted!r}; {hint}"
+
+
+def _summary(wanted: str, nodes: list[Node]) -> str:
+    counts = Counter(node.provider for node in nodes if not node.call and node.op != "Constant")
+    places = [f"{n:,} on {display_name(p) if p else 'no one provider'}" for p, n in counts.items()]
+    return f"{wanted} has {plural(counts.total(), 'node')}: {join_words(places)}." if counts else ""
+
+
+def _same_file(file: str, end: str) -> bool:
+    """Either path may be the shorter, since the export may have run in another folder."""
+    file = "/" + file.replace("\\", "/")
+    return file.endswith(end) or end.endswith(file)
 
 
 def _as_answers(findings: list[Finding]) -> list[Answer]:

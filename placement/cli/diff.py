@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from placement.cli.options import PATH
-from placement.cli.outputs import Outputs, document_flags
+from placement.cli.outputs import Outputs, document_flags, redact_flag
 
 
 @click.command()
@@ -14,6 +14,7 @@ from placement.cli.outputs import Outputs, document_flags
 @click.argument("new", type=PATH)
 @click.option("--plan", is_flag=True, help="Compare the records' plans.")
 @document_flags(page="The page. [default: NEW.placement.html]", json="The difference.")
+@redact_flag
 def diff(old: Path, new: Path, plan: bool, **flags: Any) -> None:
     """Show what moved between two records, OLD and NEW."""
     from placement.analysis.diff import diff_records
@@ -23,11 +24,12 @@ def diff(old: Path, new: Path, plan: bool, **flags: Any) -> None:
     outputs = Outputs(flags, new, [old])
     before, after = read_record(old, plan), read_record(new, plan)
     difference = diff_records(before, after, str(old), str(new))
+    shared, record = outputs.redacted((difference, after))
     outputs.write(
         {
-            "html": lambda: render_html(difference, after),
-            "json": difference.to_json,
-            "markdown": lambda: render_markdown(difference),
+            "html": lambda: render_html(shared, record),
+            "json": shared.to_json,
+            "markdown": lambda: render_markdown(shared),
         }
     )
     print_difference(difference, outputs.summary_stream, outputs.page)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import click
 
@@ -16,6 +16,7 @@ from placement.common.files import check_outputs, write_atomically
 from placement.record import Record
 
 Summariser = Callable[[IO[str], str | None], None]  # takes the stream and the page's name
+Result = TypeVar("Result")
 _STDOUT = "-"
 _EXPORTS = {
     "json": "The record.",
@@ -41,7 +42,13 @@ def document_flags(page: str, json: str) -> Callable[[Command], Command]:
     return output_flags_with(page, json=json, markdown=_EXPORTS["markdown"])
 
 
-output_flags = output_flags_with("The page. [default: MODEL.placement.html]", **_EXPORTS)
+# For commands that render their files from `Outputs.redacted`.
+redact_flag = click.option(
+    "--redact", is_flag=True, help="Leave source text and local paths out of the files."
+)
+output_flags = together(
+    output_flags_with("The page. [default: MODEL.placement.html]", **_EXPORTS), redact_flag
+)
 
 
 class Outputs:
@@ -68,6 +75,7 @@ class Outputs:
         }
         self.page = None if self._targets.get("html") == _STDOUT else self._targets.get("html")
         self.summary_stream: IO[str] = sys.stderr if _STDOUT in targets.values() else sys.stdout
+        self._redact = flags.get("redact")
         self._open_page = flags["open_page"]
         self._files = [*other_files, *(Path(to) for to in self._targets.values() if to != _STDOUT)]
         if evidence := flags.get("save_evidence"):
@@ -82,6 +90,12 @@ class Outputs:
         for module in ("networkx", "placement.render.html", "placement.render.terminal"):
             importlib.import_module(module)
         importlib.import_module("placement.render.templates").compile_templates("report")
+
+    def redacted(self, result: Result) -> Result:
+        """What the files may show of a result."""
+        from placement.analysis.redact import redact
+
+        return redact(result) if self._redact else result
 
     def write(self, renderers: Mapping[str, Callable[[], str | bytes]]) -> None:
         for name, target in self._targets.items():
@@ -101,7 +115,8 @@ class Outputs:
     def deliver(self, record: Record, summarise: Summariser | None = None) -> None:
         from placement.render.terminal import print_summary
 
-        self.write({name: partial(_render, name, record) for name in self._targets})
+        shared = self.redacted(record)
+        self.write({name: partial(_render, name, shared) for name in self._targets})
         (summarise or partial(print_summary, record))(self.summary_stream, self.page)
 
 

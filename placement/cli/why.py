@@ -21,7 +21,8 @@ from placement.record import is_record
 def why(source: Path, node: str, plan: bool, every: bool, **flags: Any) -> None:
     """Tell where one node ran, and why there.
 
-    NODE is a name from the model or from ONNX Runtime's profile, a glob, or an operator type.
+    NODE is a name from the model or from ONNX Runtime's profile, a glob, an operator type,
+    a module such as blocks.0.attn, or a line of source such as net.py:7.
     """
     from placement.analysis.why import Explainer
     from placement.jobs.records import read_record

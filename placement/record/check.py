@@ -7,7 +7,7 @@ from typing import Any
 
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
-from placement.record import Record
+from placement.record import Frame, Record
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Offender:
     op: str
     output: str | None = None  # which tells a node that has no name
     is_node: bool = True
+    module: str | None = None
+    frame: Frame | None = field(default=None, compare=False)  # the user's line that made it
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Readers ignore fields that they don't know. Times are microseconds. What is not 
 
 from msgspec import Struct
 
-from placement.record import Finding
+from placement.record import Finding, Frame
 from placement.record.document import Document
 
 FORMAT = 1
@@ -41,6 +41,8 @@ class NodeChange(Struct, kw_only=True):
     old: list[str] = []
     new: list[str] = []
     reason: str | None = None  # why the first provider that now passes it over does so
+    module: str | None = None
+    frame: Frame | None = None  # the user's line that made it
 
 
 class FindingChange(Struct, kw_only=True):

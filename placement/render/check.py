@@ -1,5 +1,6 @@
 """A check's result: in the terminal, as Markdown, as a page, and as an assertion's message."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -11,6 +12,8 @@ from placement.analysis.check import Check, Offender, Violation
 from placement.common.text import plural, printable
 from placement.render import html
 from placement.render.console import labelled, page_line, print_lines
+from placement.render.github import annotations
+from placement.render.labels import origin_lines
 from placement.render.markdown_syntax import code, escape, folded
 from placement.render.overview import title_of
 
@@ -33,6 +36,7 @@ def print_check(check: Check, stream: IO[str], page: str | None) -> None:
     for violation in check.violations:
         body = Group(
             Text(printable(violation.message), "bold"),
+            *(Text(printable(line), "cyan") for line in _origins(violation)),
             labelled((Text(printable(op)), name) for op, name in _listed(violation)),
             *[Text(printable(violation.advice), "dim")] * bool(violation.advice),
         )
@@ -43,12 +47,17 @@ def print_check(check: Check, stream: IO[str], page: str | None) -> None:
     if rows or page:
         parts += ["", labelled(rows), *page_line(page)]
     print_lines(stream, parts)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        workspace = Path(os.environ.get("GITHUB_WORKSPACE", "."))
+        stream.writelines(f"{printable(line)}\n" for line in annotations(check, workspace))
+        stream.flush()
 
 
 def render_text(check: Check) -> str:
     lines = [f"placement check {_status(check)}: {_title(check)}", check.record.verdict]
     for violation in check.violations:
         lines.append(f"{violation.rule}: {violation.message}")
+        lines += [f"  {line}" for line in _origins(violation)]
         lines += [f"    {op} {name}" for op, name in _listed(violation)]
         lines += [f"  {violation.advice}"] * bool(violation.advice)
     lines += [f"unknown: {gap}" for gap in check.gaps]
@@ -61,6 +70,7 @@ def render_markdown(check: Check) -> str:
     blocks += [f"> **No answer:** {escape(gap)}" for gap in check.gaps]
     for violation in check.violations:
         lines = [f"**{violation.rule.capitalize()}:** {escape(violation.message)}"]
+        lines += map(code, _origins(violation))
         lines += [f"→ {escape(violation.advice)}"] * bool(violation.advice)
         blocks.append("\\\n".join(lines))
         items = [
@@ -98,6 +108,10 @@ def _title(check: Check) -> str:
 
 def _name(offender: Offender) -> str:
     return offender.name or (f"(makes {offender.output})" if offender.output else "(no name)")
+
+
+def _origins(violation: Violation) -> list[str]:
+    return origin_lines((each.frame, each.module) for each in violation.offenders)
 
 
 def _listed(violation: Violation) -> Iterator[tuple[str, str]]:

@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from placement.common.text import printable
-from placement.record import Finding
-from placement.render.labels import cost_line
+from placement.record import Finding, Record
+from placement.render.labels import cost_line, finding_origins
 
 _WIDEST = 110
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "cyan"}
@@ -42,14 +42,17 @@ def mode_label(mode: str) -> Text:
     return Text(printable(label), style)
 
 
-def findings_table(findings: list[Finding]) -> Table:
+def findings_table(findings: list[Finding], record: Record | None = None) -> Table:
+    """With their record, findings give their lines of source."""
+    nodes = {node.id: node for node in record.nodes} if record else {}
     table = Table.grid(padding=(0, 2), expand=True)
     table.add_column(width=7)
     table.add_column(ratio=1, overflow="fold")
     table.add_column(style="dim", justify="right", no_wrap=True)
     for finding in findings:
         lines = Text(printable(finding.message))
-        for line, style in ((cost_line(finding.cost), ""), (finding.advice, "dim")):
+        origins = [(line, "cyan") for line in finding_origins(finding, nodes)]
+        for line, style in (*origins, (cost_line(finding.cost), ""), (finding.advice, "dim")):
             if line:
                 lines.append(f"\n{printable(line)}", style)
         severity = Text(printable(finding.severity), SEVERITY_STYLES.get(finding.severity, ""))

@@ -3,6 +3,7 @@
 import csv
 import io
 
+from placement.analysis.origins import user_frame
 from placement.record import Kernel, Node, Record
 from placement.render.times import Time, measured_times
 
@@ -23,6 +24,10 @@ COLUMNS = (
     "bytes",
     "findings",
     "reason",
+    "module",
+    "file",
+    "line",
+    "code",
 )
 # A spreadsheet may run a cell that starts with one of these, even after white space.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -33,6 +38,7 @@ _Row = dict[str, str | float | None]
 def render_csv(record: Record) -> str:
     times = measured_times(record)
     bases = {provider.name: provider.basis for provider in record.providers}
+    emulated = {provider.name for provider in record.providers if provider.emulated}
     kernel_names = {kernel.id: kernel.name for kernel in record.kernels}
     sizes = {boundary.copy: boundary.bytes for boundary in record.boundaries}
     kinds: dict[tuple[str, str], dict[str, None]] = {}
@@ -55,6 +61,8 @@ def render_csv(record: Record) -> str:
         if time:
             row["shared_us" if time.shared else "own_us"] = round(time.us, 3)
             row["time_kind"] = "launch" if time.launch_only else "wall"
+            if step.provider in emulated:
+                row["time_kind"] = "emulated"
         return row
 
     text = io.StringIO()
@@ -66,7 +74,10 @@ def render_csv(record: Record) -> str:
             "fate": node.fate,
             "kernels": "; ".join(kernel_names.get(id, id) for id in node.kernels),
             "reason": " ".join(answer.reason for answer in node.answers),
+            "module": node.module,
         }
+        if frame := user_frame(node):
+            row |= {"file": frame.file, "line": frame.line, "code": frame.code}
         writer.writerow(_defuse(row))
     for kernel in record.kernels:
         if not kernel.nodes:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import NamedTuple
 
+from placement.analysis.origins import Module, ModuleTree
+from placement.model.origins import common_prefix
 from placement.record import Boundary, Kernel, Node, Record
 from placement.render.labels import label_engines
 
@@ -30,10 +31,11 @@ class Item:
     kind: str  # node, kernel, boundary, input, output
     id: str  # of the node, kernel, boundary or tensor
     label: str
-    name: str = ""  # whose path gives the module
+    name: str = ""
     provider: str | None = None
     minor: str = ""  # constant or shape: clutter, which the reader can hide
     scope: Scope | None = None
+    modules: tuple[Module, ...] | None = None  # those around it, if known
 
 
 @dataclass
@@ -54,9 +56,18 @@ def model_diagram(record: Record) -> Diagram:
     """The file's nodes, with a box for each copy or handover on the edges that it crosses."""
     diagram = Diagram(index={node.id: number for number, node in enumerate(record.nodes)})
     scopes = {graph: _scope(graph, diagram) for graph in {node.graph for node in record.nodes}}
-    minor = _hideable_nodes(record)
+    minor, tree = _hideable_nodes(record), ModuleTree(record)
     diagram.items = [
-        Item("node", n.id, n.op, n.name, n.provider, minor.get(n.id, ""), scopes[n.graph])
+        Item(
+            "node",
+            n.id,
+            n.op,
+            n.name,
+            n.provider,
+            minor.get(n.id, ""),
+            scopes[n.graph],
+            tree.around(n),
+        )
         for n in record.nodes
     ]
     edges = _Edges(diagram, record, record.nodes)
@@ -89,6 +100,9 @@ def kernel_diagram(record: Record, file: Diagram) -> Diagram:
     diagram = Diagram(index={kernel.id: number for number, kernel in enumerate(record.kernels)})
     copies = {boundary.copy: boundary for boundary in record.boundaries if boundary.copy}
     diagram.items = [_kernel_item(kernel, diagram, file, copies) for kernel in record.kernels]
+    tree = ModuleTree(record)
+    for item, kernel in zip(diagram.items, record.kernels if not file.items else [], strict=False):
+        item.modules = None if kernel.engine else tree.around_name(item.name)
     for id, label in label_engines(record).items():
         diagram.items[diagram.index[id]].label = label
     edges = _Edges(diagram, record, record.kernels)
@@ -157,17 +171,11 @@ def _kernel_item(
             return Item("boundary", copies[kernel.id].id, kernel.op, scope=scope)
         return Item("kernel", kernel.id, kernel.op, scope=scope)
     members = [file.items[item] for item in file.find(kernel.nodes)]
-    name = members[-1].name if members else "" if file.items else kernel.name
-    minor = "shape" if members and all(item.minor for item in members) else ""
-    if kernel.engine:
-        name, minor = _shared_path(members), ""
-    return Item("kernel", kernel.id, kernel.op, name, kernel.provider, minor, scope)
-
-
-def _shared_path(members: list[Item]) -> str:
-    paths = [item.name.split("/")[:-1] for item in members if "/" in item.name]
-    shared = takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False))
-    return "".join(f"{steps[0]}/" for steps in shared)
+    name = "" if kernel.engine else kernel.name
+    minor = "shape" if members and all(item.minor for item in members) and not kernel.engine else ""
+    known = {item.modules for item in members if item.modules is not None}
+    modules = common_prefix(known) if known else None
+    return Item("kernel", kernel.id, kernel.op, name, kernel.provider, minor, scope, modules)
 
 
 class _Edges:

@@ -8,13 +8,14 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from placement.analysis.diff.matching import NOT_RUN
 from placement.common.text import format_bytes, format_share, format_us, plural, printable
-from placement.providers import display_name
+from placement.providers import CPU, display_name
 from placement.record import Finding, Record
 from placement.record.diff import Difference, NodeChange
 from placement.render import html
 from placement.render.console import labelled, page_line, print_lines
-from placement.render.labels import cost_line
+from placement.render.labels import cost_line, origin_lines
 from placement.render.markdown_syntax import code, escape, table
 from placement.render.overview import is_problem
 
@@ -37,7 +38,7 @@ def print_difference(difference: Difference, stream: IO[str], page: str | None) 
     groups = []
     for heading, nodes in _groups(difference):
         text = Text(printable(_count_ops(nodes, difference.unit)))
-        for line in filter(None, [*_reasons(nodes), _names(nodes, str)]):
+        for line in filter(None, [*_reasons(nodes), *_origins(nodes), _names(nodes, str)]):
             text.append(f"\n{printable(line)}", "dim")
         groups.append((Text(printable(heading), "bold"), text))
     findings = [
@@ -60,6 +61,7 @@ def render_markdown(difference: Difference) -> str:
         [
             f"**{escape(heading)}:** {escape(_count_ops(nodes, difference.unit))}",
             *map(escape, _reasons(nodes)),
+            *map(code, _origins(nodes)),
             _names(nodes, code),
         ]
         for heading, nodes in _groups(difference)
@@ -92,8 +94,25 @@ def render_html(difference: Difference, new: Record) -> str:
         f"Since {difference.old.source}",
         [printable(line) for line in (*lines, *difference.notes) if line],
         labels if difference.unit == "node" else {},
+        {
+            n.new_id
+            for n in (*difference.moved, *difference.added)
+            if n.new_id and not _is_worse(n, new)
+        },
     )
     return html.render_html(new, changes=changes)
+
+
+def _is_worse(node: NodeChange, new: Record) -> bool:
+    """It went to CPU, or to an accelerator of lower priority."""
+    order = [provider.name for provider in new.providers if provider.status == "active"]
+    was, now = (
+        max((order.index(p) for p in side if p in order), default=None)
+        for side in (node.old, node.new)
+    )
+    if CPU in node.new and CPU not in node.old:
+        return len(order) > 1 or bool({*node.old} - {*NOT_RUN})
+    return was is not None and now is not None and now > was
 
 
 def _title(difference: Difference) -> str:
@@ -161,6 +180,10 @@ def _count_ops(nodes: Sequence[NodeChange], unit: str) -> str:
 
 def _reasons(nodes: Sequence[NodeChange]) -> list[str]:
     return [text for text, _ in Counter(n.reason for n in nodes if n.reason).most_common(2)]
+
+
+def _origins(nodes: Sequence[NodeChange]) -> list[str]:
+    return origin_lines((node.frame, node.module) for node in nodes)
 
 
 def _names(nodes: Sequence[NodeChange], quote: Callable[[str], str]) -> str:

@@ -10,7 +10,7 @@ from placement.common.text import format_bytes, format_us, printable
 from placement.record import Boundary, Record
 from placement.render.diagram import Diagram, Item, Scope, kernel_diagram, model_diagram
 from placement.render.labels import label_provider
-from placement.render.overview import LAUNCH_NOTE, title_of
+from placement.render.overview import LAUNCH_NOTE, on_emulator, title_of
 from placement.render.palette import (
     COLOURS,
     COPY_COLOUR,
@@ -31,6 +31,7 @@ def render_dot(record: Record) -> str:
     shown = {number for members in drawing.members.values() for number in members}
     launching = any(time.launch_only for time in drawing.times.values())
     mode = "a plan, not a measurement" if record.mode == "planned" else record.mode
+    mode += on_emulator(record)
     caption = [f"{title_of(record)} ({mode})", record.verdict, f"† {LAUNCH_NOTE}" * launching]
     lines = [
         f'graph [label={_quote(*caption)}, labelloc=t, fontname="Helvetica"];',

@@ -1,23 +1,32 @@
 """The report as one offline page, with a view of the record and another of its plan."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from placement.analysis.breakdown import break_down
+from placement.analysis.origins import user_frame
 from placement.providers import display_name
 from placement.record import Record
-from placement.render.labels import cost_line, label_engines, label_partitions
+from placement.render.labels import cost_line, finding_origins, label_engines, label_partitions
 from placement.render.overview import (
     LAUNCH_NOTE,
     describe_failure,
+    group_unavailable,
+    is_emulated,
     is_healthy,
     list_findings,
+    names_of,
+    plan_leads,
+    profiler_note,
     summarise,
     title_of,
+    unavailable_heading,
     unavailable_providers,
 )
 from placement.render.page.graphs import build_graphs
 from placement.render.page.partition import list_partition_steps
+from placement.render.page.releases import list_releases
 from placement.render.page.setup import describe_setup
 from placement.render.palette import assign_colours, providers_in
 from placement.render.templates import render_page
@@ -34,25 +43,32 @@ class Changes:
     heading: str
     lines: Sequence[str]  # a summary, as plain text
     labels: Mapping[str, str]  # by node id, such as "falls back"
+    harmless: Collection[str] = ()  # those of the nodes that get no warning's badge
 
 
 class View:
-    """What the templates show of a record. `marks` has labels by node id."""
+    """What the templates show of a record."""
 
-    def __init__(self, key: str, record: Record, times: Times, marks: dict[str, str]) -> None:
+    def __init__(self, key: str, record: Record, times: Times, changes: Changes | None) -> None:
         self.key = key  # as in the URL fragment
-        self.record, self.times, self.marks = record, times, marks
+        self.record, self.times = record, times
+        self.nodes = {node.id: node for node in record.nodes}
+        labels, self.harmless = (changes.labels, changes.harmless) if changes else ({}, ())
+        self.marks = {id: labels[id] for id in self.nodes if id in labels}
         self.planned = key == "plan" or record.mode == "planned"
-        self.missing = unavailable_providers(record)
+        self.missing = group_unavailable(record)
+        self.profiler_note, self.distorted = profiler_note(record)
         self.failure = describe_failure(record)
         self.healthy = is_healthy(record)
         self.overview = summarise(record)
         self.partition_steps = list_partition_steps(record)
+        self.releases = list_releases(record)
         self.setup = describe_setup(record)
         self.problems, self.remarks = list_findings(record)
 
     def script_data(self) -> dict[str, object]:
         """What the scripts need besides the record."""
+        kernel_us = {id: time.us for id, time in self.times.kernels.items() if not time.shared}
         return {
             "key": self.key,
             "planned": self.planned,
@@ -60,18 +76,27 @@ class View:
             "marks": self.marks,
             "lanes": build_lanes(self.record),
             "costs": [cost_line(finding.cost) for finding in self.record.findings],
+            "origins": [finding_origins(each, self.nodes) for each in self.record.findings],
             "partitionLabels": label_partitions(self.record),
             "engineLabels": label_engines(self.record),
-            "graphs": build_graphs(self.record, self.times, self.marks),
+            "graphs": build_graphs(self.record, self.times, self.marks, self.harmless),
+            "breakdowns": break_down(self.record, kernel_us),
+            "frames": {
+                id: node.source.index(f)
+                for id, node in self.nodes.items()
+                if (f := user_frame(node))
+            },
+            "profilerNote": self.profiler_note,
+            "emulated": is_emulated(self.record),
         }
 
 
 def render_html(record: Record, *, changes: Changes | None = None) -> str:
-    labels = changes.labels if changes else {}
-    marks = {node.id: labels[node.id] for node in record.nodes if node.id in labels}
-    views = [View("main", record, measured_times(record), marks)]
+    views = [View("main", record, measured_times(record), changes)]
     if record.plan:
-        views.append(View("plan", record.plan, borrowed_times(record.plan, record), {}))
+        views.append(View("plan", record.plan, borrowed_times(record.plan, record), None))
+    if plan_leads(record) and not changes:
+        views.reverse()
     colours = assign_colours(name for view in views for name in providers_in(view.record))
     return render_page(
         "report/report.html",
@@ -84,7 +109,11 @@ def render_html(record: Record, *, changes: Changes | None = None) -> str:
             "launchNote": LAUNCH_NOTE,
         },
         title=title_of(record),
-        views=views,
+        views=views,  # the page opens on the first
+        record=record,
+        unavailable=names_of(unavailable_providers(record)),
+        unavailable_heading=unavailable_heading,
+        finding_origins=finding_origins,
         colours=colours,
         changes=changes,
         launch_note=LAUNCH_NOTE,

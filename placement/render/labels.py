@@ -1,13 +1,14 @@
-"""Short texts that several views share: for providers, partitions, engines, inputs and costs."""
+"""Short texts that several views share: for providers, partitions, inputs, origins and costs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from placement.common.text import format_bytes, format_share, format_us, plural
+from placement.analysis.origins import causes_of, location, user_frame
+from placement.common.text import format_bytes, format_share, format_us, plural, some_of
 from placement.providers import display_name
-from placement.record import Cost, Input, Partition, Record
+from placement.record import Cost, Finding, Frame, Input, Node, Partition, Record
 
-_MOST_INPUTS = 4
+_MOST_INPUTS, _MOST_ORIGINS = 4, 3
 
 
 def label_provider(record: Record, name: str) -> str:
@@ -50,6 +51,28 @@ def list_inputs(inputs: Sequence[Input]) -> str:
     return ", ".join(shown + [f"{rest} more"] * bool(rest))
 
 
+def origin_lines(origins: Iterable[tuple[Frame | None, str | None]]) -> list[str]:
+    """Of lines and modules, such as "net.py:7  y = atan2(a, b)   in blocks.0, blocks.1"."""
+    modules: dict[str, list[str]] = {}
+    for frame, module in origins:
+        if frame or module:
+            line = f"{location(frame)}  {frame.code}".rstrip() if frame else ""
+            modules.setdefault(line, []).extend(filter(None, [module]))
+    lines = [
+        "   ".join(filter(None, [line, f"in {some_of(names, 2)}" * bool(names)]))
+        for line, names in sorted(modules.items(), key=lambda item: -len(item[1]))
+    ]
+    if len(lines) > _MOST_ORIGINS:
+        lines[_MOST_ORIGINS - 1 :] = [f"and {len(lines) - _MOST_ORIGINS + 1:,} more lines"]
+    return lines
+
+
+def finding_origins(finding: Finding, nodes: Mapping[str, Node]) -> list[str]:
+    """Shape arithmetic has none, since nothing there needs editing."""
+    causes = [] if finding.kind == "shape_math" else causes_of(finding, nodes)
+    return origin_lines((user_frame(node), node.module) for node in causes)
+
+
 def cost_line(cost: Cost | None) -> str:
     """Such as "3 kernels on CPU, 6 copies, 4.9 MB and 1.80 ms a run (31%)"."""
     if cost is None:
@@ -69,4 +92,7 @@ def cost_line(cost: Cost | None) -> str:
     if per_run:
         share = "" if cost.share is None else f" ({format_share(cost.share)})"
         counts.append(f"{' and '.join(per_run)} a run{share}")
-    return ", ".join(counts)
+    if cost.measured_cpu_us is None:
+        return ", ".join(counts)
+    measured = "at most " * cost.measured_shared + format_us(cost.measured_cpu_us)
+    return f"{', '.join(counts)}; {measured} measured on CPU"

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 
 from placement.common.text import format_share, format_us, plural
 from placement.providers import display_name
-from placement.record import Finding, Record, TimeShare
-from placement.render.labels import cost_line
+from placement.record import Finding, Node, Record, TimeShare
+from placement.render.labels import cost_line, finding_origins
 from placement.render.markdown_syntax import code, code_block, escape, folded, table
 from placement.render.overview import (
     LAUNCH_NOTE,
     Overview,
     describe_failure,
+    group_unavailable,
     is_healthy,
     list_findings,
+    profiler_note,
     summarise,
     title_of,
-    unavailable_providers,
+    unavailable_heading,
 )
 
 _PLAN_NOTE = "> **A plan, not a measurement.** Nothing was timed on a GPU."
@@ -37,15 +39,16 @@ def render_markdown(record: Record) -> str:
 def _blocks(record: Record) -> Iterator[str]:
     if record.mode == "planned":
         yield _PLAN_NOTE
-    for provider in unavailable_providers(record):
-        heading = f"{escape(display_name(provider.name))} was requested and did not load"
-        yield _alert(heading, provider.detail, provider.advice)
+    for group in group_unavailable(record):
+        yield _alert(escape(unavailable_heading(group)), group[0].detail, group[0].advice)
     if failure := describe_failure(record):
         yield _alert(escape(failure), record.error or "")
     yield escape(record.verdict)
     overview = summarise(record)
     if overview.providers:
         yield _shares(overview)
+    note, distorted = profiler_note(record)
+    yield "**Warning:** " * distorted + escape(note)
     if overview.launch_only:
         yield f"† {LAUNCH_NOTE}"
     yield "\n".join(
@@ -53,14 +56,14 @@ def _blocks(record: Record) -> Iterator[str]:
         for figure in overview.figures
     )
     problems, remarks = list_findings(record)
-    names = {node.id: node.name or node.op for node in record.nodes}
+    nodes = {node.id: node for node in record.nodes}
     if is_healthy(record):
         yield "**Nothing to fix.**"
     if problems:
         yield "**Findings**"
-        yield _findings(problems, names)
+        yield _findings(problems, nodes)
     if remarks:
-        yield folded(f"{len(remarks):,} for information only", _findings(remarks, names))
+        yield folded(f"{len(remarks):,} for information only", _findings(remarks, nodes))
     if record.notes:
         yield "**Notes**"
         yield "\n".join(f"- {escape(note)}" for note in record.notes)
@@ -92,20 +95,22 @@ def _shares(overview: Overview) -> str:
     return table(header[:width], [row[:width] for row in rows], text_columns=2)
 
 
-def _findings(findings: list[tuple[int, Finding]], names: dict[str, str]) -> str:
-    entries = [_finding(finding, names) for _, finding in findings[:_MOST_FINDINGS]]
+def _findings(findings: list[tuple[int, Finding]], nodes: dict[str, Node]) -> str:
+    entries = [_finding(finding, nodes) for _, finding in findings[:_MOST_FINDINGS]]
     if rest := len(findings) - len(entries):
         entries.append(f"- and {plural(rest, 'more finding')}")
     return "\n".join(entries)
 
 
-def _finding(finding: Finding, names: dict[str, str]) -> str:
-    subjects = [names[id] for id in finding.nodes if id in names] or finding.names
+def _finding(finding: Finding, nodes: dict[str, Node]) -> str:
+    subjects = [nodes[id].name or nodes[id].op for id in finding.nodes if id in nodes]
+    subjects = subjects or finding.names
     listed = ", ".join(code(name) for name in subjects[:_MOST_NAMES])
     rest = len(subjects) - _MOST_NAMES
     labels = f"{code(finding.kind)}, {escape(finding.evidence)}"
     lines = [
         f"**{escape(finding.severity.capitalize())}:** {escape(finding.message)} ({labels})",
+        *map(code, finding_origins(finding, nodes)),
         escape(cost_line(finding.cost)),
         listed + (f" and {rest:,} more" if rest > 0 else ""),
         finding.advice and f"→ {escape(finding.advice)}",

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from placement.common.text import format_bytes, format_us, plural
+from placement.common.text import format_bytes, format_us, join_words, plural, times
 from placement.providers import CPU, display_name
 from placement.record import Finding, Node, Provider, Record, TimeShare
 from placement.render.palette import providers_in
@@ -13,6 +13,7 @@ LAUNCH_NOTE = (
 )
 _WITHOUT_PROVIDER = {"folded": "folded at load", "removed": "removed"}
 _TIME_LABELS = {"copies": "Copies", "outside": "Outside nodes"}
+_DISTORTED = 1.5  # a profiled run over a plain one
 _UNTRACED = "not traced to one provider"
 _FAILURES = {
     "ok": None,
@@ -71,6 +72,58 @@ def title_of(record: Record) -> str:
 
 def unavailable_providers(record: Record) -> list[Provider]:
     return [provider for provider in record.providers if provider.status == "unavailable"]
+
+
+def group_unavailable(record: Record) -> list[list[Provider]]:
+    """Those that one cause stops, such as a missing driver, are told of together."""
+    groups: dict[tuple[str, ...], list[Provider]] = {}
+    for provider in unavailable_providers(record):
+        groups.setdefault((provider.basis, provider.detail, provider.advice), []).append(provider)
+    return list(groups.values())
+
+
+def names_of(providers: list[Provider]) -> str:
+    return join_words([display_name(provider.name) for provider in providers])
+
+
+def unavailable_heading(group: list[Provider]) -> str:
+    return f"{names_of(group)} {'were' if group[1:] else 'was'} requested and did not load"
+
+
+def plan_leads(record: Record) -> bool:
+    """With no accelerator at all, the run on CPU says nothing of placement, and the plan does."""
+    on_cpu = all(p.name == CPU for p in record.providers if p.status == "active")
+    return bool(on_cpu and record.outcome == "ok" and record.plan and record.plan.kernels)
+
+
+def is_emulated(record: Record) -> bool:
+    return any(provider.emulated for provider in record.providers)
+
+
+def on_emulator(record: Record) -> str:
+    """To follow a time."""
+    return ", on an emulator" * is_emulated(record)
+
+
+def profiler_note(record: Record) -> tuple[str, bool]:
+    """What the table of times is a table of, and whether that should be a warning."""
+    timing = record.timing
+    if not (timing and timing.shares):
+        return "", False
+    if emulated := [provider for provider in record.providers if provider.emulated]:
+        return (
+            f"{names_of(emulated)} ran on an emulator, whose times say nothing of the device.",
+            True,
+        )
+    total, latency = sum(row.us for row in timing.shares), timing.latency
+    note = "Times are from profiled runs"
+    if not (latency and latency.median_us) or latency.profiled:
+        return f"{note}, which are slower than plain ones.", False
+    both = f"{format_us(total)}, against {format_us(latency.median_us)} with the profiler off"
+    if total < _DISTORTED * latency.median_us:
+        return f"{note}: {both}.", False
+    factor = times(total / latency.median_us)
+    return f"{note}, which took {factor} as long: {both}. That distorts times and shares.", True
 
 
 def describe_failure(record: Record) -> str | None:
@@ -134,7 +187,11 @@ def _timing_figures(record: Record) -> list[Figure]:
     figures = []
     if latency := timing.latency:
         runs = plural(latency.runs, "profiled run" if latency.profiled else "run")
-        figures.append(Figure("Latency", format_us(latency.median_us), f"median of {runs}"))
+        figures.append(
+            Figure(
+                "Latency", format_us(latency.median_us), f"median of {runs}{on_emulator(record)}"
+            )
+        )
     if timing.first_run_us is not None:
         load = "" if timing.session_us is None else f"after {format_us(timing.session_us)} to load"
         figures.append(Figure("First run", format_us(timing.first_run_us), load))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import IO
 
+from msgspec.structs import replace
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -19,7 +20,14 @@ from placement.render.console import (
     print_lines,
 )
 from placement.render.labels import list_inputs
-from placement.render.overview import is_healthy
+from placement.render.overview import (
+    group_unavailable,
+    is_healthy,
+    names_of,
+    on_emulator,
+    plan_leads,
+    profiler_note,
+)
 
 _SCREEN_LINES = 40
 _MOST_OPERATORS, _MOST_NOTES = 4, 3
@@ -36,10 +44,18 @@ def print_summary(record: Record, stream: IO[str], page: str | None) -> None:
 
 def _summary(record: Record, most_findings: int, page: str | None) -> Iterator[RenderableType]:
     yield _title(record)
-    yield from _view(record, most_findings if record.plan is None else min(most_findings, 2))
-    if record.plan:
+    own = most_findings if record.plan is None else min(most_findings, 2)
+    if record.plan and plan_leads(record):
+        yield from _unavailable(record)
         yield ""
-        yield from _view(record.plan, most_findings, second=True)
+        yield from _view(record.plan, most_findings, with_inputs=False)
+        yield ""
+        yield from _view(record, own, with_unavailable=False)
+    else:
+        yield from _view(record, own)
+        if record.plan:
+            yield ""
+            yield from _view(record.plan, most_findings, with_inputs=False)
     notes = [*record.notes, *(record.plan.notes if record.plan else ())]
     rows = [("Note", note) for note in list(dict.fromkeys(notes))[:_MOST_NOTES]]
     if len(set(notes)) > _MOST_NOTES:
@@ -62,21 +78,36 @@ def _title(record: Record) -> Text:
     return Text.assemble((printable(name), "bold"), "  ", (printable(build), "dim"))
 
 
-def _view(record: Record, most_findings: int, second: bool = False) -> Iterator[RenderableType]:
+def _view(
+    record: Record, most_findings: int, with_inputs: bool = True, with_unavailable: bool = True
+) -> Iterator[RenderableType]:
     yield Text.assemble(mode_label(record.mode), "  ", (printable(record.verdict), "bold"))
     # A provider that did not load explains everything below, so it comes first.
-    unavailable = [f for f in record.findings if f.kind == "provider_unavailable"]
-    if unavailable:
-        yield findings_table(unavailable)
+    if with_unavailable:
+        yield from _unavailable(record)
     if record.kernels:
         yield ""
         yield _providers(record)
-    if not second and (rows := [*_times(record), *_inputs(record)]):
+        note, distorted = profiler_note(record)
+        if note:
+            yield Text(note, "yellow" if distorted else "dim")
+    if with_inputs and (rows := [*_times(record), *_inputs(record)]):
         yield ""
         yield labelled(rows)
-    yield from _findings(
-        record, [f for f in record.findings if f not in unavailable], most_findings
-    )
+    others = [f for f in record.findings if f.kind != "provider_unavailable"]
+    yield from _findings(record, others, most_findings)
+
+
+def _unavailable(record: Record) -> Iterator[Table]:
+    findings = {f.provider: f for f in record.findings if f.kind == "provider_unavailable"}
+    for group in group_unavailable(record):
+        first, *others = (provider.name for provider in group)
+        if others and first in findings:
+            message = findings[first].message.replace(display_name(first), names_of(group), 1)
+            findings[first] = replace(findings[first], message=message)
+            findings = {name: each for name, each in findings.items() if name not in others}
+    if findings:
+        yield findings_table(list(findings.values()))
 
 
 def _providers(record: Record) -> Table:
@@ -125,7 +156,7 @@ def _times(record: Record) -> Iterator[tuple[str, str]]:
             for k, us in (figures | {"p95": latency.p95_us}).items()
             if us is not None
         ]
-        profiler = "on" if latency.profiled else "off"
+        profiler = ("on" if latency.profiled else "off") + on_emulator(record)
         yield "Latency", f"{', '.join(spread)} ({plural(latency.runs, 'run')}, profiler {profiler})"
     start = {"session": timing.session_us, "first run": timing.first_run_us}
     parts = [f"{name} {format_us(us)}" for name, us in start.items() if us is not None]
@@ -162,7 +193,8 @@ def _findings(record: Record, findings: list[Finding], most: int) -> Iterator[Re
     if healthy:
         yield Text("Nothing to fix.", "bold green")
     if shown:
-        yield findings_table(shown)
+        yield findings_table(shown, record)
     if rest := [finding for finding in findings if finding not in shown]:
-        kinds = ", ".join(dict.fromkeys(finding.kind for finding in rest))
-        yield Text(f"{plural(len(rest), 'more finding')} on the page: {printable(kinds)}", "dim")
+        text = f"{plural(len(rest), 'more finding')} on the page: "
+        text += "; ".join(finding.message for finding in rest[:3])
+        yield Text(printable(text), "dim", no_wrap=True, overflow="ellipsis")

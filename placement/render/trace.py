@@ -7,7 +7,7 @@ trace with no slices: no time is made up.
 import msgspec
 
 from placement.record import Kernel, Record
-from placement.render.overview import title_of
+from placement.render.overview import on_emulator, title_of
 from placement.render.timeline import build_lanes
 
 _MOST_NODES = 20
@@ -30,7 +30,7 @@ def render_trace(record: Record) -> str:
         }
         return {key: value for key, value in facts.items() if value}
 
-    what = "one typical run" if lanes else f"{record.mode}, no timed run"
+    what = f"one typical run{on_emulator(record)}" if lanes else f"{record.mode}, no timed run"
     events = [_metadata("process_name", 0, name=f"{title_of(record)} ({what})")]
     for track, lane in enumerate(lanes, 1):
         label = lane.label + " (host launch times)" * lane.launch_only

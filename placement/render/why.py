@@ -10,18 +10,19 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from placement.analysis.origins import location, user_frame, user_stack
 from placement.analysis.why import Explainer, Explanation, Selection
 from placement.common.text import format_bytes, format_share, format_us, plural, printable, some_of
 from placement.providers import display_name, plannable
-from placement.record import Boundary, Finding, Kernel, Node
+from placement.record import Boundary, Finding, Kernel, Node, Record
 from placement.render.console import findings_table, mode_label, print_lines
-from placement.render.overview import launch_only_providers
+from placement.render.overview import launch_only_providers, on_emulator
 
 _MOST_IN_FULL, _MOST_KINDS, _MOST_ROWS = 3, 8, 6
 _HEADER = re.compile(r"^.*?\[[VIWEF]:onnxruntime:[^\]]*\] ", re.MULTILINE)
 _OUTCOMES = {
     "took": ("took it", "bold green"),
-    "passed": ("passed", "bold yellow"),
+    "passed": ("did not take it", "bold yellow"),
     "not_asked": ("not asked", "dim"),
     "unavailable": ("did not load", "bold red"),
     "unknown": ("not known", "dim"),
@@ -41,7 +42,9 @@ def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every
         parts.append(mode_label(record.mode))
     if selection.note:
         parts.append(Text(printable(selection.note), "dim"))
-    groups = [[match] for match in found] if every or len(found) <= _MOST_IN_FULL else _alike(found)
+    groups = (
+        [[match] for match in found] if every or len(found) <= _MOST_IN_FULL else _alike(selection)
+    )
     shown = groups if every else groups[:_MOST_KINDS]
     for first, *others in shown:
         parts += [""] * bool(parts)
@@ -52,7 +55,7 @@ def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every
         more = f" but for {plural(left, 'kind')}" * bool(left)
         parts += ["", Text(f"{told}{more}. --all shows each.", "dim")]
     cited = {finding.id for first, *_ in shown for finding in first.findings}
-    parts += _findings([finding for finding in record.findings if finding.id in cited])
+    parts += _findings([finding for finding in record.findings if finding.id in cited], record)
     missing = plannable(p.name for p in record.providers if p.status != "active")
     if record.plan or (missing and record.mode == "measured"):
         how = "--plan" if record.plan else "Given the model, --plan"
@@ -60,13 +63,14 @@ def print_why(explainer: Explainer, selection: Selection, stream: IO[str], every
     print_lines(stream, parts)
 
 
-def _alike(found: list[Explanation]) -> list[list[Explanation]]:
+def _alike(selection: Selection) -> list[list[Explanation]]:
     """Group nodes that have the same explanation, those with warnings first."""
     groups: dict[object, list[Explanation]] = defaultdict(list)
-    for match in found:
+    for match in selection.explanations:
         decisions = tuple((decision.outcome, decision.reason) for decision in match.decisions)
         findings = tuple(finding.id for finding in match.findings)
-        groups[match.op, match.node and match.node.fate, decisions, findings].append(match)
+        kind = None if selection.by_origin else (match.op, match.node and match.node.fate)
+        groups[kind, decisions, findings].append(match)
     return sorted(groups.values(), key=lambda g: all(f.severity == "info" for f in g[0].findings))
 
 
@@ -94,6 +98,8 @@ def _table(match: Explanation, others: list[Explanation], explainer: Explainer) 
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True, min_width=10)
     table.add_column(overflow="fold")
+    for label, text in _origin(match.node, explainer) if match.node else ():
+        table.add_row(f"  {label}", Text(printable(text), "cyan"))
     for decision in match.decisions:
         evidence = f" ({decision.evidence})" if decision.evidence not in ("", "observed") else ""
         reason = f": {decision.reason}" if decision.reason else ""
@@ -105,7 +111,6 @@ def _table(match: Explanation, others: list[Explanation], explainer: Explainer) 
         "Became": list(_became(match, explainer)),
         "Time": list(_times(match, explainer)),
         "Copies": [_copy(boundary, explainer) for boundary in match.copies],
-        "Finding": [", ".join(f.kind for f in match.findings)] if match.findings else [],
         "Log": [_HEADER.sub("", line) for line in match.log],
         "Like it": [some_of(_label(other, explainer) for other in others)] if others else [],
     }
@@ -118,6 +123,16 @@ def _table(match: Explanation, others: list[Explanation], explainer: Explainer) 
             )
             table.add_row(f"  {label}", "\n".join(map(printable, lines)))
     return table
+
+
+def _origin(node: Node, explainer: Explainer) -> Iterator[tuple[str, str]]:
+    if node.module:
+        class_name = explainer.record.modules.get(node.module, "").rpartition(".")[2]
+        yield "Module", node.module + f" ({class_name})" * bool(class_name)
+    if frame := user_frame(node):
+        yield "Source", f"{location(frame)}  {frame.code}"
+        if (innermost := user_stack(node)[-1]) is not frame:
+            yield "Made at", f"{location(innermost)}  {innermost.code}"
 
 
 def _became(match: Explanation, explainer: Explainer) -> Iterator[str]:
@@ -159,6 +174,7 @@ def _kernel(kernel: Kernel) -> str:
 
 def _times(match: Explanation, explainer: Explainer) -> Iterator[str]:
     shares = explainer.record.timing.shares if explainer.record.timing else []
+    emulated = {provider.name for provider in explainer.record.providers if provider.emulated}
     whole = sum(row.us for row in shares)
     launching = launch_only_providers(explainer.record)
     for kernel in match.kernels:
@@ -174,7 +190,7 @@ def _times(match: Explanation, explainer: Explainer) -> Iterator[str]:
                 words.append(f" for {kernel.op}")
             if kernel.provider in launching and kernel.role != "copy":
                 words.append("; host launch time, not device time")
-            yield "".join(words)
+            yield "".join(words) + on_emulator(explainer.record) * (kernel.provider in emulated)
 
 
 def _copy(boundary: Boundary, explainer: Explainer) -> str:
@@ -190,9 +206,9 @@ def _copy(boundary: Boundary, explainer: Explainer) -> str:
     return ", ".join(words)
 
 
-def _findings(findings: list[Finding]) -> Iterator[RenderableType]:
+def _findings(findings: list[Finding], record: Record) -> Iterator[RenderableType]:
     for finding in findings:
         yield ""
-        yield findings_table([finding])
+        yield findings_table([finding], record)
         if finding.basis:
             yield Padding(Text(f"How it is known: {printable(finding.basis)}", "dim"), (0, 0, 0, 9))

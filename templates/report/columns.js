@@ -40,6 +40,8 @@ function nodes(view) {
       text("Node", titleOf),
       text("Operator", (node) => node.op),
       provider(view),
+      text("Module", (node) => node.module || null),
+      text("Line", (node) => view.locationOf(node)),
       text("Fate", (node) => node.fate),
       text("Change", (node) => view.marks.get(node.id)),
       time(view, timeLabel(view), timeIf(false)),
@@ -118,5 +120,39 @@ function copies(view) {
     ],
   };
 }
+
+function breakdown(view, by, kind, columns) {
+  const { tree, table } = view.breakdowns[by];
+  const ownTime = (row) => view.rowTime({ us: row.ownUs, launchOnly: row.launchOnly });
+  const fallbacks = number("Fallbacks", (row) => row.fallbacks || null);
+  return {
+    kind,
+    rows: table,
+    note: [
+      tree[0].fallbacks && "Red cells hold a fallback.",
+      tree[0].us && "Copies and kernels that ORT added are left out.",
+    ]
+      .filter(Boolean)
+      .join(" "),
+    isSelected: (row, selection) => selection.kind === kind && selection.id === row.id,
+    columns: [
+      ...columns,
+      number("Nodes", (row) => row.nodes),
+      { ...fallbacks, leads: true },
+      time(view, timeLabel(view), (row) => view.rowTime(row)),
+      number("Share", (row) => (row.us && !view.planned ? row.us / tree[0].us : null), formatShare),
+      time(view, "Self", (row) => (view.planned ? null : ownTime(row))),
+    ],
+  };
+}
+
+const detail = (label) => text(label, (row) => row.detail || null);
+
+export const BREAKDOWNS = {
+  modules: (view) =>
+    breakdown(view, "modules", "module", [text("Module", (row) => row.id), detail("Class")]),
+  lines: (view) =>
+    breakdown(view, "lines", "line", [text("Line", (row) => row.label), detail("Code")]),
+};
 
 export const TABLES = { nodes, kernels, operators, partitions, copies };

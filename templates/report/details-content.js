@@ -3,7 +3,7 @@
 import { element } from "../shared/dom.js";
 import { formatBytes, formatCount, formatShare, formatUs } from "../shared/format.js";
 import { muted, providerName, selectButton, small, swatch } from "./components.js";
-import { titleOf, typeOf } from "./view.js";
+import { lineId, locationOf, titleOf, typeOf } from "./view.js";
 
 const FATES = new Map([
   ["kernel", "runs as itself"],
@@ -27,6 +27,7 @@ function nodeList(view, ids) {
   const show = (node) => [
     link("node", node.id, swatch(view.colourOf(node.provider)), node.op),
     small(joined(node.name, node.provider && view.nameOf(node.provider))),
+    view.frameOf(node) && small(joined(node.module, view.locationOf(node))),
   ];
   return { rows: view.all("nodes", ids), show };
 }
@@ -62,13 +63,15 @@ function crossings(view, kernelIds) {
   return boundaryList(view, view.record.boundaries.filter(touches));
 }
 
-function findingsAbout(view, table, id) {
+function findingList(view, matches) {
   const { findings } = view.record;
   return {
-    rows: findings.filter((finding) => finding[table].includes(id)),
+    rows: findings.filter(matches),
     show: (finding) => link("finding", findings.indexOf(finding) + 1, finding.message),
   };
 }
+
+const findingsAbout = (view, table, id) => findingList(view, (each) => each[table].includes(id));
 
 function partitionLink(view, table, id) {
   const found = view.record.partitions.find((partition) => partition[table].includes(id));
@@ -78,6 +81,21 @@ function partitionLink(view, table, id) {
 function ownTime(view, time, kernelIds) {
   const hasBody = view.record.kernels.some((kernel) => kernelIds.includes(kernel.parent));
   return view.timeSentence(time) + (time && hasBody ? ", without its body" : "");
+}
+
+/** A link only where the Modules tab has a row: it lists what runs, and no line of PyTorch's. */
+function originLink(view, by, kind, id, text) {
+  return view.breakdowns[by]?.table.some((row) => row.id === id) ? link(kind, id, text) : text;
+}
+
+function moduleLink(view, path) {
+  const name = view.record.modules[path]?.split(".").at(-1);
+  return path && [originLink(view, "modules", "module", path, path), name && muted(` ${name}`)];
+}
+
+function frameLink(view, frame) {
+  const place = originLink(view, "lines", "line", lineId(frame), locationOf(frame));
+  return [place, frame.code && element("code", { class: "small", title: frame.file }, frame.code)];
 }
 
 function node(view, node) {
@@ -94,6 +112,8 @@ function node(view, node) {
     name: titleOf(node),
     facts: {
       Change: view.marks.get(node.id),
+      Module: moduleLink(view, node.module),
+      Source: view.frameOf(node) && frameLink(view, view.frameOf(node)),
       Provider: providerName(view, node.provider),
       Fate: FATES.get(node.fate) ?? node.fate,
       Time: ownTime(view, view.timeOf("nodes", node.id), node.kernels),
@@ -105,6 +125,10 @@ function node(view, node) {
     sections: {
       "Passed over by": { rows: node.answers, show: answer },
       Findings: findingsAbout(view, "nodes", node.id),
+      "Calls, outermost first": node.source.length > 1 && {
+        rows: node.source,
+        show: (frame) => frameLink(view, frame),
+      },
       "Runs as": kernelList(view, node.kernels),
       [node.fate === "compiled" ? "Compiled with" : "Fused with"]: nodeList(view, fusedWith),
       Boundaries: node.fate !== "compiled" && crossings(view, node.kernels),
@@ -181,6 +205,10 @@ function finding(view, finding, selection) {
       Evidence: finding.evidence,
     },
     sections: {
+      Source: {
+        rows: view.origins[selection.id - 1],
+        show: (line) => element("code", { class: "origin" }, line),
+      },
       "Next step": finding.advice,
       "How it is known": finding.basis,
       Nodes: nodeList(view, selection.nodes),
@@ -261,6 +289,24 @@ function tensor(view, tensor, selection) {
   };
 }
 
+function breakdownRow(kind, detail) {
+  return (view, row, selection) => {
+    const about = (finding) => finding.nodes.some((id) => selection.nodes.has(id));
+    return {
+      kind,
+      title: row.label,
+      name: row.id,
+      facts: {
+        [detail]: row.detail,
+        Time: view.timeSentence(view.rowTime(row)),
+        "Nodes that run": count(row.nodes),
+        Fallbacks: row.fallbacks && count(row.fallbacks),
+      },
+      sections: { Findings: findingList(view, about), ...members(view, selection) },
+    };
+  };
+}
+
 function nodesOfType(view, { op, heading }, selection) {
   return { kind: heading, title: op, facts: {}, sections: members(view, selection) };
 }
@@ -274,6 +320,8 @@ export const DETAILS = {
   operator,
   provider,
   tensor,
+  module: breakdownRow("Module", "Class"),
+  line: breakdownRow("Line", "Code"),
   taken: nodesOfType,
   passed: nodesOfType,
 };

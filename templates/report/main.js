@@ -3,8 +3,10 @@
 import { readData } from "../shared/data.js";
 import { find, findAll } from "../shared/dom.js";
 import { startTheme } from "../shared/theme.js";
+import { TABLES } from "./columns.js";
 import { showDetails } from "./details.js";
 import { GraphPanel } from "./graph/panel.js";
+import { ModulesPanel } from "./modules.js";
 import { showPartitions } from "./partition.js";
 import { startSearch } from "./search.js";
 import { KINDS, resolve } from "./selection.js";
@@ -16,13 +18,20 @@ import { View } from "./view.js";
 function start(page) {
   const views = new Map();
   const graph = new GraphPanel();
-  const [timeline, tables] = [new TimelinePanel(), new TablePanel()];
-  const panels = { graph, timeline, tables, partition: { show: showPartitions } };
+  const [timeline, tables] = [new TimelinePanel(), new TablePanel("#tables", "table", TABLES)];
+  const panels = {
+    graph,
+    timeline,
+    tables,
+    modules: new ModulesPanel(),
+    partition: { show: showPartitions },
+  };
   let view = null;
   let selection = null;
   let resolvedFor = null;
 
-  startState(KINDS, (origin) => {
+  const keys = page.views.map((each) => each.key);
+  startState(keys, KINDS, (origin) => {
     const derived = page.views.find((each) => each.key === state.view) ?? page.views[0];
     if (!views.has(derived)) views.set(derived, new View(derived, page));
     if (view !== views.get(derived) || resolvedFor !== state.selected) {
@@ -59,8 +68,9 @@ function showControls() {
 
 function choose({ dataset, value }) {
   const changes = { [dataset.set]: value };
-  // Only nodes have the same ids in a record and in its plan.
-  if (dataset.set === "view" && value !== state.view && state.selected?.kind !== "node") {
+  // Only these have the same ids in a record and in its plan.
+  const isPortable = ["node", "module", "line"].includes(state.selected?.kind);
+  if (dataset.set === "view" && value !== state.view && !isPortable) {
     changes.selected = null;
   }
   update(changes);

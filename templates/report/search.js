@@ -1,4 +1,4 @@
-// The search box: nodes, kernels under ORT's own names, and tensors.
+// The search box: modules, lines of source, nodes, kernels under ORT's own names, and tensors.
 
 import { element, fill, find } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
@@ -24,9 +24,16 @@ function search(view, query) {
   const renamed = kernels.filter((kernel) => view.nodes.get(kernel.nodes[0])?.name !== kernel.name);
   const exact = [];
   const others = [];
+  for (const [kind, by] of Object.entries({ module: "modules", line: "lines" })) {
+    for (const row of view.breakdowns[by]?.table ?? []) {
+      const name = kind === "module" ? row.id : row.label;
+      if (!matches(`${name} ${row.detail}`)) continue;
+      (name.toLowerCase() === wanted ? exact : others).push({ kind, row: { ...row, name } });
+    }
+  }
   for (const [kind, rows] of Object.entries({ node: nodes, kernel: renamed, tensor: tensors })) {
     for (const row of rows) {
-      if (!matches(`${row.op ?? ""} ${row.name}`)) continue;
+      if (!matches(`${row.op ?? ""} ${row.name} ${row.module ?? ""}`)) continue;
       const whole = row.name.toLowerCase() === wanted || row.op?.toLowerCase() === wanted;
       (whole ? exact : others).push({ kind, row });
     }
@@ -35,6 +42,7 @@ function search(view, query) {
 }
 
 function describe(view, { kind, row }) {
+  if (kind === "module" || kind === "line") return [row.name, " ", muted(row.detail), small(kind)];
   if (kind === "tensor") return [row.name, " ", small(`tensor, ${typeOf(row)}`)];
   const colour = kind === "kernel" ? view.kernelColour(row) : view.colourOf(row.provider);
   const where = row.role === "copy" ? "copy" : row.provider ? view.nameOf(row.provider) : row.fate;

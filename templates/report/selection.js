@@ -1,5 +1,7 @@
 // A selection names one thing. Every view highlights the nodes, kernels and boundaries behind it.
 
+import { lineId } from "./view.js";
+
 const ids = (rows) => rows.map((row) => row.id);
 
 function splitOnce(text) {
@@ -12,6 +14,12 @@ function ofOperator(view, op, providers, heading) {
   const nodes = ids(view.record.nodes.filter(matches));
   const kernels = nodes.length ? undefined : ids(view.record.kernels.filter(matches));
   return { subject: { op, heading }, nodes: nodes.length ? nodes : undefined, kernels };
+}
+
+function ofBreakdown(view, by, id, holds) {
+  const { tree, table } = view.breakdowns[by] ?? {};
+  const subject = id ? table?.find((row) => row.id === id) : tree?.[0];
+  return { subject, nodes: id ? ids(view.record.nodes.filter(holds)) : [] };
 }
 
 // Each gives the subject, and its nodes or its kernels; the one follows from the other.
@@ -54,6 +62,14 @@ const RESOLVERS = {
     const order = [...view.providers.keys()];
     const later = order.slice(order.indexOf(provider) + 1);
     return ofOperator(view, op, later, `Passed on by ${view.nameOf(provider)}`);
+  },
+  module(view, id) {
+    const holds = (node) => `${node.module}.`.startsWith(`${id}.`);
+    return ofBreakdown(view, "modules", id, holds);
+  },
+  line(view, id) {
+    const holds = (node) => node.source.some((frame) => lineId(frame) === id);
+    return ofBreakdown(view, "lines", id, holds);
   },
   tensor(view, id) {
     const touching = (rows) => [

@@ -1,9 +1,10 @@
 // What the reader is looking at. It lives in the URL's fragment, so that a link shows the same.
 
 const CHOICES = {
-  view: ["main", "plan"],
-  tab: ["graph", "partition", "timeline", "tables", "setup"],
+  tab: ["graph", "modules", "partition", "timeline", "tables", "setup"],
   table: ["nodes", "kernels", "operators", "partitions", "copies"],
+  by: ["modules", "lines"],
+  measure: ["time", "nodes", "fallbacks"],
   graph: ["file", "run"],
   grouping: ["module", "partition"],
   colour: ["provider", "time"],
@@ -15,8 +16,9 @@ export const state = { selected: null };
 let selectable = [];
 let listener = null;
 
-/** `onChange` is called now and after each change, with where the change came from. */
-export function startState(kinds, onChange) {
+/** The first of `views` is the default. `onChange` runs now and after each change, given its origin. */
+export function startState(views, kinds, onChange) {
+  CHOICES.view = views;
   selectable = kinds;
   listener = onChange;
   addEventListener("hashchange", readFragment);
@@ -32,6 +34,12 @@ export function update(changes, origin = null) {
 /** Change the state from within the listener, where it asks for what the record lacks. */
 export function settle(changes) {
   Object.assign(state, changes);
+}
+
+/** Disable a choice that this record can't meet, and fall back from it. */
+export function offer(setting, value, possible, otherwise) {
+  document.querySelector(`[data-set=${setting}][value=${value}]`).disabled = !possible;
+  if (!possible && state[setting] === value) settle({ [setting]: otherwise });
 }
 
 export function select(kind, id, origin = null) {

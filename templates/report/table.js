@@ -2,7 +2,6 @@
 
 import { element, fill, find } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
-import { TABLES } from "./columns.js";
 import { matcher } from "./search.js";
 import { select, state } from "./state.js";
 
@@ -10,22 +9,24 @@ const PAGE = 100;
 const collator = new Intl.Collator("en", { numeric: true });
 
 export class TablePanel {
-  constructor() {
-    this.filter = find("#filter");
+  /** In the element `root`, shows the one of `tables` that the state's `setting` names. */
+  constructor(root, setting, tables) {
+    Object.assign(this, { setting, tables, find: (selector) => find(`${root} ${selector}`) });
+    this.filter = this.find(".filter");
     this.filter.addEventListener("input", () => this.arrange());
   }
 
   show(view, selection, origin) {
-    const fresh = view !== this.view || state.table !== this.name;
+    const fresh = view !== this.view || state[this.setting] !== this.name;
     const moved = fresh || selection !== this.selection;
-    Object.assign(this, { view, selection, name: state.table });
+    Object.assign(this, { view, selection, name: state[this.setting] });
     if (fresh) this.load();
     if (moved && selection && origin !== this) this.reveal();
     this.highlight();
   }
 
   load() {
-    this.table = TABLES[this.name](this.view);
+    this.table = this.tables[this.name](this.view);
     const { rows, columns } = this.table;
     this.columns = columns.filter((column) => rows.some((row) => column.value(row) != null));
     this.sortedBy = this.columns.find((column) => column.leads);
@@ -57,7 +58,7 @@ export class TablePanel {
     this.descending = column === this.sortedBy ? !this.descending : Boolean(column.numeric);
     this.sortedBy = column;
     this.arrange();
-    find("#rows [aria-sort] button").focus();
+    this.find(".rows [aria-sort] button").focus();
   }
 
   reveal() {
@@ -65,7 +66,7 @@ export class TablePanel {
     if (place < 0) return;
     this.turnTo(place - (place % PAGE));
     const line = this.lines[place % PAGE];
-    find("#rows").scrollTop = line.offsetTop - find("#rows").clientHeight / 2;
+    this.find(".rows").scrollTop = line.offsetTop - this.find(".rows").clientHeight / 2;
   }
 
   turnTo(start) {
@@ -75,8 +76,8 @@ export class TablePanel {
     const head = element("thead", {}, element("tr", {}, headings));
     const table = element("table", {}, head, element("tbody", {}, this.lines));
     const absence = this.table.rows.length ? "No row matches." : `The record has no ${this.name}.`;
-    fill(find("#rows"), this.lines.length ? table : element("p", { class: "empty" }, absence));
-    find("#rows").scrollTop = 0;
+    fill(this.find(".rows"), this.lines.length ? table : element("p", { class: "empty" }, absence));
+    this.find(".rows").scrollTop = 0;
     this.showPager();
     this.highlight();
   }
@@ -113,7 +114,7 @@ export class TablePanel {
     const turn = (label, target) => {
       const click = () => {
         this.turnTo(target);
-        find(`#pager [name=${label}]`).focus();
+        this.find(`.pager [name=${label}]`).focus();
       };
       const disabled = target < 0 || target >= rows.length ? "" : null;
       return element("button", { class: "control", name: label, click, disabled }, label);
@@ -122,10 +123,14 @@ export class TablePanel {
       rows.length > PAGE
         ? `${formatCount(start + 1)}–${formatCount(start + this.lines.length)} of `
         : "";
-    const summary = [`Rows: ${range}${formatCount(rows.length)}.`, ...this.view.timeNotes()];
+    const summary = [
+      `Rows: ${range}${formatCount(rows.length)}.`,
+      this.table.note,
+      ...this.view.timeNotes(),
+    ];
     fill(
-      find("#pager"),
-      element("p", { class: "small" }, summary.join(" ")),
+      this.find(".pager"),
+      element("p", { class: "small" }, summary.filter(Boolean).join(" ")),
       range && [turn("Previous", start - PAGE), turn("Next", start + PAGE)],
     );
   }

@@ -77,6 +77,21 @@ export class View {
     return us == null ? null : { us, launchOnly: this.launchOnly.has(provider) };
   }
 
+  /** Of a module or a line. */
+  rowTime({ us, partial, launchOnly }) {
+    return us == null ? null : { us, partial, launchOnly };
+  }
+
+  /** The user's own line that made a node. */
+  frameOf(node) {
+    return node.source?.[this.frames[node.id]];
+  }
+
+  locationOf(node) {
+    const frame = this.frameOf(node);
+    return frame && locationOf(frame);
+  }
+
   timeText(time) {
     if (!time) return "";
     const figure = `${time.partial ? "≥ " : ""}${formatUs(time.us)}${time.launchOnly ? "†" : ""}`;
@@ -89,6 +104,7 @@ export class View {
       `${time.partial ? "at least " : ""}${formatUs(time.us)} a run`,
       time.shared && "shared with other nodes",
       time.launchOnly && "host launch time",
+      this.emulated && "in a run on an emulator",
       this.planned && "measured in the run on CPU",
     ]
       .filter(Boolean)
@@ -98,6 +114,7 @@ export class View {
   timeNotes() {
     return [
       this.launchOnly.size > 0 && `† ${this.launchNote}`,
+      this.profilerNote,
       this.planned && this.timed && "Times are from the measured run, for what stays on CPU.",
     ].filter(Boolean);
   }
@@ -126,4 +143,6 @@ export function typeOf(tensor) {
   return (tensor.dtype ?? "") + shape || "type unknown";
 }
 
+export const locationOf = ({ file, line }) => `${file.split(/[/\\]/).at(-1)}:${line}`;
+export const lineId = ({ file, line }) => `${file}:${line}`;
 export const titleOf = (row) => row.name || `unnamed ${row.op}`;

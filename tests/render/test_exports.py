@@ -126,7 +126,9 @@ def test_markdown_tells_the_first_screen():
 
 def test_markdown_starts_with_what_did_not_load_and_labels_the_plan(detector):
     measured, plan = render_markdown(detector).split("### The plan")
-    assert measured.split("\n\n")[1].startswith("> **TensorRT was requested and did not load.**")
+    assert measured.split("\n\n")[1].startswith(
+        "> **TensorRT and CUDA were requested and did not load.**"
+    )
     assert "A plan, not a measurement" in plan
     assert "| TensorRT | predicted |" in plan
 

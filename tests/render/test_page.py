@@ -36,12 +36,15 @@ def test_the_first_screen_tells_the_whole_story(show):
 
 def test_the_plan_cannot_be_taken_for_the_measurement(show, detector):
     reader = show(detector)
-    assert reader.text("#summary").startswith("TensorRT was requested and did not load")
+    assert "TensorRT and CUDA did not load here" in reader.text(".plan-band")
+    reader.press("view", "main")
+    assert reader.fragment == {"view": "main"}
+    assert reader.text("#summary").startswith("TensorRT and CUDA were requested and did not load")
     assert not reader.page.is_visible(".plan-band")
     assert all(re.fullmatch(r"\d+ CPU", box["caption"]) for box in reader.boxes(shape="group"))
 
     reader.page.click(".plan-offer")
-    assert reader.fragment == {"view": "plan"}
+    assert reader.fragment == {}
     assert reader.text(".plan-band").startswith("A plan, not a measurement.")
     assert re.search(r"TensorRT\s+predicted", reader.text(".shares"))
     assert "Latency" not in reader.text("#summary")
@@ -134,7 +137,7 @@ def test_the_keyboard_reaches_boxes_tabs_and_bars(show):
         keys.press(key)
     assert reader.fragment == {"node": "tanh"}
     reader.page.focus("#tab-graph")
-    for key in ["ArrowRight", "ArrowRight", "Escape"]:
+    for key in ["ArrowRight", "ArrowRight", "ArrowRight", "Escape"]:
         keys.press(key)
     assert reader.fragment == {"tab": "timeline"}
     reader.page.press("#run canvas", "ArrowRight")

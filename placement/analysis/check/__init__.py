@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from placement.analysis.check.fallbacks import (
     Fallback,
     accelerators,
+    as_offender,
     find_fallbacks,
     without_allowed,
 )
@@ -145,12 +146,8 @@ def _between_engines(record: Record) -> list[str]:
 
 
 def _offenders(record: Record, ids: Sequence[str]) -> list[Offender]:
-    wanted = set(ids)
-    return [
-        Offender(item.id, item.name, item.op, next(iter(item.outputs), None))
-        for item in node_items(record)
-        if item.id in wanted
-    ]
+    wanted, tensors = set(ids), {tensor.id: tensor.name for tensor in record.tensors}
+    return [as_offender(node, tensors) for node in record.nodes if node.id in wanted]
 
 
 def find_gaps(record: Record) -> Iterator[str]:

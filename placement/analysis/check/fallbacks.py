@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from placement.analysis.origins import user_frame
 from placement.analysis.partition import placed_nodes
 from placement.providers import CPU
-from placement.record import Finding, Record
+from placement.record import Finding, Node, Record
 from placement.record.check import Offender
 
 # These name nodes that are on the accelerator, or say nothing of where a node is.
@@ -27,6 +28,11 @@ def accelerators(record: Record) -> list[str]:
     """Those that loaded, and come before CPU."""
     ahead = takewhile(lambda provider: provider.name != CPU, record.providers)
     return [provider.name for provider in ahead if provider.status == "active"]
+
+
+def as_offender(node: Node, tensor_names: Mapping[str, str]) -> Offender:
+    output = next((tensor_names[t] for t in node.outputs if t in tensor_names), None)
+    return Offender(node.id, node.name, node.op, output, True, node.module, user_frame(node))
 
 
 def find_fallbacks(record: Record) -> list[Fallback]:
@@ -48,8 +54,7 @@ def find_fallbacks(record: Record) -> list[Fallback]:
     for node in placed_nodes(record.nodes):
         kernels = [on_cpu[kernel] for kernel in node.kernels if kernel in on_cpu]
         if kernels or node.provider == CPU:
-            output = next((tensors[t] for t in node.outputs if t in tensors), None)
-            candidates.append((Offender(node.id, node.name, node.op, output), kernels))
+            candidates.append((as_offender(node, tensors), kernels))
     candidates += [
         (Offender(kernel.id, kernel.name or kernel.label or "", kernel.op, is_node=False), [kernel])
         for kernel in on_cpu.values()

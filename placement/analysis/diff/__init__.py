@@ -87,6 +87,8 @@ def _add_nodes(
             old=list(was.places) if was else [],
             new=list(now.places) if now else [],
             reason=said[-1].reason if said else None,
+            module=item.module,
+            frame=item.frame,
         )
 
     unknown = 0
@@ -181,6 +183,8 @@ def _notes(result: Difference, old: Record, new: Record, unknown: int) -> Iterat
             yield f"The {age} record ends in a failure: {record.error}"
         for name in (p.name for p in record.providers if p.basis == "predicted"):
             yield f"{display_name(name)}'s share of the {age} record is a prediction."
+        if record.timing and any(provider.emulated for provider in record.providers):
+            yield f"The {age} record's times are an emulator's, and say nothing of the device."
     if old.plan or new.plan:
         yield "This compares what ran. For what would run on the GPU, add --plan."
     if result.unit == "kernel":

@@ -1,10 +1,15 @@
-"""Which node of one record is which node of another: by name, then by output tensor."""
+"""Which node of one record is which node of another: by origin, by name, then by output tensor.
+
+PyTorch numbers nodes through the whole model, so one edit renames all that follow, and can give
+an old name to another node. That is why a node's lines of source count before its name.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from placement.record import Record
+from placement.analysis.origins import file_name, location, user_frame, user_stack
+from placement.record import Frame, Record
 
 NOT_RUN = ("folded", "removed")
 
@@ -21,6 +26,12 @@ class Item:
     outputs: tuple[str, ...]  # names
     places: tuple[str, ...]  # its providers, or one of NOT_RUN; empty if not known
     counts: bool = True  # false for a Constant, and for a call whose body is listed
+    module: str | None = None
+    frame: Frame | None = None  # the user's line
+    stack: tuple[Frame, ...] = ()
+
+
+_Keys = Callable[[Item], Sequence[Hashable]]
 
 
 def node_items(record: Record) -> list[Item]:
@@ -42,6 +53,9 @@ def node_items(record: Record) -> list[Item]:
                 outputs=tuple(tensors[output] for output in node.outputs if output in tensors),
                 places=tuple(places) if all(places) else (),
                 counts=node.op != "Constant" and not node.call,
+                module=node.module,
+                frame=user_frame(node),
+                stack=tuple(user_stack(node)),
             )
         )
     return items
@@ -63,14 +77,17 @@ def match_items(old: Sequence[Item], new: Sequence[Item]) -> dict[str, Item]:
 
     def pair(olds: Iterable[Item], news: Iterable[Item]) -> None:
         olds, news = list(olds), list(news)
-        for keys in (_by_name, _by_output):
-            before = _unique((item for item in olds if item.id not in taken), keys)
-            after = _unique((item for item in news if item.id not in found), keys)
-            for key, item in after.items():
-                other = before.get(key)
-                if other and other.id not in taken and item.id not in found:
-                    found[item.id] = other
-                    taken.add(other.id)
+        for keys, in_order in _WAYS:
+            before = _by_key((item for item in olds if item.id not in taken), keys)
+            after = _by_key((item for item in news if item.id not in found), keys)
+            for key, items in after.items():
+                others = before.get(key, [])
+                if len(others) != len(items) or (len(items) > 1 and not in_order):
+                    continue
+                for item, other in zip(items, others, strict=True):
+                    if other.id not in taken and item.id not in found and _may_be(item, other):
+                        found[item.id] = other
+                        taken.add(other.id)
 
     old_bodies = _by_body(old)
     for (owner, body), members in _by_body(new).items():  # an owner comes before its body
@@ -88,17 +105,49 @@ def _by_body(items: Sequence[Item]) -> dict[tuple[str, str], list[Item]]:
     return bodies
 
 
-def _by_name(item: Item) -> Sequence[str]:
-    return [item.name] if item.name else []
-
-
-def _by_output(item: Item) -> Sequence[str]:
-    return item.outputs
-
-
-def _unique(items: Iterable[Item], keys: Callable[[Item], Sequence[str]]) -> dict[str, Item]:
-    holders: dict[str, list[Item]] = defaultdict(list)
+def _by_key(items: Iterable[Item], keys: _Keys) -> dict[Hashable, list[Item]]:
+    holders = defaultdict(list)
     for item in items:
         for key in keys(item):
             holders[key].append(item)
-    return {key: found[0] for key, found in holders.items() if len(found) == 1}
+    return holders
+
+
+def _text(frame: Frame) -> str:
+    """An edit above a line moves it, so its text is the better witness."""
+    return f"{file_name(frame.file)} {frame.code}" if frame.code else location(frame)
+
+
+def _may_be(item: Item, other: Item) -> bool:
+    """A name that came back in another module and from another line was only reused."""
+    if not (item.stack and other.stack):
+        return True
+    line, other_line = item.stack[-1], other.stack[-1]
+    same_line = _text(line) == _text(other_line) or location(line) == location(other_line)
+    return same_line or (item.module, item.op) == (other.module, other.op)
+
+
+def _by_stack(item: Item) -> Sequence[Hashable]:
+    return [(item.module, item.op, *map(_text, item.stack))] if item.stack else []
+
+
+def _by_line(item: Item) -> Sequence[Hashable]:
+    return [(item.module, item.op, _text(frame)) for frame in item.stack[-1:]]
+
+
+def _by_module(item: Item) -> Sequence[Hashable]:
+    return [(item.module, item.op)] if item.module or item.stack else []
+
+
+def _by_name(item: Item) -> Sequence[Hashable]:
+    return [item.name] if item.name else []
+
+
+# Where both records have equally many nodes of one origin, they pair up in the file's order.
+_WAYS: tuple[tuple[_Keys, bool], ...] = (
+    (_by_stack, True),
+    (_by_line, True),
+    (_by_name, False),
+    (lambda item: item.outputs, False),
+    (_by_module, True),
+)

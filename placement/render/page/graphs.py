@@ -22,22 +22,28 @@ class Graph(Struct):
     groupings: dict[str, list[Group]]  # by "module" and, if there are several, by "partition"
 
 
-def build_graphs(record: Record, times: Times, marked: Collection[str]) -> dict[str, Graph]:
-    """`marked` nodes come before the findings as the thing to open on."""
+def build_graphs(
+    record: Record, times: Times, marked: Collection[str], harmless: Collection[str] = ()
+) -> dict[str, Graph]:
+    """`marked` nodes come before the findings as the thing to open on. They are flagged as
+    a finding's are, unless they are `harmless`.
+    """
     file = model_diagram(record)
     for item in file.find(marked):
         file.items[item].minor = ""
-    graphs = {}
+    graphs, worse = {}, [id for id in marked if id not in harmless]
     if record.nodes:
-        graphs["file"] = _file_graph(record, file, times, marked)
+        graphs["file"] = _file_graph(record, file, times, marked, worse)
     if record.kernels:
-        graphs["run"] = _run_graph(record, kernel_diagram(record, file), times, marked)
+        graphs["run"] = _run_graph(record, kernel_diagram(record, file), times, marked, worse)
     return graphs
 
 
-def _file_graph(record: Record, diagram: Diagram, times: Times, marked: Collection[str]) -> Graph:
+def _file_graph(
+    record: Record, diagram: Diagram, times: Times, marked: Collection[str], worse: list[str]
+) -> Graph:
     copied = {boundary.id for boundary in record.boundaries if boundary.copy}
-    flagged_ids = [list(marked), *(each.nodes for each in record.findings if is_problem(each))]
+    flagged_ids = [worse, *(each.nodes for each in record.findings if is_problem(each))]
     stats = ItemStats(
         counted=[n for n, node in enumerate(record.nodes) if node.provider and is_counted(node)],
         copies=[
@@ -46,6 +52,7 @@ def _file_graph(record: Record, diagram: Diagram, times: Times, marked: Collecti
             if item.kind == "boundary" and item.id in copied
         ],
         flagged=[diagram.find(ids) for ids in flagged_ids],
+        marked=diagram.find(marked),
         kernel_times=[
             (items, times.kernels[kernel.id])
             for kernel in record.kernels
@@ -55,14 +62,16 @@ def _file_graph(record: Record, diagram: Diagram, times: Times, marked: Collecti
     return _graph(record, diagram, stats, {each.id: each.nodes for each in record.partitions})
 
 
-def _run_graph(record: Record, diagram: Diagram, times: Times, marked: Collection[str]) -> Graph:
+def _run_graph(
+    record: Record, diagram: Diagram, times: Times, marked: Collection[str], worse: list[str]
+) -> Graph:
     kernels_of = {node.id: node.kernels for node in record.nodes}
     computing = {kernel.id for kernel in record.kernels if kernel.role != "copy"}
 
     def kernels(node_ids: Iterable[str]) -> list[str]:
         return [id for node_id in node_ids for id in kernels_of.get(node_id, [])]
 
-    flagged_ids = [kernels(marked)] + [
+    flagged_ids = [kernels(worse)] + [
         kernels(finding.nodes) or [id for id in finding.kernels if id in computing]
         for finding in record.findings
         if is_problem(finding)
@@ -71,6 +80,7 @@ def _run_graph(record: Record, diagram: Diagram, times: Times, marked: Collectio
         counted=[n for n, kernel in enumerate(record.kernels) if kernel.role != "copy"],
         copies=[n for n, kernel in enumerate(record.kernels) if kernel.role == "copy"],
         flagged=[diagram.find(ids) for ids in flagged_ids],
+        marked=diagram.find(kernels(marked)),
         kernel_times=[
             ([diagram.index[id]], time) for id, time in times.kernels.items() if id in computing
         ],
@@ -101,6 +111,6 @@ def _graph(
         items=[(item.kind, item.id, item.minor) for item in diagram.items],
         edges=diagram.edges,
         flagged=sorted(set().union(*stats.flagged)),
-        focus=next((items[0] for items in stats.flagged if items), None),
+        focus=next(iter(stats.focus()), None),
         groupings=groupings,
     )

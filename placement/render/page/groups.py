@@ -11,6 +11,7 @@ from placement.render.times import Time
 
 _FEWEST_BOXES = 7
 _MOST_BOXES = 48
+_DOMINANT = 0.9  # of all nodes
 
 
 class Group(Struct, omit_defaults=True, rename="camel"):
@@ -20,9 +21,10 @@ class Group(Struct, omit_defaults=True, rename="camel"):
     members: list[int]  # in topological order: an item's index, or ~index of a group
     partition: str | None = None  # its id
     owner: int | None = None  # the item whose bodies it holds
+    class_name: str = ""  # of its module
     by_provider: dict[str, int] = field(default_factory=dict)  # nodes or kernels by provider
     copies: int = 0
-    flagged: int = 0  # items that a warning, an error or a change is about
+    flagged: int = 0  # items that a warning, an error or a change for the worse is about
     us: float | None = None  # of the kernels that lie wholly inside; copies are left out
     partial: bool = False  # some of its nodes' time is shared with nodes outside
     launch_only: bool = False
@@ -35,8 +37,13 @@ class ItemStats:
 
     counted: Sequence[int]
     copies: Sequence[int]
-    flagged: Sequence[list[int]]  # of each warning or change, most important first
+    flagged: Sequence[list[int]]  # of each warning or change for the worse, most important first
+    marked: list[int]  # of any change
     kernel_times: Sequence[tuple[list[int], Time]]  # each timed kernel's items
+
+    def focus(self) -> list[int]:
+        """What the page opens on."""
+        return self.flagged[0] or self.marked or next(filter(None, self.flagged), [])
 
 
 def list_groups(root: Cluster, diagram: Diagram, stats: ItemStats) -> list[Group]:
@@ -46,6 +53,7 @@ def list_groups(root: Cluster, diagram: Diagram, stats: ItemStats) -> list[Group
     def add(cluster: Cluster, parent: int) -> int:
         number = len(groups)
         group = Group(cluster.kind, cluster.label, parent, [], cluster.partition_id, cluster.owner)
+        group.class_name = cluster.class_name
         groups.append(group)
         if cluster.owner is not None:
             parents[cluster.owner] = number
@@ -61,7 +69,7 @@ def list_groups(root: Cluster, diagram: Diagram, stats: ItemStats) -> list[Group
     _count(groups, parents, diagram, stats)
     _add_times(groups, parents, stats)
     _sum_upwards(groups)
-    _open(groups, parents, diagram, next(filter(None, stats.flagged), []))
+    _open(groups, parents, diagram, stats.focus())
     return groups
 
 
@@ -117,6 +125,9 @@ def _open(groups: list[Group], parents: list[int], diagram: Diagram, focus: Sequ
     def boxes(group: Group) -> int:
         return sum(member < 0 or not diagram.items[member].minor for member in group.members)
 
+    def size(group: Group) -> int:
+        return sum(group.by_provider.values())
+
     groups[0].open = True
     shown = boxes(groups[0])
     for place, item in enumerate(focus):
@@ -129,11 +140,13 @@ def _open(groups: list[Group], parents: list[int], diagram: Diagram, focus: Sequ
             return
         for group in closed:
             group.open = True
-    # A picture of two or three boxes says nothing, so show the inside of the largest.
-    while shown < _FEWEST_BOXES:
-        closed = [group for group in groups if not group.open and groups[group.parent].open]
-        if not closed:
+    # A picture of a few boxes says nothing, nor does one whose nodes are nearly all in one box.
+    while closed := [group for group in groups if not group.open and groups[group.parent].open]:
+        largest = max(closed, key=size)
+        dominant = (
+            size(largest) > _DOMINANT * size(groups[0]) and shown + boxes(largest) <= _MOST_BOXES
+        )
+        if shown >= _FEWEST_BOXES and not dominant:
             return
-        largest = max(closed, key=lambda group: sum(group.by_provider.values()))
         largest.open = True
         shown += boxes(largest) - 1

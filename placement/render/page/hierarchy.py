@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from placement.analysis.origins import Module
 from placement.render.diagram import Diagram, Scope
 
 _DEEPEST_PATH = 24
@@ -19,21 +20,23 @@ class Cluster:
     label: str
     parent: Cluster | None = None
     depth: int = 0  # below the root of its scope
+    class_name: str = ""  # of its module
     partition_id: str | None = None
     owner: int | None = None
     members: list[Cluster | int] = field(default_factory=list)
     modules: dict[str, Cluster] = field(default_factory=dict)  # those already made, by path
     partitions: dict[str, Cluster] = field(default_factory=dict)
 
-    def module(self, path: str) -> Cluster:
-        if path not in self.modules:
+    def module(self, around: tuple[Module, ...]) -> Cluster:
+        if around[-1].path not in self.modules:
             cluster = self
-            for step in filter(None, path.split("/")[:_DEEPEST_PATH]):
-                if step not in cluster.modules:
-                    cluster.modules[step] = cluster.add_cluster("module", step)
-                cluster = cluster.modules[step]
-            self.modules[path] = cluster
-        return self.modules[path]
+            for path, label, class_name in around[:_DEEPEST_PATH]:
+                if path not in cluster.modules:
+                    cluster.modules[path] = cluster.add_cluster("module", label)
+                    cluster.modules[path].class_name = class_name
+                cluster = cluster.modules[path]
+            self.modules[around[-1].path] = cluster
+        return self.modules[around[-1].path]
 
     def partition(self, id: str, label: str) -> Cluster:
         if id not in self.partitions:
@@ -53,7 +56,7 @@ class Hierarchy:
     def __init__(self, diagram: Diagram, positions: list[int]) -> None:
         self.items = items = diagram.items
         self.backwards = sorted(range(len(items)), key=positions.__getitem__, reverse=True)
-        self.paths = [_path(item.name) for item in items]
+        self.paths = [item.modules for item in items]
         self.targets: list[list[int]] = [[] for _ in items]
         self.sides: dict[int, list[int]] = {
             number: [] for number, item in enumerate(items) if item.kind == "boundary"
@@ -140,13 +143,6 @@ class Hierarchy:
                 home.members.append(number)
 
 
-def _path(name: str) -> str | None:
-    """Quantisers name their nodes after a tensor, whose path is the producer's and not theirs."""
-    if "/" not in name or name.endswith(("_QuantizeLinear", "_DequantizeLinear")):
-        return None
-    return name.rpartition("/")[0]
-
-
 def _common_ancestor(clusters: list[Cluster]) -> Cluster | None:
     """The innermost cluster that holds them all."""
     if not clusters:
@@ -174,4 +170,5 @@ def _prune(cluster: Cluster) -> None:
     if only.kind == "module" or (only.kind == "body" and cluster.kind == "owner"):
         if cluster.kind == "module":
             cluster.label += "/" + only.label
+            cluster.class_name = only.class_name
         cluster.members = only.members

@@ -13,6 +13,9 @@ function widthFor(text, least, most) {
 
 const dimensions = (shape) => `[${shape.map((size) => size ?? "?").join("×")}]`;
 
+// The dynamo exporter's names say nothing, so a box has its module's instead.
+const ownerOf = (node) => node.module?.match(/[^.]*(\.\d+)*$/)[0] ?? "";
+
 export class BoxContents {
   constructor(view, { graph, groups }) {
     Object.assign(this, { view, graph, groups, flagged: new Set(graph.flagged) });
@@ -24,8 +27,12 @@ export class BoxContents {
 
   measure(box) {
     if (box.group) {
-      const { caption, aside } = this.of(box);
-      return { width: 20 * Math.ceil(widthFor(caption + aside, 260, 400) / 20), height: 64 };
+      const { title, name, caption, aside } = this.of(box);
+      const named = box.group.className ? 1.2 * widthFor(`${title} ${name}   `, 0, 330) : 0;
+      return {
+        width: 20 * Math.ceil(Math.max(widthFor(caption + aside, 260, 400), named) / 20),
+        height: 64,
+      };
     }
     const [kind, id, minor] = this.graph.items[box.item];
     if (kind === "node" && this.view.marks.has(id)) return { width: 212, height: 64 };
@@ -64,7 +71,7 @@ export class BoxContents {
     return {
       shape: "step",
       title: node.op,
-      name: node.name.includes("/") ? "" : node.name,
+      name: view.frameOf(node) ? ownerOf(node) : node.name.includes("/") ? "" : node.name,
       colour: view.colourOf(node.provider),
       faint: !node.provider,
       caption: where ?? (node.fate === "unknown" ? "provider unknown" : node.fate),
@@ -74,6 +81,7 @@ export class BoxContents {
       lines: [
         node.op,
         titleOf(node),
+        [node.module, view.locationOf(node)].filter(Boolean).join(" · "),
         [where, fate].filter(Boolean).join(", "),
         view.timeSentence(time),
       ],
@@ -142,7 +150,10 @@ export class BoxContents {
     const where = owner && !owner.faint ? ` on ${owner.caption}` : "";
     const title = partition
       ? view.partitionName(partition)
-      : group.label + where + (owner?.mark ? `: ${owner.mark}` : "");
+      : group.label +
+        (group.className ? ` · ${group.className}` : "") +
+        where +
+        (owner?.mark ? `: ${owner.mark}` : "");
     return {
       shape: "group",
       title,

@@ -14,7 +14,7 @@ export function showLegend(view, graph, hottest) {
   const colours = hottest
     ? entry("0", element("i", { class: "ramp" }), `${formatUs(hottest)} a run`)
     : providers.map((name) => entry(swatch(view.colourOf(name)), view.starredName(name)));
-  const concern = view.marks.size ? "changed, or in a finding" : "in a finding";
+  const concern = view.marks.size ? "changed for the worse, or in a finding" : "in a finding";
   fill(
     find("#graph-legend"),
     view.planned && element("span", { class: "tag basis" }, "Plan"),
@@ -22,7 +22,10 @@ export function showLegend(view, graph, hottest) {
     !hottest && root.copies && entry(swatch("pink"), "copy"),
     graph.flagged.length && entry(element("i", { class: "flag" }, "!"), concern),
     providers.some((name) => view.isPredicted(name)) && entry("* predicted"),
-    view.timeNotes().map((note) => entry(note)),
+    view
+      .timeNotes()
+      .filter((note) => hottest || view.emulated || note !== view.profilerNote)
+      .map((note) => entry(note)),
     !graph.edges.length && entry("The evidence has no edges."),
   );
 }

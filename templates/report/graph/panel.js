@@ -3,7 +3,7 @@
 import { find, findAll } from "../../shared/dom.js";
 import { Gestures } from "../gestures.js";
 import { announce } from "../components.js";
-import { select, settle, state, update } from "../state.js";
+import { offer, select, state, update } from "../state.js";
 import { Viewport } from "../viewport.js";
 import { Camera } from "./camera.js";
 import { BoxContents } from "./box-content.js";
@@ -77,12 +77,7 @@ export class GraphPanel {
     this.viewport.repaint();
   }
 
-  /** Falls back from choices that this record can't meet, and disables them. */
   chooseGraph(view) {
-    const offer = (setting, value, possible, otherwise) => {
-      find(`[data-set=${setting}][value=${value}]`).disabled = !possible;
-      if (!possible && state[setting] === value) settle({ [setting]: otherwise });
-    };
     offer("graph", "run", view.graphs.run, "file");
     offer("graph", "file", view.graphs.file, "run");
     const graph = view.graphs[state.graph];

@@ -53,7 +53,7 @@ def names(record, wanted):
 def test_a_fallback_has_answers_copies_advice_and_the_log(measured):
     text = tell(measured.plan, "inner")
     assert text.startswith("PLAN, not a measurement inner Hardmax, version 13, in call")
-    assert "CUDA passed: Hardmax has no CUDA kernel. CPU took it" in text
+    assert "CUDA did not take it: Hardmax has no CUDA kernel. CPU took it" in text
     assert "'d' to CPU memory, 64 B" in text
     assert "'q' to the device, 64 B" in text
     assert "Log CUDA kernel not found in registries for Op type: Hardmax" in text
@@ -121,7 +121,7 @@ def test_names_cannot_steer_the_terminal(measured):
 
 @pytest.mark.parametrize(
     ("wanted", "hint"),
-    [("scalle", "did you mean 'scale'"), ("stem", "try '\\*stem\\*'"), ("", "give a name")],
+    [("scalle", "did you mean 'scale'"), ("ste", "try '\\*ste\\*'"), ("", "give a name")],
 )
 def test_no_match(measured, wanted, hint):
     with pytest.raises(PlacementError, match=hint):
@@ -143,7 +143,7 @@ def test_a_name_that_only_a_log_has():
     providers = [Provider(name=name, status="active") for name in (CUDA, CPU)]
     record = Record(mode="imported", outcome="ok", providers=providers, findings=[finding])
     text = tell(record, "Det")
-    assert "CUDA passed: Det has no CUDA kernel. (inferred) CPU not known" in text
+    assert "CUDA did not take it: Det has no CUDA kernel. (inferred) CPU not known" in text
     assert text.count("not found in registries") == 1
 
 

@@ -1,0 +1,92 @@
+// The Modules tab: an icicle chart of the modules or of the calls, above a table of the same.
+
+import { element, fill, find } from "../shared/dom.js";
+import { formatShare, plural } from "../shared/format.js";
+import { BREAKDOWNS } from "./columns.js";
+import { small, tooltip } from "./components.js";
+import { offer, select, state } from "./state.js";
+import { TablePanel } from "./table.js";
+
+const ROW = 38;
+const NARROWEST = 0.002; // of the chart's width
+const MEASURES = { time: "us", nodes: "nodes", fallbacks: "fallbacks" };
+const percent = (fraction) => `${(fraction * 100).toFixed(3)}%`;
+
+export class ModulesPanel {
+  constructor() {
+    this.table = new TablePanel("#modules", "by", BREAKDOWNS);
+  }
+
+  show(view, selection, origin) {
+    const { modules, lines } = view.breakdowns;
+    offer("by", "lines", lines, "modules");
+    offer("by", "modules", modules || !lines, "lines");
+    const tree = view.breakdowns[state.by]?.tree;
+    for (const part of find("#modules").children) part.hidden = !tree !== part.matches(".empty");
+    if (!tree) return;
+    offer("measure", "fallbacks", tree[0].fallbacks, "time");
+    // A plan has times only for what it leaves on CPU, which would not show the model's shape.
+    offer("measure", "time", tree[0].us && !view.planned, "nodes");
+    this.draw(view, tree, selection);
+    this.table.show(view, selection, origin);
+  }
+
+  /** The chart zooms to the cell that was clicked, and keeps those around it above it. */
+  draw(view, tree, selection) {
+    const kind = state.by === "lines" ? "line" : "module";
+    const size = (row) => row[MEASURES[state.measure]] ?? 0;
+    const children = Map.groupBy(tree, (row) => tree[row.parent]);
+    const zoomed = tree.includes(this.zoomed) && size(this.zoomed) ? this.zoomed : tree[0];
+    const cells = [];
+    let deepest = 0;
+
+    const add = (row, left, width, depth) => {
+      deepest = Math.max(deepest, depth);
+      const time = view.timeText(view.rowTime(row));
+      const nodes = plural(row.nodes, "node");
+      const fallen = row.fallbacks && plural(row.fallbacks, "fallback");
+      const figure = { time, nodes, fallbacks: fallen }[state.measure];
+      const share = `${formatShare(size(row) / size(tree[0]))} of all ${state.measure}`;
+      const lines = [kind === "module" ? row.id || row.label : row.label, row.detail, share];
+      lines.push(view.timeSentence(view.rowTime(row)), nodes, fallen);
+      const attributes = {
+        class: row.fallbacks ? "falls-back" : null,
+        style: `left: ${percent(left)}; width: ${percent(width)}; top: ${depth * ROW}px`,
+        "aria-label": lines.filter(Boolean).join(", "),
+        "aria-current": selection?.kind === kind && selection.id === row.id ? "true" : null,
+        "data-row": tree.indexOf(row),
+        pointermove: (event) => tooltip(event, lines),
+        pointerleave: (event) => tooltip(event, null),
+        click: (event) => {
+          tooltip(event, null);
+          if (children.has(row)) this.zoomed = row;
+          select(kind, row.id, this);
+          find(`#icicle [data-row="${tree.indexOf(row)}"]`)?.focus();
+        },
+      };
+      const text = width > 0.02 && [
+        element("b", {}, row.label),
+        width > 0.12 && small(` ${row.detail}`),
+        element("div", { class: "small" }, figure),
+      ];
+      cells.push(element("button", attributes, text));
+    };
+
+    function addBelow(parent, left, depth) {
+      for (const row of children.get(parent) ?? []) {
+        const width = size(row) / size(zoomed);
+        if (width >= NARROWEST) {
+          add(row, left, width, depth);
+          addBelow(row, left, depth + 1);
+        }
+        left += width;
+      }
+    }
+
+    const around = [];
+    for (let row = zoomed; row; row = tree[row.parent]) around.unshift(row);
+    around.forEach((row, depth) => add(row, 0, 1, depth));
+    addBelow(zoomed, 0, around.length);
+    fill(find("#icicle"), cells).style.height = `${(deepest + 1) * ROW}px`;
+  }
+}
