@@ -37,6 +37,7 @@ export class ModulesPanel {
     const size = (row) => row[MEASURES[state.measure]] ?? 0;
     const children = Map.groupBy(tree, (row) => tree[row.parent]);
     const zoomed = tree.includes(this.zoomed) && size(this.zoomed) ? this.zoomed : tree[0];
+    const pixels = find("#icicle").clientWidth;
     const cells = [];
     let deepest = 0;
 
@@ -64,10 +65,11 @@ export class ModulesPanel {
           find(`#icicle [data-row="${tree.indexOf(row)}"]`)?.focus();
         },
       };
-      const text = width > 0.02 && [
-        element("b", {}, row.label),
-        width > 0.12 && small(` ${row.detail}`),
-        element("div", { class: "small" }, figure),
+      // Half a figure would mislead, so a narrow cell has none.
+      const room = width * pixels;
+      const text = room > 24 && [
+        element("div", {}, row.label, room > 140 && small(` ${row.detail}`)),
+        room > 7 * (figure?.length ?? 0) && element("div", { class: "small" }, figure),
       ];
       cells.push(element("button", attributes, text));
     };
