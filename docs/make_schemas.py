@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 from placement.record import Record
+from placement.record.application import Application
 from placement.record.compare import Comparison
 from placement.record.diff import Difference
 from placement.record.doctor import Checkup
 
-DOCUMENTS = {"record": Record, "doctor": Checkup, "compare": Comparison, "diff": Difference}
+DOCUMENTS = {"record": Record, "doctor": Checkup, "compare": Comparison, "diff": Difference, "run": Application}
 
 if __name__ == "__main__":
     for name, document in DOCUMENTS.items():

@@ -1,7 +1,7 @@
 """Where each node of an ONNX model runs under ONNX Runtime, why, and what fixes it."""
 
-from placement.api import check, compare, diff, inspect, plan
+from placement.api import check, compare, diff, inspect, plan, watch
 from placement.common.errors import PlacementError
 from placement.record import Record, load
 
-__all__ = ["PlacementError", "Record", "check", "compare", "diff", "inspect", "load", "plan"]
+__all__ = ["PlacementError", "Record", "check", "compare", "diff", "inspect", "load", "plan", "watch"]

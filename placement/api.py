@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
 
 from placement.common.errors import PlacementError
 from placement.common.options import InputOptions, Options, Providers
@@ -15,6 +15,7 @@ from placement.record import Record, is_record
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from placement.record.application import Application
     from placement.record.check import Check
     from placement.record.compare import Comparison
     from placement.record.diff import Difference
@@ -77,6 +78,24 @@ def plan(
         return _without_temporary_path(plan_model(path, options), model)
 
 
+def watch(
+    providers: Providers = None,
+    *,
+    save_inputs: PathLike | None = None,
+    save_evidence: PathLike | None = None,
+) -> "contextlib.AbstractContextManager[Application]":
+    """Report on each session that this process creates or calls in a `with` block, as `run` does.
+
+    What it yields is filled in when the block ends. `providers` are those to plan for.
+    """
+    from placement.jobs.run import watch_block
+    from placement.jobs.run.options import Watch
+
+    requests = None if providers is None else parse_providers(providers)
+    folders = (Path(folder).absolute() if folder else None for folder in (save_inputs, save_evidence))
+    return watch_block(Watch(requests, *folders))
+
+
 def compare(
     models: PathLike | Sequence[PathLike],
     providers: str | Sequence[Providers] = (),
@@ -134,7 +153,7 @@ def diff(old: Saved, new: Saved, *, plan: bool = False) -> "Difference":
 
 
 def check(
-    source: "Model | Record",
+    source: "Model | Record | Application",
     providers: Providers = None,
     inputs: Inputs = None,
     *,
@@ -146,9 +165,11 @@ def check(
     config: PathLike | None = None,
     **settings: Unpack[Settings],
 ) -> "Check":
-    """Judge a model or a record. What is not given comes from pyproject.toml."""
+    """Judge a model, a record or a whole application. What is not given comes from pyproject.toml."""
     from placement.jobs.check import check_model, check_record
+    from placement.jobs.check.application import check_application
     from placement.jobs.check.rules import find_rules
+    from placement.record.application import Application, load_any
 
     rules = find_rules(None if config is None else Path(config)).adjusted(
         [allow_ops] if isinstance(allow_ops, str) else allow_ops,
@@ -157,12 +178,17 @@ def check(
         max_engines=max_engines,
         baseline=baseline if baseline is None or isinstance(baseline, Record) else Path(baseline),
     )
-    with contextlib.nullcontext(source) if isinstance(source, Record) else model_file(source) as it:
+    is_result = isinstance(source, Record | Application)
+    with contextlib.nullcontext(source) if is_result else model_file(cast("Model", source)) as it:
         if isinstance(it, Path) and not is_record(it):
             return check_model(it, make_options(providers, inputs, settings), rules)
-        if providers is not None or inputs is not None or settings:
-            raise PlacementError("providers, inputs and run options need a model, not a record")
-        return check_record(it, rules)
+        saved = load_any(it) if isinstance(it, Path) else cast("Record | Application", it)
+    if isinstance(saved, Application) and inputs is None and not settings:
+        requests = None if providers is None else parse_providers(providers)
+        return check_application(saved, rules.adjusted((), providers=requests))
+    if isinstance(saved, Application) or providers is not None or inputs is not None or settings:
+        raise PlacementError("providers, inputs and run options need a model, not a record")
+    return check_record(it if isinstance(it, Path) else saved, rules)
 
 
 def make_options(providers: Providers, inputs: Inputs, settings: Settings) -> Options:

@@ -16,6 +16,7 @@ from placement.common.errors import PlacementError
 CHECK_FAILED, ERROR, INTERRUPTED = 1, 2, 130
 # Command to module; the function in it has the module's name.
 _COMMANDS = {
+    "run": "run",
     "report": "report",
     "plan": "plan",
     "import": "import_",

@@ -1,0 +1,1 @@
+"""What a whole program did with its sessions."""

@@ -1,0 +1,111 @@
+"""Sessions that were made alike, taken together and ranked by the time that they took."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+
+from placement.analysis.timing import latency
+from placement.common.grouping import group_by
+from placement.common.text import format_share, format_us, plural
+from placement.providers import display_names
+from placement.record import Frame, Latency
+from placement.record.application import Application, Session, ShapeUse, Usage
+
+
+@dataclass
+class Group:
+    sessions: Sequence[Session]
+
+    @cached_property
+    def shown(self) -> Session:
+        """The one whose report stands for all."""
+        return max(self.sessions, key=lambda s: (bool(s.timing and s.timing.shares), s.usage.calls))
+
+    @property
+    def name(self) -> str:
+        return self.shown.model.name if self.shown.model else "No model"
+
+    @cached_property
+    def usage(self) -> Usage:
+        usages, shown = [session.usage for session in self.sessions], self.shown.usage
+        shapes = group_by((use for u in usages for use in u.shapes), lambda use: use.inputs)
+        uses = [
+            ShapeUse(
+                inputs=inputs,
+                calls=sum(use.calls for use in same),
+                total_us=sum(use.total_us for use in same),
+            )
+            for inputs, same in shapes.items()
+        ]
+        return Usage(
+            group=shown.group,
+            pid=shown.pid,
+            stack=shown.stack,
+            asked=shown.asked,
+            got=shown.got,
+            sessions=sum(usage.sessions for usage in usages),
+            created_us=sum(usage.created_us or 0 for usage in usages) or None,
+            calls=sum(usage.calls for usage in usages),
+            failed_calls=sum(usage.failed_calls for usage in usages),
+            total_us=sum(usage.total_us for usage in usages),
+            complete=all(usage.complete for usage in usages),
+            shapes=sorted(uses, key=lambda use: -use.calls),
+            commands=shown.commands,
+        )
+
+    @property
+    def us(self) -> float:
+        """In calls, and in creating sessions."""
+        return self.usage.total_us + (self.usage.created_us or 0)
+
+    @cached_property
+    def latency(self) -> Latency | None:
+        return latency([run for session in self.sessions for run in session.runs])
+
+    @property
+    def lines(self) -> list[Frame]:
+        """The program's own line, and if a library made the session, that library's."""
+        stack = self.usage.stack
+        own = [frame for frame in stack if not is_library(frame)][-1:]
+        return own + [frame for frame in stack[-1:] if frame not in own]
+
+
+def is_library(frame: Frame) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(frame.file.replace("\\", "/").split("/"))
+
+
+def locate(frame: Frame) -> str:
+    """Such as app.py:7, or with a library's package, fastembed/onnx_model.py:98."""
+    parts = PurePath(frame.file.replace("\\", "/").rpartition("-packages/")[2]).parts
+    file = "/".join(parts if is_library(frame) else parts[-1:])
+    return f"{file}:{frame.line}" if frame.line else file
+
+
+def rank_groups(application: Application) -> list[Group]:
+    """By the time in their calls."""
+    groups = map(Group, group_by(application.sessions, lambda s: s.usage.group).values())
+    return sorted(groups, key=lambda group: (-group.usage.total_us, -group.us))
+
+
+def application_verdict(application: Application) -> str:
+    ending = ""
+    if application.signal:
+        ending = f" The program was ended by {application.signal}."
+    elif application.exit_status:
+        ending = f" The program exited with status {application.exit_status}."
+    groups = rank_groups(application)
+    if not groups:
+        return f"No ONNX Runtime session was seen.{ending}"
+    usages = [group.usage for group in groups]
+    sessions = plural(sum(usage.sessions for usage in usages), "session")
+    calls, us = sum(usage.calls for usage in usages), sum(usage.total_us for usage in usages)
+    got = display_names(dict.fromkeys(name for usage in usages for name in usage.got))
+    sessions += f" on {got}" * bool(got)
+    if not calls:
+        return f"{sessions}, and no call that finished.{ending}"
+    least = "at least " * (not all(usage.complete for usage in usages))
+    text = f"{sessions} took {format_us(us)} in {least}{plural(calls, 'call')}"
+    if len(groups) > 1 and us:
+        text += f", {format_share(usages[0].total_us / us)} of it in {groups[0].name}"
+    return f"{text}.{ending}"

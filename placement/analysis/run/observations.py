@@ -1,0 +1,141 @@
+"""What a watched session left, as the observations and the usage of its record."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from placement.analysis.importing.gather import gather
+from placement.analysis.importing.sessions import run_failure
+from placement.analysis.observations import Failure, Observations
+from placement.common.text import plural
+from placement.evidence.log.types import Remark, SessionLog
+from placement.evidence.ort_errors import own_words
+from placement.evidence.profile.types import Profile
+from placement.evidence.watched import Calls, Facts
+from placement.providers import CPU
+from placement.record import Input, Provider, Run
+from placement.record.application import ShapeUse, Usage
+
+_LOADS_ALONE = (
+    "It loads in a process of its own, so the program lacks its libraries on the path, or "
+    "another package loaded other versions of them first."
+)
+
+
+def observe(
+    facts: Facts,
+    calls: Calls,
+    log: SessionLog | None,
+    profile: Profile | None,
+    node_names: Collection[str],
+    diagnosed: Mapping[str, Provider],
+) -> Observations:
+    """`log` is the program's own. `diagnosed` has how each provider loaded afterwards."""
+    observed, _ = gather(log or SessionLog(registered=facts.got or []), profile, node_names)
+    notes = [*facts.notes, *observed.notes]
+    # The advice on how to capture more runs is for import.
+    notes = [note.removesuffix(" Capture about ten.") for note in notes]
+    failure = observed.failure
+    if facts.error:
+        failure = Failure("session_failed", own_words(facts.error))
+    elif facts.created_us is None and not facts.adopted:
+        failure = Failure("session_failed", "The process ended while the session was being created.")
+    elif calls.failed and not calls.count:
+        at_node = run_failure(SessionLog(remarks=[Remark("error", None, calls.error or "")]))
+        failure = at_node or Failure("run_failed", own_words(calls.error or ""))
+    elif calls.failed:
+        failure, error = None, own_words(calls.error or "")
+        notes.append(f"{plural(calls.failed, 'call')} failed, and the first said: {error}")
+    if calls.failed and not calls.count and observed.profile:
+        observed = replace(observed, profile=replace(observed.profile, runs=[], typical_run=None))
+        observed.runs.clear()
+    runs = observed.runs + _later_runs(calls, has_profiled=bool(observed.runs))
+    return replace(
+        observed,
+        mode="measured",
+        providers=_providers(facts, observed.providers, diagnosed),
+        runs=runs,
+        session_us=facts.created_us,
+        first_run_us=calls.first_us[0] if calls.first_us and not facts.adopted else None,
+        failure=failure,
+        notes=notes,
+    )
+
+
+def calls_in(profile: Profile | None) -> Calls:
+    """For a host that does not count."""
+    times = [float(run.us) for run in profile.runs] if profile else []
+    return Calls(count=len(times), total_us=sum(times), first_us=times, profiled=len(times))
+
+
+def _later_runs(calls: Calls, has_profiled: bool) -> list[Run]:
+    """The calls that the profile lacks. Once they are sampled, the sample alone is even."""
+    runs = [
+        Run(us=us, warmup=number == 0 and calls.count > 1, profiled=number < calls.profiled)
+        for number, us in enumerate(calls.first_us)
+    ]
+    is_sampled = len(calls.first_us) + len(calls.sample_us) < calls.count
+    runs = [run for run in runs if (not has_profiled if run.profiled else not is_sampled)]
+    profiled = calls.profiled > len(calls.first_us)  # by the program itself
+    if profiled and has_profiled and calls.profiled == calls.count:
+        return runs
+    return runs + [Run(us=us, warmup=False, profiled=profiled) for us in calls.sample_us]
+
+
+def _providers(
+    facts: Facts, logged: list[Provider], diagnosed: Mapping[str, Provider]
+) -> list[Provider]:
+    asked = {request.name: request.options for request in facts.asked or ()}
+    known = {provider.name: provider for provider in logged} | dict(diagnosed)
+    got = facts.got or [provider.name for provider in logged if provider.status == "active"]
+    never_made = facts.created_us is None and not facts.adopted
+    entries = []
+    for name in dict.fromkeys([*asked, *(facts.got or known), CPU]):
+        entry = known.get(name)
+        # A log does not show a provider that loaded and took nothing.
+        is_quiet = facts.got is None and entry is None
+        if name in got or is_quiet or (never_made and entry and entry.status == "active"):
+            entry = Provider(name=name, status="active")
+        elif entry is None or entry.status == "active":
+            detail = _LOADS_ALONE if entry else "This build of ONNX Runtime has no such provider."
+            detail = f"The session failed: {own_words(facts.fallback)}" if facts.fallback else detail
+            entry = Provider(name=name, status="unavailable", detail=detail)
+        entries.append(msgspec.structs.replace(entry, options=asked.get(name, {})))
+    return entries
+
+
+def typical_inputs(shapes: Sequence[ShapeUse], profile: Profile | None) -> list[Input]:
+    """Those of the run whose shapes the record's tensors have, and else the commonest."""
+    seen = {shape for k in (profile.kernels if profile else ()) for _, shape in k.input_shapes}
+
+    def fit(use: ShapeUse) -> tuple[int, int]:
+        return sum(entry.shape in seen for entry in use.inputs), use.calls
+
+    return [
+        Input(
+            name=entry.name,
+            dtype=entry.dtype,
+            shape=None if entry.shape is None else list(entry.shape),
+            source="program",
+        )
+        for entry in (max(shapes, key=fit).inputs if shapes else ())
+    ]
+
+
+def describe_usage(facts: Facts, calls: Calls, observed: Observations, group: int) -> Usage:
+    failed = observed.failure and observed.failure.outcome == "session_failed"
+    return Usage(
+        group=group,
+        pid=facts.pid,
+        stack=facts.stack,
+        asked=None if facts.asked is None else [request.name for request in facts.asked],
+        got=[] if failed else observed.active,
+        sessions=calls.sessions,
+        created_us=calls.created_us or facts.created_us,
+        calls=calls.count,
+        failed_calls=calls.failed,
+        total_us=calls.total_us,
+        complete=calls.final or bool(failed),
+        shapes=calls.shapes,
+    )

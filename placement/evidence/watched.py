@@ -1,0 +1,127 @@
+"""What a watched program leaves behind. This file specifies it, for the hook and the C shim.
+
+    FOLDER/notes/*.txt                     a sentence each
+    FOLDER/sessions/NAME/session.json      `Facts`, before the session is created and again after
+                         calls.json        `Calls`, rewritten as they come
+                         profile*.json     ORT's, of the first runs
+                         ort.log           verbose, where it can be had without touching stderr
+                         inputs.npz        or inputs/, and only for --save-inputs
+
+A process may die at any point, so all but session.json can be missing.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from placement.record import Frame
+from placement.record.application import LEFT_OUT, ShapeUse
+
+T = TypeVar("T")
+
+
+class Request(Struct):
+    name: str
+    options: dict[str, str] = {}
+
+
+class Facts(Struct, kw_only=True):
+    host: str  # python, native
+    pid: int
+    started_ns: int  # on the wall clock
+    ort_version: str | None = None
+    built_in_providers: list[str] = []
+    python: str | None = None
+    python_version: str | None = None
+    variables: dict[str, str] = {}  # of the environment, which decide what the interpreter loads
+    stack: list[Frame] = []  # outermost first
+    model_path: str | None = None  # absolute; none for bytes
+    model_stamp: tuple[int, int] | None = None  # its size and mtime_ns
+    model_copy: str | None = None  # relative to FOLDER
+    asked: list[Request] | None = None  # empty for ORT's default; none if not known
+    got: list[str] | None = None
+    opt_level: str = "all"
+    threads: int | None = None
+    session_options: dict[str, str] = {}
+    free_dimensions: dict[str, int] = {}
+    custom_ops: list[str] = []
+    plugins: list[str] = []
+    created_us: float | None = None  # none if creation did not return, or was not seen
+    adopted: str | None = None  # it was created before a "fork", or "earlier" than the watch
+    error: str | None = None  # of its creation
+    fallback: str | None = None  # the error after which ORT's Python wrapper made this one
+    assignment: list[tuple[str, list[tuple[str, str]]]] | None = None  # provider; op and name
+    unsaved_inputs: list[str] = []
+    notes: list[str] = []
+
+
+class Calls(Struct, kw_only=True):
+    count: int = 0  # that succeeded
+    total_us: float = 0
+    first_us: list[float] = []
+    profiled: int = 0  # how many of the leading calls
+    sample_us: list[float] = []  # an even sample of those after `first_us`
+    shapes: list[ShapeUse] = []
+    failed: int = 0
+    error: str | None = None  # the first
+    last_ns: int | None = None
+    sessions: int = 1  # past a limit, sessions made alike share a folder
+    created_us: float | None = None  # of all of those
+    final: bool = False  # else later calls may be missing
+
+
+@dataclass
+class WatchedSession:
+    folder: Path
+    facts: Facts
+    calls: Calls | None
+
+    @property
+    def profile(self) -> Path | None:
+        """A failed attempt at the session leaves a smaller one."""
+        return max(self._files("profile*.json"), key=lambda p: p.stat().st_size, default=None)
+
+    @property
+    def log(self) -> Path | None:
+        return next(iter(self._files("ort.log")), None)
+
+    @property
+    def inputs(self) -> Path | None:
+        return next(iter([*self._files("inputs.npz"), *self.folder.glob("inputs")]), None)
+
+    @property
+    def model_copy(self) -> Path | None:
+        return self.folder.parents[1] / self.facts.model_copy if self.facts.model_copy else None
+
+    def _files(self, pattern: str) -> list[Path]:
+        return [path for path in self.folder.glob(pattern) if path.stat().st_size]
+
+
+def make_folder(folder: Path) -> None:
+    for name in ("sessions", "notes", "models"):
+        (folder / name).mkdir()
+
+
+def read_folder(folder: Path) -> tuple[list[WatchedSession], list[str]]:
+    """The sessions in order of creation, and the notes."""
+    files = sorted(folder.glob("notes/*.txt"))
+    notes = [file.read_text("utf-8", "replace").strip() for file in files]
+    sessions = []
+    for path in folder.glob("sessions/*/session.json"):
+        try:
+            calls = path.with_name("calls.json")
+            counted = _read(calls, Calls) if calls.exists() else None
+            sessions.append(WatchedSession(path.parent, _read(path, Facts), counted))
+        except (OSError, ValueError) as error:
+            notes.append(f"{LEFT_OUT}what it left can't be read: {error}.")
+    sessions.sort(key=lambda session: session.facts.started_ns)
+    return sessions, list(dict.fromkeys(filter(None, notes)))
+
+
+def _read(path: Path, kind: type[T]) -> T:
+    """File names need not be valid Unicode, which only Python's own reader takes."""
+    return msgspec.convert(json.loads(path.read_bytes().decode(errors="surrogateescape")), kind)

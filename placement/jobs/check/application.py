@@ -1,0 +1,56 @@
+"""The gate for a whole program: each of its sessions must pass."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from placement.analysis.check import Check, Rules, Violation
+from placement.analysis.run.groups import Group, rank_groups
+from placement.common.errors import PlacementError
+from placement.jobs.check import check_record
+from placement.record import Record
+from placement.record.application import LEFT_OUT, Application, ApplicationCheck, load_any
+
+
+def check_application(application: Application, rules: Rules) -> ApplicationCheck:
+    groups = rank_groups(application)
+    if not groups:
+        raise PlacementError("the program made no session, so there is nothing to check")
+    baseline = load_any(rules.baseline) if isinstance(rules.baseline, Path) else rules.baseline
+    checks = [_check_group(group, rules, _counterpart(group, baseline)) for group in groups]
+    worst = next((check for check in checks if not check.passed), checks[0])
+    result = ApplicationCheck(worst.record, rules, checks=checks)
+    result.gaps += [note for note in application.notes if note.startswith(LEFT_OUT)]
+    if application.exit_status:
+        result.notes.append(f"The program exited with status {application.exit_status}.")
+    for group, check in zip(groups, checks, strict=True):
+        result.violations += [_named(group.name, violation) for violation in check.violations]
+        result.gaps += [f"{group.name}: {gap}" for gap in check.gaps]
+    return result
+
+
+def _check_group(group: Group, rules: Rules, baseline: Record | None) -> Check:
+    rules = replace(rules, baseline=baseline)
+    failed = [session for session in group.sessions if session.outcome != "ok"]
+    if rules.plan and group.shown.plan is None:
+        gap = "there is no plan; give placement run --providers, or leave out --plan"
+        return Check(group.shown, rules, gaps=[gap])
+    return check_record(failed[0] if failed else group.shown, rules)
+
+
+def _counterpart(group: Group, baseline: Record | Application | None) -> Record | None:
+    """The baseline's session of the same model. One from bytes is named by its content."""
+    records = [g.shown for g in rank_groups(baseline)] if isinstance(baseline, Application) else []
+    candidates: list[Record] = [baseline] if isinstance(baseline, Record) else [*records]
+    same = [record for record in candidates if record.model and record.model.name == group.name]
+    path = group.shown.model and group.shown.model.path
+    names = [provider.name for provider in group.shown.providers]
+
+    def likeness(record: Record) -> tuple[bool, bool]:
+        same_path = bool(record.model and record.model.path == path)
+        return same_path, names == [provider.name for provider in record.providers]
+
+    return max(same, key=likeness, default=None)
+
+
+def _named(model: str, violation: Violation) -> Violation:
+    return replace(violation, message=f"{model}: {violation.message}")

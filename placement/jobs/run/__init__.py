@@ -1,0 +1,82 @@
+"""Watch a program, or a block of this one, and then report on each of its sessions."""
+
+import contextlib
+import re
+import shlex
+import signal
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.common.text import path_text
+from placement.evidence.watched import make_folder, read_folder
+from placement.jobs.run.launch import launch
+from placement.jobs.run.options import Watch
+from placement.record.application import Application
+from placement.runtime.hook import Hook
+
+_ISOLATING = re.compile(r"-[bBdiOqsuvP]*([IES])[a-zA-Z]*")
+_IMPORT = "For a program that placement can't attach to, capture a profile and use placement import."
+_watches: list[Hook] = []
+
+
+def run_program(command: Sequence[str], watch: Watch) -> Application:
+    result = Application(command=[path_text(word) for word in command])
+    with _new_folder() as folder:
+        status = launch(command, folder, watch.save_inputs is not None)
+        result.exit_status = 128 - status if status < 0 else status
+        with contextlib.suppress(ValueError):
+            result.signal = signal.Signals(-status).name
+        _report(result, folder, watch)
+    if not result.sessions:
+        result.notes += [*_why_no_session(command), _IMPORT]
+    return result
+
+
+@contextlib.contextmanager
+def watch_block(watch: Watch) -> Iterator[Application]:
+    """The result is filled in when the block ends, also by an exception."""
+    if _watches:
+        raise PlacementError("placement.watch is already watching this process")
+    result = Application()
+    with _new_folder() as folder:
+        _watches.append(Hook(str(folder), watch.save_inputs is not None, whole_process=False))
+        _watches[0].start()
+        try:
+            yield result
+        finally:
+            _watches.pop().stop()
+            _report(result, folder, watch)
+
+
+@contextlib.contextmanager
+def _new_folder() -> Iterator[Path]:
+    # A daemon that the program started may still be writing there.
+    with tempfile.TemporaryDirectory(prefix="placement-", ignore_cleanup_errors=True) as name:
+        make_folder(Path(name))
+        yield Path(name)
+
+
+def _report(result: Application, folder: Path, watch: Watch) -> None:
+    from placement.analysis.run.groups import application_verdict
+
+    watched, result.notes = read_folder(folder)
+    if watched:
+        from placement.jobs.run.sessions import report_sessions
+
+        result.sessions, notes = report_sessions(watched, watch)
+        result.notes += notes
+    for session in result.sessions:
+        session.command = shlex.join(["placement", "run", "--", *result.command])
+        session.command = session.command if result.command else None
+    result.verdict = application_verdict(result)
+
+
+def _why_no_session(command: Sequence[str]) -> Iterator[str]:
+    if Path(command[0]).name.startswith("python"):
+        for word in command[1:]:
+            if flag := _ISOLATING.fullmatch(word):
+                yield f"python -{flag[1]} skips the hook, which comes in through PYTHONPATH."
+            if not word.startswith("-") or word in ("-m", "-c"):
+                break

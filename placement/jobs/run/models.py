@@ -1,0 +1,67 @@
+"""The model that a session was made from, which may have come as bytes or be gone by now."""
+
+import filecmp
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from placement.common.errors import PlacementError
+from placement.common.text import path_text
+from placement.evidence.watched import WatchedSession
+from placement.jobs.loaded_model import LoadedModel
+from placement.record import Model, Record
+
+
+@dataclass(frozen=True)
+class FoundModel:
+    name: str
+    path: Path | None  # none if it is lost
+    is_copy: bool = False  # in our temporary folder
+
+    def load(self) -> LoadedModel:
+        if self.path is None:
+            raise PlacementError(f"{self.name} has changed or gone since the program loaded it")
+        return LoadedModel(self.path, needs_weights=False)
+
+    def rename_in(self, record: Record) -> None:
+        """A copy's path means nothing to the user."""
+        for view in filter(None, (record, record.plan)):
+            view.model = view.model or Model(name=self.name)
+            view.model.name = self.name
+            if self.is_copy and self.path:
+                view.command = view.model.path = None
+                copy = path_text(self.path)
+                view.notes = [note.replace(copy, self.name) for note in view.notes]
+                for finding in view.findings:
+                    finding.advice = finding.advice.replace(copy, self.name)
+
+
+def find_model(session: WatchedSession) -> FoundModel:
+    facts, copy = session.facts, session.model_copy
+    copy = copy if copy and copy.is_file() else None
+    if facts.model_path is None:
+        if copy is None:
+            return FoundModel("a model from bytes", None)
+        with copy.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return FoundModel(f"bytes-{digest[:6]}.onnx", copy, is_copy=True)
+    path = Path(facts.model_path)
+    name = path_text(path.name)
+    if _is_unchanged(path, facts.model_stamp, copy):
+        return FoundModel(name, path.relative_to(Path.cwd()) if _is_below(path) else path)
+    return FoundModel(name, copy, is_copy=True)
+
+
+def _is_unchanged(path: Path, stamp: tuple[int, int] | None, copy: Path | None) -> bool:
+    try:
+        status = os.stat(path)
+        if copy:
+            return filecmp.cmp(path, copy, shallow=False)
+    except OSError:
+        return False
+    return stamp in (None, (status.st_size, status.st_mtime_ns))
+
+
+def _is_below(path: Path) -> bool:
+    return path.is_relative_to(Path.cwd())

@@ -1,0 +1,39 @@
+"""Keeps the records few where a program makes the same session without end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from placement.evidence.watched import Calls, WatchedSession
+
+_MOST_ALIKE = 16
+_MOST_SAMPLES = 512
+
+
+def merge_overflow(sessions: Sequence[WatchedSession]) -> list[WatchedSession]:
+    """Each process counts its later sessions together. Here those counts become one."""
+    rest = sessions[_MOST_ALIKE:]
+    if len(rest) < 2:
+        return list(sessions)
+    counts = [session.calls or Calls() for session in rest]
+    times = [us for calls in counts for us in (*calls.first_us, *calls.sample_us)]
+    shapes = {}
+    for use in (use for calls in counts for use in calls.shapes):
+        total = shapes.setdefault(use.inputs, use)
+        if total is not use:
+            total.calls += use.calls
+            total.total_us += use.total_us
+    merged = Calls(
+        count=sum(calls.count for calls in counts),
+        total_us=sum(calls.total_us for calls in counts),
+        sample_us=times[:: len(times) // _MOST_SAMPLES + 1],
+        shapes=list(shapes.values()),
+        failed=sum(calls.failed for calls in counts),
+        error=next((calls.error for calls in counts if calls.error), None),
+        sessions=sum(calls.sessions for calls in counts),
+        created_us=sum(
+            calls.created_us or session.facts.created_us or 0
+            for session, calls in zip(rest, counts, strict=True)
+        ),
+        final=all(calls.final for calls in counts),
+    )
+    return [*sessions[:_MOST_ALIKE], replace(rest[0], calls=merged)]

@@ -1,0 +1,88 @@
+"""What `placement run` and `placement.watch` give: a whole record for each of a program's sessions.
+
+docs/run.schema.json is generated from this file. No input's values are in it.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from placement.record import FORMAT, Frame, Record, read_document
+from placement.record.check import Check
+from placement.record.document import Document
+
+LEFT_OUT = "A session is left out: "  # how a note begins that no check may pass over
+
+
+class InputShape(Struct, frozen=True):
+    name: str
+    dtype: str = ""
+    shape: tuple[int, ...] | None = None  # null for sequences, maps and Python lists
+
+
+class ShapeUse(Struct, kw_only=True):
+    """The calls that had one set of input shapes."""
+
+    inputs: tuple[InputShape, ...]
+    calls: int
+    total_us: float
+
+
+class Usage(Struct, kw_only=True):
+    """How the program made and used a session."""
+
+    group: int  # sessions made by one line, from the same model and settings, have the same
+    pid: int
+    stack: list[Frame] = []  # that created it, outermost first
+    asked: list[str] | None = None  # providers; empty for ORT's default, null if not known
+    got: list[str] = []
+    sessions: int = 1  # past a group's 16th, one record counts all the rest
+    created_us: float | None = None  # of all of those
+    calls: int = 0  # that succeeded
+    failed_calls: int = 0
+    total_us: float = 0  # of the calls
+    complete: bool = True  # false if the process died or lives on, so that calls may be missing
+    shapes: list[ShapeUse] = []  # the first 32 that were seen
+    commands: list[str] = []  # that use the inputs saved by --save-inputs
+
+
+class Session(Record, kw_only=True):
+    """A record, whose `runs` are the profiled ones and an even sample of the later ones."""
+
+    usage: Usage
+
+
+class Application(Document, Struct, kw_only=True):
+    """One run of a program."""
+
+    format: int = FORMAT
+    command: list[str] = []  # empty for `watch`
+    exit_status: int | None = None  # 128 + N after signal N; null for `watch`
+    signal: str | None = None  # that ended it, such as SIGSEGV
+    verdict: str = ""
+    notes: list[str] = []
+    sessions: list[Session] = []  # in order of creation
+
+    def _repr_html_(self) -> str:
+        from placement.render.run.html import render_frame
+
+        return render_frame(self)
+
+
+@dataclass
+class ApplicationCheck(Check):
+    """Has the violations and gaps of all `checks`, and the record of the first that fails."""
+
+    checks: list[Check] = field(default_factory=list)  # one for each group of sessions
+
+    @property
+    def error(self) -> str | None:
+        return self.gaps[0] if self.gaps and not self.violations else None
+
+
+def load_any(path: str | os.PathLike[str]) -> Record | Application:
+    """Read a record, or the JSON of `run`."""
+    return read_document(path, Application)

@@ -1,0 +1,45 @@
+"""A program as one offline page, with each session's report inside it."""
+
+import html
+from collections.abc import Sequence
+
+from placement.analysis.run.groups import locate, rank_groups
+from placement.record.application import Application
+from placement.record.check import Check
+from placement.render import check as check_view
+from placement.render import html as report
+from placement.render.run import phrases
+from placement.render.templates import render_page
+
+_MOST_REPORTS = 30  # each adds 100 kB or more
+
+
+def render_html(application: Application, checks: Sequence[Check] = ()) -> str:
+    """`checks` are those of the ranked groups."""
+    groups = rank_groups(application)
+    pages = [check_view.render_html(check) for check in checks[:_MOST_REPORTS]]
+    pages = pages or [report.render_html(group.shown) for group in groups[:_MOST_REPORTS]]
+    return render_page(
+        "run/run.html",
+        style="run/run.css",
+        script="run/main.js",
+        data=pages,
+        framed_scripts=[report.REPORT_SCRIPT],
+        title=phrases.title_of(application),
+        application=application,
+        groups=groups,
+        reports=len(pages),
+        checks=checks,
+        whole_us=sum(group.usage.total_us for group in groups),
+        phrases=phrases,
+        locate=locate,
+    )
+
+
+def render_frame(application: Application) -> str:
+    """The page for a notebook."""
+    return (
+        '<iframe title="Watched sessions" sandbox="allow-scripts" '
+        'style="width: 100%; height: 760px; border: 1px solid #8884; border-radius: 8px" '
+        f'srcdoc="{html.escape(render_html(application))}"></iframe>'
+    )

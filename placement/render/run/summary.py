@@ -1,0 +1,109 @@
+"""A program's sessions in the terminal and as Markdown, the costliest first."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from placement.analysis.run.groups import Group, locate, rank_groups
+from placement.common.text import format_share, format_us, plural, printable
+from placement.record import Record
+from placement.record.application import Application, ApplicationCheck
+from placement.render import check as check_view
+from placement.render import markdown
+from placement.render.console import findings_table, labelled, page_line, print_lines
+from placement.render.markdown_syntax import code, code_block, escape, folded, table
+from placement.render.run import phrases
+
+_MOST_SESSIONS, _MOST_FINDINGS, _MOST_NOTES = 8, 3, 2
+
+
+def print_application(application: Application, stream: IO[str], page: str | None) -> None:
+    groups = rank_groups(application)
+    whole = sum(group.usage.total_us for group in groups)
+    verdict = Text.assemble(("placement", "dim"), "  ", (printable(application.verdict), "bold"))
+    parts: list[RenderableType] = ["", verdict]
+    for group in groups[:_MOST_SESSIONS]:
+        parts += ["", *_group(group, whole)]
+    if rest := groups[_MOST_SESSIONS:]:
+        parts += ["", Text(f"{plural(len(rest), 'more model')} on the page", "dim")]
+    parts += ["", labelled(("Note", note) for note in application.notes), *page_line(page)]
+    print_lines(stream, parts)
+    # Never wrapped, so that they can be pasted.
+    if commands := [command for group in groups for command in group.usage.commands]:
+        stream.write("".join(f"\n{printable(command)}" for command in commands) + "\n")
+
+
+def _group(group: Group, whole: float) -> Iterator[RenderableType]:
+    session, us = group.shown, group.usage.total_us
+    share = f"  {format_us(us)}, {format_share(us / whole)}" if whole else ""
+    yield Text.assemble((printable(group.name), "bold"), share)
+    rows = [
+        ("" if number else "Created", f"{locate(frame)}  {frame.code}")
+        for number, frame in enumerate(group.lines)
+    ]
+    rows += [("Calls", phrases.describe_calls(group))]
+    if shapes := group.usage.shapes:
+        others = f", and {plural(len(shapes) - 1, 'other set')}" * (len(shapes) > 1)
+        rows.append(("Inputs", phrases.describe_shapes(shapes[0]) + others))
+    rows += [("Runs on", phrases.describe_providers(group)), ("Nodes", session.verdict)]
+    yield labelled(rows)
+    yield from _findings(session)
+    if session.plan:
+        yield labelled([(Text("Plan", "bold magenta"), session.plan.verdict)])
+        yield from _findings(session.plan)
+    if session.notes:
+        yield labelled(("Note", note) for note in session.notes[:_MOST_NOTES])
+
+
+def _findings(record: Record) -> Iterator[RenderableType]:
+    findings = phrases.worth_telling(record.findings)
+    if findings:
+        yield findings_table(findings[:_MOST_FINDINGS])
+    if rest := findings[_MOST_FINDINGS:]:
+        yield Text(f"{plural(len(rest), 'more finding')} on the page", "dim")
+
+
+def render_markdown(application: Application) -> str:
+    groups = rank_groups(application)
+    blocks = [f"## placement run: {code(phrases.title_of(application))}"]
+    blocks.append(escape(application.verdict))
+    rows = [
+        [
+            code(group.name),
+            code(locate(group.lines[0])) if group.lines else "",
+            escape(phrases.describe_providers(group)),
+            phrases.count_calls(group),
+            format_us(group.latency.median_us if group.latency else None),
+            format_us(group.usage.total_us),
+            str(sum(finding.severity != "info" for finding in group.shown.findings)),
+        ]
+        for group in groups
+    ]
+    header = ["Model", "Created at", "Providers", "Calls", "Median", "Total", "Problems"]
+    blocks += [table(header, rows, text_columns=3)] * bool(rows)
+    blocks += map(escape, application.notes)
+    for number, group in enumerate(groups[:_MOST_SESSIONS], 1):
+        body = markdown.render_markdown(group.shown).strip()
+        body += f"\n\n{code_block(chr(10).join(group.usage.commands))}" * bool(group.usage.commands)
+        blocks.append(folded(f"Report {number}", body))
+    return "\n\n".join(blocks) + "\n"
+
+
+def print_checks(result: ApplicationCheck, stream: IO[str], page: str | None) -> None:
+    for check in result.checks:
+        check_view.print_check(check, stream, None)
+        stream.write("\n")
+    rows = [("Note", note) for note in result.notes]
+    print_lines(stream, [Text(_tally(result), "bold"), labelled(rows), *page_line(page)])
+
+
+def render_checks_markdown(result: ApplicationCheck) -> str:
+    blocks = [f"**placement check:** {_tally(result)}\n", *(f"{escape(n)}\n" for n in result.notes)]
+    return "\n".join([*blocks, *map(check_view.render_markdown, result.checks)])
+
+
+def _tally(result: ApplicationCheck) -> str:
+    passed = sum(check.passed for check in result.checks)
+    return f"{passed:,} of {plural(len(result.checks), 'session')} passed."

@@ -1,0 +1,96 @@
+"""The count, times and shapes of a session's calls, in bounded memory: calls.json."""
+
+from __future__ import annotations
+
+import os
+import random
+from time import monotonic, time_ns
+from typing import Any
+
+from .folder import write_json
+
+_FIRST_CALLS, _SAMPLES, _MOST_SHAPES = 32, 512, 32
+_SAVE_EVERY_S = 1.0
+
+
+class Calls:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.types: dict[str, str] = {}
+        self.sessions = self.open_sessions = self.count = self.failed = self.profiled = 0
+        self.total_us = self.created_us = 0.0
+        self.error: str | None = None
+        self._last_ns: int | None = None
+        self._first_us: list[float] = []
+        self._sample_us: list[float] = []
+        self._shapes: dict[Any, list[float]] = {}
+        self._random = random.Random(0)  # the program's own sequence must not move
+        self._due = 0.0
+
+    def expect(self, shapes: Any) -> None:
+        """The first call may be the last thing that the process does."""
+        self._shapes[shapes] = [0, 0.0]
+        self.save()
+
+    @property
+    def is_new(self) -> bool:
+        return not self._shapes
+
+    def add(self, us: float, shapes: Any, profiled: bool) -> None:
+        self.count += 1
+        self.total_us += us
+        self.profiled += profiled
+        self._last_ns = time_ns()
+        if self.count <= _FIRST_CALLS:
+            self._first_us.append(us)
+        elif len(self._sample_us) < _SAMPLES:
+            self._sample_us.append(us)
+        else:
+            slot = int(self._random.random() * (self.count - _FIRST_CALLS))
+            if slot < _SAMPLES:
+                self._sample_us[slot] = us
+        totals = self._shapes.get(shapes)
+        if totals is None and len(self._shapes) < _MOST_SHAPES:
+            totals = self._shapes[shapes] = [0, 0.0]
+        if totals is not None:
+            totals[0] += 1
+            totals[1] += us
+        self._save_if_due()
+
+    def add_failure(self, message: str) -> None:
+        self.failed += 1
+        self.error = self.error or message
+        self._save_if_due()
+
+    def _save_if_due(self) -> None:
+        if self.count + self.failed <= _FIRST_CALLS or monotonic() > self._due:
+            self.save()
+
+    def save(self) -> None:
+        self._due = monotonic() + _SAVE_EVERY_S
+        shapes = [
+            {
+                "inputs": [
+                    {"name": name, "dtype": self.types.get(name, ""), "shape": shape}
+                    for name, shape in inputs
+                ],
+                "calls": calls,
+                "total_us": us,
+            }
+            for inputs, (calls, us) in list(self._shapes.items())
+        ]
+        content = {
+            "count": self.count,
+            "total_us": self.total_us,
+            "first_us": self._first_us,
+            "sample_us": self._sample_us,
+            "profiled": self.profiled,
+            "shapes": shapes,
+            "failed": self.failed,
+            "error": self.error,
+            "last_ns": self._last_ns,
+            "sessions": self.sessions,
+            "created_us": self.created_us,
+            "final": not self.open_sessions,
+        }
+        write_json(os.path.join(self.folder, "calls.json"), content)

@@ -1,0 +1,103 @@
+"""A session's origin and settings, as session.json has them."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import os
+import platform
+import re
+import sys
+from typing import Any
+
+_HOOK = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_MOST_FRAMES = 32
+_LEVELS = {"ORT_DISABLE_ALL": "disable", "ORT_ENABLE_BASIC": "basic"}
+_LEVELS["ORT_ENABLE_EXTENDED"] = "extended"
+_ATTRIBUTES = ("execution_mode", "execution_order", "use_deterministic_compute")
+# Such as Gather's "out of data bounds, idx=30522".
+_QUOTED_VALUE = re.compile(r"\b((?:idx|index|indice|value)\s*=\s*)-?[\d.]+")
+
+
+def describe_process(ort: Any) -> dict[str, Any]:
+    """What another process needs to load the same ORT with the same libraries."""
+    variables = {}
+    for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
+        entries = map(os.path.abspath, filter(None, os.environ.get(name, "").split(os.pathsep)))
+        variables[name] = os.pathsep.join(e for e in entries if not e.startswith(_HOOK))
+    return {
+        "host": "python",
+        "pid": os.getpid(),
+        "python": sys.executable,
+        "python_version": platform.python_version(),
+        "variables": variables,
+        "ort_version": ort.__version__,
+        "built_in_providers": ort.get_available_providers(),
+    }
+
+
+def describe_stack(wrapper_file: str) -> list[dict[str, Any]]:
+    """Outermost first, without Python's, ORT's and our own frames."""
+    frames = []
+    frame: Any = sys._getframe()
+    while frame:
+        file = frame.f_code.co_filename
+        is_standard = file.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in file
+        is_ours = os.path.basename(os.path.dirname(file)) == "hook" and "placement" in file
+        if not (is_standard or is_ours or file == wrapper_file):
+            line = frame.f_lineno or 0
+            code = linecache.getline(file, line).strip()[:200]
+            frames.append({"file": file, "line": line, "code": code})
+        frame = frame.f_back
+    return frames[:_MOST_FRAMES][::-1]
+
+
+def describe_requests(providers: Any, provider_options: Any) -> list[dict[str, Any]]:
+    """ORT itself refuses what is in neither of its two forms."""
+    if not isinstance(providers, (list, tuple)):
+        return []
+    requests: dict[str, dict[str, str]] = {}
+    for position, entry in enumerate(providers):
+        name, options = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None)
+        if isinstance(provider_options, (list, tuple)) and position < len(provider_options):
+            options = provider_options[position]
+        requests.setdefault(str(name), as_text(options))
+    return [{"name": name, "options": options} for name, options in requests.items()]
+
+
+def as_text(options: Any) -> dict[str, str]:
+    return {str(k): str(v) for k, v in options.items()} if isinstance(options, dict) else {}
+
+
+def describe_options(options: Any, calls: dict[str, Any], defaults: Any) -> dict[str, Any]:
+    """`calls` has what the program did to `options` that they can't be asked for."""
+    entries = dict(calls.get("session_options", {}))
+    for name in _ATTRIBUTES:
+        value = getattr(options, name)
+        if value != getattr(defaults, name):
+            entries[name] = getattr(value, "name", str(value))
+    return {
+        "opt_level": _LEVELS.get(options.graph_optimization_level.name, "all"),
+        "threads": options.intra_op_num_threads or None,
+        "session_options": entries,
+        "custom_ops": list(calls.get("custom_ops", ())),
+        "free_dimensions": dict(calls.get("free_dimensions", {})),
+    }
+
+
+def read_assignment(native: Any) -> list[Any] | None:
+    with contextlib.suppress(Exception):  # before 1.24, or not recorded
+        return [
+            [entry.ep_name, [[node.op_type, node.name] for node in entry.get_nodes()]]
+            for entry in native.get_provider_graph_assignment_info()
+        ]
+    return None
+
+
+def describe_run_error(error: BaseException | str) -> str:
+    """Without input values, which numpy's and pybind's messages quote freely."""
+    text = str(error)
+    if not (text.startswith(("[ONNXRuntimeError]", "Required inputs")) or isinstance(error, str)):
+        return type(error).__name__
+    return _QUOTED_VALUE.sub(r"\1...", text)[:2000]

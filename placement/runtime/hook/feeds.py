@@ -1,0 +1,62 @@
+"""The shapes of what a program feeds a session, and for --save-inputs, the values."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import zipfile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_NUMPY_TYPES = {"float": "float32", "double": "float64", "string": "str"}
+
+
+class Buffer(NamedTuple):
+    """An input that was bound by its address."""
+
+    device: str
+    shape: tuple[int, ...]
+    address: int
+
+
+def shape_of(value: Any) -> tuple[int, ...] | None:
+    """None for what is no tensor. Python lists can be either, and are not worth a walk."""
+    shape = getattr(value, "shape", None)
+    if callable(shape):  # an OrtValue
+        return tuple(shape()) if value.is_tensor() else None
+    return None if shape is None else tuple(shape)
+
+
+def tensor_types(native: Any) -> dict[str, str]:
+    """As ONNX writes them: float, or seq(tensor(float))."""
+    inputs = [*native.inputs_meta, *native.overridable_initializers]
+    return {i.name: i.type[7:-1] if i.type.startswith("tensor(") else i.type for i in inputs}
+
+
+def save_feed(path: str, feed: dict[str, Any], types: dict[str, str]) -> list[str]:
+    """Writes an .npz, and returns the inputs that it can't hold."""
+    left_out = []
+    with zipfile.ZipFile(f"{path}.tmp", "w") as archive:
+        for name, value in feed.items():
+            array = _as_array(value, types.get(name, ""))
+            if array is None:
+                left_out.append(name)
+                continue
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    os.replace(f"{path}.tmp", path)
+    return left_out
+
+
+def _as_array(value: Any, dtype: str) -> Any:
+    try:
+        kind = np.dtype(_NUMPY_TYPES.get(dtype, dtype))
+        if isinstance(value, Buffer):
+            if value.device != "cpu":
+                return None
+            size = kind.itemsize * int(np.prod(value.shape))
+            return np.frombuffer(ctypes.string_at(value.address, size), kind).reshape(value.shape)
+        return np.asarray(value.numpy() if hasattr(value, "is_tensor") else value, kind)
+    except Exception:  # a sequence, a map, or a type that numpy lacks
+        return None

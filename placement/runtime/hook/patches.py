@@ -1,0 +1,292 @@
+"""Wraps methods of ORT's own classes, which reaches every subclass and every way to import them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any
+
+from .describe import as_text
+from .feeds import Buffer
+from .folder import Folder
+from .session import WatchedSession
+from .watcher import ASSIGNMENT_ENTRY, Watcher
+
+Function = Callable[..., Any]
+
+
+def attach(
+    wrapper: Any, folder: Folder, saves_inputs: bool, whole_process: bool
+) -> Callable[[bool], None]:
+    """Returns the function that ends the watch, given whether the process ends too."""
+    watcher = Watcher(wrapper, folder, saves_inputs)
+    patches = _Patches(watcher)
+    _patch_creation(patches, wrapper, whole_process)
+    _patch_options(patches, wrapper.C)
+    _patch_runs(patches, wrapper.Session)
+    _patch_binding(patches, wrapper.IOBinding)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=watcher.after_fork)
+    if whole_process:
+        # multiprocessing's children leave this way, which skips atexit.
+        patches.before(os, "_exit", lambda *_, **__: watcher.close_all())
+        _catch_termination(watcher)
+
+    def stop(is_over: bool) -> None:
+        watcher.close_all(is_over)
+        if not is_over:
+            patches.undo()
+
+    return stop
+
+
+class _Patches:
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher = watcher
+        self._originals: list[tuple[Any, str, Any]] = []
+
+    def around(self, owner: Any, name: str, replacement: Function) -> None:
+        """`replacement` takes the original first. What this release lacks is skipped."""
+        original, watcher = getattr(owner, name, None), self.watcher
+        if original is None:
+            return
+
+        @functools.wraps(original)
+        def patched(*arguments: Any, **keywords: Any) -> Any:
+            if watcher.is_on:
+                return replacement(original, *arguments, **keywords)
+            return original(*arguments, **keywords)
+
+        self._originals.append((owner, name, vars(owner)[name]))
+        setattr(owner, name, patched)
+
+    def before(self, owner: Any, name: str, observe: Function) -> None:
+        def replacement(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+            with self.watcher.folder.noting(f"watching {name}"):
+                observe(*arguments, **keywords)
+            return original(*arguments, **keywords)
+
+        self.around(owner, name, replacement)
+
+    def after(self, owner: Any, name: str, observe: Function) -> None:
+        def replacement(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+            result = original(*arguments, **keywords)
+            try:
+                observe(*arguments, **keywords)
+            except Exception as error:
+                self.watcher.folder.fault(f"watching {name}", error)
+            return result
+
+        self.around(owner, name, replacement)
+
+    def undo(self) -> None:
+        for owner, name, original in reversed(self._originals):
+            setattr(owner, name, original)
+
+
+def _patch_creation(patches: _Patches, wrapper: Any, whole_process: bool) -> None:
+    watcher, noting = patches.watcher, patches.watcher.folder.noting
+
+    def create(original: Function, session: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        creation = None
+        with contextlib.ExitStack() as changes:
+            with noting("recording a session"):
+                given = dict(zip(("providers", "provider_options"), arguments), **keywords)  # noqa: B905
+                asked = given.get("providers"), given.get("provider_options")
+                creation = watcher.before_creating(session, *asked)
+                if creation:
+                    changes.enter_context(watcher.profiling(session, creation))
+            try:
+                result = original(session, *arguments, **keywords)
+            except Exception as error:
+                with noting("recording a failure"):
+                    if creation:
+                        watcher.after_failing(session, creation, error)
+                raise
+        with noting("recording a session"):
+            if creation:
+                watcher.after_creating(session, creation)
+            else:
+                watcher.remarks_on(session)["unwatched"] = True
+            if whole_process:
+                _catch_termination(watcher)
+        return result
+
+    def end_profiling(original: Function, session: Any) -> Any:
+        watched = watcher.sessions.get(id(session._sess))
+        if watched and watched.hides_profile:
+            return ""  # as ORT answers when profiling is off
+        path = original(session)
+        with noting("copying the program's profile"):
+            if watched and not watched.is_inherited:
+                watched.keep_profile(path)
+        return path
+
+    patches.around(wrapper.InferenceSession, "_create_inference_session", create)
+    patches.before(
+        wrapper.InferenceSession, "_reset_session", lambda s, *_: watcher.before_resetting(s)
+    )
+    patches.around(wrapper.Session, "end_profiling", end_profiling)
+
+
+def _patch_options(patches: _Patches, native: Any) -> None:
+    """SessionOptions can't be asked what was added to them."""
+    remarks_on, options = patches.watcher.remarks_on, native.SessionOptions
+
+    def entry(self: Any, key: str, value: str) -> None:
+        if key != ASSIGNMENT_ENTRY:
+            remarks_on(self).setdefault("session_options", {})[key] = value
+
+    def dimension(self: Any, name: str, size: int) -> None:
+        remarks_on(self).setdefault("free_dimensions", {})[name] = int(size)
+
+    def library(self: Any, path: str) -> None:
+        remarks_on(self).setdefault("custom_ops", []).append(os.path.abspath(path))
+
+    def provider(self: Any, name: str, settings: Any) -> None:
+        request = {"name": name, "options": as_text(settings)}
+        remarks_on(self).setdefault("asked", []).append(request)
+
+    def policy(self: Any, *_: Any) -> None:
+        remarks_on(self)["policy"] = True
+
+    def plugin(_name: str, path: str) -> None:
+        remarks_on(patches.watcher).setdefault("plugins", []).append(os.path.abspath(path))
+
+    patches.after(sys.modules["onnxruntime"], "register_execution_provider_library", plugin)
+    patches.after(options, "add_session_config_entry", entry)
+    patches.after(options, "add_free_dimension_override_by_name", dimension)
+    patches.after(options, "register_custom_ops_library", library)
+    patches.after(options, "add_provider", provider)
+    patches.after(
+        options, "add_provider_for_devices", lambda s, d, o: provider(s, d[0].ep_name, o)
+    )
+    patches.after(options, "set_provider_selection_policy", policy)
+    patches.after(options, "set_provider_selection_policy_delegate", policy)
+
+
+def _patch_runs(patches: _Patches, session_class: Any) -> None:
+    watcher = patches.watcher
+
+    def begin(session: Any, feed: Any, thread: int | None) -> tuple[WatchedSession, Any] | None:
+        try:
+            watched = watcher.sessions.get(id(session._sess))
+            if watched is None or watched.is_inherited:
+                watched = watcher.adopt(session)
+            if watched is None or not hasattr(feed, "items"):
+                return None
+            return watched, watched.begin(feed, thread)
+        except Exception as error:
+            watcher.folder.fault("counting a call", error)
+            return None
+
+    def end(call: Any, thread: int | None, started: int, error: Any) -> None:
+        us = (perf_counter_ns() - started) / 1000
+        try:
+            if call:
+                call[0].end(call[1], thread, us, error)
+        except Exception as fault:
+            watcher.folder.fault("counting a call", fault)
+
+    def timing(find_feed: Function) -> Function:
+        def run(original: Function, session: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            thread = threading.get_ident()
+            try:
+                feed = find_feed(*arguments, **keywords)
+            except Exception:  # ORT has the better words for a wrong call
+                feed = None
+            call = begin(session, feed, thread)
+            started = perf_counter_ns()
+            try:
+                result = original(session, *arguments, **keywords)
+            except BaseException as error:
+                end(call, thread, started, error)
+                raise
+            end(call, thread, started, None)
+            return result
+
+        return run
+
+    def run_async(
+        original: Function,
+        session: Any,
+        output_names: Any,
+        input_feed: Any,
+        callback: Function,
+        *arguments: Any,
+        **keywords: Any,
+    ) -> Any:
+        def done(outputs: Any, user_data: Any, error: str) -> Any:
+            end(call, None, started, error or None)
+            return callback(outputs, user_data, error)
+
+        call = begin(session, input_feed, None)
+        started = perf_counter_ns()
+        try:
+            return original(session, output_names, input_feed, done, *arguments, **keywords)
+        except BaseException as error:
+            end(call, None, started, error)
+            raise
+
+    feeds: dict[str, Function] = {
+        "run": lambda output_names, input_feed, run_options=None: input_feed,
+        "run_with_ort_values": lambda output_names, input_dict_ort_values, run_options=None: (
+            input_dict_ort_values
+        ),
+        "run_with_iobinding": lambda iobinding, run_options=None: watcher.remarks_on(iobinding),
+        "run_with_ortvaluevector": lambda run_options, feed_names, feeds, *_, **__: {
+            name: feeds[position] for position, name in enumerate(feed_names)
+        },
+    }
+    for name, find_feed in feeds.items():
+        patches.around(session_class, name, timing(find_feed))
+    patches.around(session_class, "run_async", run_async)
+
+
+def _patch_binding(patches: _Patches, binding_class: Any) -> None:
+    """A binding can't be asked for its inputs. It keeps their values alive in any case."""
+    inputs_of = patches.watcher.remarks_on
+
+    def by_address(
+        self: Any,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: Any,
+        shape: Any,
+        buffer_ptr: int,
+    ) -> None:
+        inputs_of(self)[name] = Buffer(device_type, tuple(map(int, shape)), buffer_ptr)
+
+    def array(self: Any, name: str, arr_on_cpu: Any) -> None:
+        inputs_of(self)[name] = arr_on_cpu
+
+    def value(self: Any, name: str, ortvalue: Any) -> None:
+        inputs_of(self)[name] = ortvalue
+
+    patches.after(binding_class, "bind_input", by_address)
+    patches.after(binding_class, "bind_cpu_input", array)
+    patches.after(binding_class, "bind_ortvalue_input", value)
+    patches.after(binding_class, "clear_binding_inputs", lambda self: inputs_of(self).clear())
+
+
+def _catch_termination(watcher: Watcher) -> None:
+    """Saves the profiles, and then dies of the signal as the program would have."""
+
+    def terminate(number: int, frame: Any) -> None:
+        if signal.getsignal(number) is not terminate:
+            return  # the program's own handler passes it on to whichever it found
+        signal.signal(number, signal.SIG_DFL)
+        watcher.close_all()
+        signal.raise_signal(number)
+
+    if os.name == "posix" and threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, terminate)

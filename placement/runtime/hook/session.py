@@ -1,0 +1,140 @@
+"""One live session: counts its calls, and ends its profile after the first few."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import threading
+from io import open  # noqa: UP020 - a program's tests may mock the built-in
+from typing import Any
+
+from .calls import Calls
+from .describe import describe_run_error
+from .feeds import save_feed, shape_of
+from .folder import Folder, write, write_json
+
+_PROFILED_RUNS = 16
+# A run through a long loop makes so many events that two must do.
+_LEAST_RUNS, _PROFILED_US = 2, 2e6
+_DRAIN_S = 2.0
+_MOST_OF_OWN_PROFILE = 64 << 20
+
+
+class WatchedSession:
+    """`profiler` says who turned it on: "placement", "program" or nobody."""
+
+    def __init__(
+        self, native: Any, facts: dict[str, Any], calls: Calls, profiler: str | None, root: Folder
+    ) -> None:
+        self.native, self.facts, self.calls, self.profiler = native, facts, calls, profiler
+        self.hides_profile = profiler == "placement"
+        self.saves_inputs = False
+        self.is_inherited = False  # through fork, and not yet called here
+        self.descriptor: int | None = None  # of ORT's profile, after a fork
+        self._root = root
+        self._turn = threading.Condition()
+        self._running: list[int | None] = []  # threads in a call; None for run_async
+        self._has_waited = False
+        calls.open_sessions += 1
+
+    def begin(self, feed: Any, thread: int | None) -> Any:
+        """Returns the shapes, for `end`."""
+        shapes = tuple([(name, shape_of(value)) for name, value in feed.items()])
+        with self._turn:
+            if self.profiler == "placement" and self._has_enough():
+                self._end_profile_when_idle(0 if self._has_waited else _DRAIN_S)
+                self._has_waited = True
+            if self.calls.is_new:
+                self.calls.expect(shapes)
+            if self.saves_inputs:
+                self._save_inputs(feed)
+            self._running.append(thread)
+        return shapes
+
+    def end(
+        self, shapes: Any, thread: int | None, us: float, error: BaseException | str | None
+    ) -> None:
+        with self._turn:
+            self._running.remove(thread)
+            if self.profiler:
+                self._turn.notify_all()
+            if error is None:
+                self.calls.add(us, shapes, self.profiler is not None)
+                self.saves_inputs = False
+            elif isinstance(error, (Exception, str)):  # as against Ctrl-C
+                self.calls.add_failure(describe_run_error(error))
+            # run_async ends on one of the session's own threads, which must not hold the session.
+            if self.profiler == "placement" and thread and self._has_enough():
+                self._end_profile_when_idle(0)
+
+    def is_running_here(self) -> bool:
+        return threading.get_ident() in self._running
+
+    def _has_enough(self) -> bool:
+        count = self.calls.count + self.calls.failed
+        slow = count >= _LEAST_RUNS and self.calls.total_us > _PROFILED_US
+        return slow or count >= _PROFILED_RUNS
+
+    def _end_profile_when_idle(self, patience: float) -> None:
+        """ORT can fail a run that is under way when its profiler stops."""
+        this = threading.get_ident()  # a signal handler may have interrupted our own call
+        is_idle = self._turn.wait_for(lambda: all(t == this for t in self._running), patience)
+        if is_idle and self.profiler:
+            profiler, self.profiler = self.profiler, None
+            path = self.native.end_profiling()
+            if profiler == "program":
+                self.keep_profile(path)
+
+    def keep_profile(self, path: str) -> None:
+        """The start of the program's own profile, which it may well delete."""
+        self.profiler = None
+        if path and os.path.isfile(path):
+            with open(path, "rb") as file:
+                content = file.read(_MOST_OF_OWN_PROFILE)
+            write(os.path.join(self.calls.folder, "profile.json"), content)
+
+    def _save_inputs(self, feed: Any) -> None:
+        """Those of each call until one succeeds."""
+        with self._root.noting("saving inputs"):
+            path = os.path.join(self.calls.folder, "inputs.npz")
+            self.facts["unsaved_inputs"] = save_feed(path, feed, self.calls.types)
+            write_json(os.path.join(self.calls.folder, "session.json"), self.facts)
+
+    def close(self, is_over: bool = True) -> None:
+        """`is_over` says that the program can no longer end a profile of its own."""
+        with self._turn:
+            if self.native is None:
+                return
+            try:
+                if self.is_inherited:
+                    return
+                self.calls.open_sessions -= 1
+                if self.profiler == "placement" or (self.profiler and is_over):
+                    self._end_profile_when_idle(_DRAIN_S)
+                self.calls.save()
+            finally:
+                self.native = self.profiler = None
+
+    def after_fork(self) -> None:
+        """The child shares ORT's open profile, and would write into the middle of the parent's."""
+        self._turn, self._running = threading.Condition(), []
+        if self.profiler == "placement" and not self.is_inherited:
+            self.descriptor = _find_descriptor(self.calls.folder)
+            self.redirect_profile(os.devnull)
+        self.is_inherited = True
+
+    def redirect_profile(self, path: str) -> None:
+        if self.descriptor is not None:
+            target = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+            os.dup2(target, self.descriptor, inheritable=False)
+            os.close(target)
+
+
+def _find_descriptor(folder: str) -> int | None:
+    profiles = [os.stat(path) for path in glob.glob(glob.escape(folder) + "/profile*.json")]
+    for number in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):
+            if any(os.path.samestat(os.fstat(number), profile) for profile in profiles):
+                return number
+    return None

@@ -1,0 +1,214 @@
+"""The sessions of one process, from their creation to their end."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from time import perf_counter_ns, time_ns
+from typing import Any
+
+from . import describe
+from .calls import Calls
+from .feeds import tensor_types
+from .folder import Folder, digest, write_json
+from .session import WatchedSession
+
+ASSIGNMENT_ENTRY = "session.record_ep_graph_assignment_info"
+# Of sessions made alike, so many get a folder and a profile. The rest share one count.
+_MOST_ALIKE = 16
+_MOST_KINDS = 500
+_ALIKE_IN = ("model_path", "model_stamp", "model_copy", "asked", "opt_level", "session_options")
+
+
+class Creation:
+    """One attempt at a session, or two where ORT's wrapper tries again."""
+
+    def __init__(self, facts: dict[str, Any], calls: Calls, is_shared: bool) -> None:
+        self.facts, self.calls, self.is_shared = facts, calls, is_shared
+        self.profiler: str | None = None
+        self.started = perf_counter_ns()
+
+    def save(self) -> None:
+        if self.calls.sessions == 1:
+            write_json(os.path.join(self.calls.folder, "session.json"), self.facts)
+
+
+class Watcher:
+    def __init__(self, wrapper: Any, folder: Folder, saves_inputs: bool) -> None:
+        self.folder, self.is_on = folder, True
+        self.sessions: dict[int, WatchedSession] = {}  # by the id of ORT's native session
+        self._wrapper, self._saves_inputs = wrapper, saves_inputs
+        self._remarks: dict[int, dict[str, Any]] = {}
+        self._kinds: set[str] = set()
+        self._shared: dict[str, Calls] = {}
+        self._lock = threading.RLock()
+
+    def remarks_on(self, owner: Any) -> dict[str, Any]:
+        """A place for what we know of an object, which neither changes it nor keeps it alive."""
+        if id(owner) not in self._remarks:
+            weakref.finalize(owner, self._remarks.pop, id(owner), None).atexit = False
+        return self._remarks.setdefault(id(owner), {})
+
+    def before_creating(self, session: Any, providers: Any, options: Any) -> Creation | None:
+        remarks = self.remarks_on(session)
+        creation: Creation | None = remarks.pop("failed", None)
+        if creation and "fallback" not in creation.facts:
+            creation.facts["fallback"] = creation.facts.pop("error")
+            return creation
+        facts = self._describe(session, describe.describe_requests(providers, options))
+        if "failed_run" in remarks:
+            facts["asked"], facts["fallback"] = remarks.pop("failed_run")
+        return self._open(facts)
+
+    def before_resetting(self, session: Any) -> None:
+        """set_providers makes a new session. So does a run whose provider fails."""
+        watched = self.sessions.get(id(session._sess))
+        if watched:
+            error = sys.exc_info()[1]
+            if error and watched.is_running_here():
+                cause = watched.facts.get("asked"), describe.describe_run_error(error)
+                self.remarks_on(session)["failed_run"] = cause
+            self._close(id(session._sess), watched)
+
+    def _describe(self, session: Any, asked: list[dict[str, Any]]) -> dict[str, Any]:
+        defaults = self._wrapper.C.SessionOptions()
+        options = session._sess_options_initial or defaults
+        remarks = self.remarks_on(options)
+        return {
+            **describe.describe_process(sys.modules["onnxruntime"]),
+            **describe.describe_options(options, remarks, defaults),
+            **self.folder.keep_model(session._model_path, session._model_bytes),
+            "started_ns": time_ns(),
+            "stack": describe.describe_stack(self._wrapper.__file__),
+            "asked": asked or remarks.get("asked", None if "policy" in remarks else []),
+            "plugins": list(self.remarks_on(self).get("plugins", ())),
+        }
+
+    def _open(self, facts: dict[str, Any]) -> Creation | None:
+        alike = [*(facts.get(key) for key in _ALIKE_IN), facts["stack"][-1:]]
+        kind = facts["kind"] = digest(json.dumps(alike).encode())
+        if kind not in self._kinds and len(self._kinds) >= _MOST_KINDS:
+            self.folder.note(f"A session is left out: a process made over {_MOST_KINDS} kinds.")
+            return None
+        self._kinds.add(kind)
+        calls = self._shared.get(kind)
+        if calls is None:
+            names = (f"{kind}-{number}" for number in range(_MOST_ALIKE))
+            path = next(filter(None, map(self.folder.claim, names)), None)
+            calls = Calls(path or self.folder.claim(f"{kind}-{os.urandom(6).hex()}") or "")
+            if path is None:
+                calls = self._shared.setdefault(kind, calls)
+        calls.sessions += 1
+        creation = Creation(facts, calls, is_shared=kind in self._shared)
+        creation.save()
+        return creation
+
+    @contextlib.contextmanager
+    def profiling(self, session: Any, creation: Creation) -> Iterator[None]:
+        """SessionOptions can't be copied, so the program's are changed and then changed back."""
+        given = session._sess_options
+        options = given or self._wrapper.C.SessionOptions()
+        with self.remarks_on(options).setdefault("lock", threading.RLock()):
+            prefix, enabled = options.profile_file_prefix, options.enable_profiling
+            with self.folder.noting("turning on the profiler"):
+                if not creation.is_shared:
+                    self._turn_on(options, creation)
+            session._sess_options = options
+            try:
+                yield
+            finally:
+                # The session now has a copy, which get_session_options hands out.
+                for each in (options, session._sess_options):
+                    if creation.profiler == "placement":
+                        each.profile_file_prefix, each.enable_profiling = prefix, enabled
+                if session._sess_options is options:
+                    session._sess_options = given
+
+    def _turn_on(self, options: Any, creation: Creation) -> None:
+        try:
+            options.get_session_config_entry(ASSIGNMENT_ENTRY)
+        except RuntimeError:  # ORT would warn of an entry that is set twice
+            options.add_session_config_entry(ASSIGNMENT_ENTRY, "1")
+        creation.profiler = "program" if options.enable_profiling else "placement"
+        if not options.enable_profiling:
+            name = "profile-retry" if "fallback" in creation.facts else "profile"
+            options.profile_file_prefix = os.path.join(creation.calls.folder, name)
+            options.enable_profiling = True
+        creation.started = perf_counter_ns()
+
+    def after_failing(self, session: Any, creation: Creation, error: Exception) -> None:
+        creation.facts["error"] = str(error)[:4000]
+        creation.save()
+        creation.calls.save()
+        self.remarks_on(session)["failed"] = creation
+
+    def after_creating(self, session: Any, creation: Creation) -> None:
+        us = (perf_counter_ns() - creation.started) / 1000
+        creation.calls.created_us += us
+        creation.facts["created_us"] = us
+        self._watch(session, creation)
+
+    def adopt(self, session: Any) -> WatchedSession | None:
+        """A session that was created before a fork, or before the watch began."""
+        with self._lock:
+            old = self.sessions.get(id(session._sess))
+            if old and not old.is_inherited:
+                return old
+            if self.remarks_on(session).get("unwatched"):
+                return None
+            self.remarks_on(session)["unwatched"] = True
+            facts = {**old.facts} if old else {**self._describe(session, []), "asked": None}
+            facts.update(pid=os.getpid(), started_ns=time_ns(), created_us=None)
+            facts["adopted"] = "fork" if old else "earlier"
+            creation = self._open(facts)
+            if old and old.profiler == "placement":
+                if creation and not creation.is_shared and old.descriptor is not None:
+                    old.redirect_profile(os.path.join(creation.calls.folder, "profile.json"))
+                    creation.profiler = "placement"
+                elif old.descriptor is not None:
+                    session._sess.end_profiling()
+            if creation is None:
+                return None
+            del self.remarks_on(session)["unwatched"]
+            watched = self._watch(session, creation)
+            if old:
+                watched.hides_profile, old.native = old.hides_profile, None
+            return watched
+
+    def _watch(self, session: Any, creation: Creation) -> WatchedSession:
+        native, facts = session._sess, creation.facts
+        watched = WatchedSession(native, facts, creation.calls, creation.profiler, self.folder)
+        watched.saves_inputs = self._saves_inputs and not creation.is_shared
+        self.sessions[id(native)] = watched
+        weakref.finalize(session, self._close, id(native), watched).atexit = False
+        creation.calls.types = tensor_types(native)
+        facts["got"] = native.get_providers()
+        if not creation.is_shared:
+            facts["assignment"] = describe.read_assignment(native)
+        creation.save()
+        creation.calls.save()
+        return watched
+
+    def _close(self, key: int, watched: WatchedSession, is_over: bool = True) -> None:
+        if self.sessions.get(key) is watched:
+            del self.sessions[key]
+        with self.folder.noting("saving a profile"):
+            watched.close(is_over)
+
+    def close_all(self, is_over: bool = True) -> None:
+        self.is_on = False
+        for key, watched in list(self.sessions.items()):
+            self._close(key, watched, is_over)
+
+    def after_fork(self) -> None:
+        self._lock, self._shared = threading.RLock(), {}
+        for remarks in list(self._remarks.values()):
+            remarks.pop("lock", None)
+        for watched in list(self.sessions.values()):
+            with self.folder.noting("following a fork"):
+                watched.after_fork()
