@@ -9,7 +9,13 @@ from placement.record.compare import Comparison
 from placement.record.diff import Difference
 from placement.record.doctor import Checkup
 
-DOCUMENTS = {"record": Record, "doctor": Checkup, "compare": Comparison, "diff": Difference, "run": Application}
+DOCUMENTS = {
+    "record": Record,
+    "doctor": Checkup,
+    "compare": Comparison,
+    "diff": Difference,
+    "run": Application,
+}
 
 if __name__ == "__main__":
     for name, document in DOCUMENTS.items():

@@ -4,4 +4,14 @@ from placement.api import check, compare, diff, inspect, plan, watch
 from placement.common.errors import PlacementError
 from placement.record import Record, load
 
-__all__ = ["PlacementError", "Record", "check", "compare", "diff", "inspect", "load", "plan", "watch"]
+__all__ = [
+    "PlacementError",
+    "Record",
+    "check",
+    "compare",
+    "diff",
+    "inspect",
+    "load",
+    "plan",
+    "watch",
+]

@@ -92,7 +92,9 @@ def watch(
     from placement.jobs.run.options import Watch
 
     requests = None if providers is None else parse_providers(providers)
-    folders = (Path(folder).absolute() if folder else None for folder in (save_inputs, save_evidence))
+    folders = (
+        Path(folder).absolute() if folder else None for folder in (save_inputs, save_evidence)
+    )
     return watch_block(Watch(requests, *folders))
 
 
@@ -165,7 +167,7 @@ def check(
     config: PathLike | None = None,
     **settings: Unpack[Settings],
 ) -> "Check":
-    """Judge a model, a record or a whole application. What is not given comes from pyproject.toml."""
+    """Judge a model, a record or an application. What is not given comes from pyproject.toml."""
     from placement.jobs.check import check_model, check_record
     from placement.jobs.check.application import check_application
     from placement.jobs.check.rules import find_rules

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from placement.cli import CHECK_FAILED, fail
 from placement.cli.options import (
@@ -17,6 +18,8 @@ from placement.cli.options import (
 )
 from placement.cli.outputs import Outputs, document_flags
 from placement.record import is_record
+from placement.record.application import Application, load_any
+from placement.record.check import Check, Rules
 
 _LIMIT = click.IntRange(min=0)
 
@@ -39,7 +42,7 @@ def check(source: Path, **flags: Any) -> None:
     """Exit with 1 if a provider does not load or a node falls back to CPU.
 
     Shape arithmetic, which ORT keeps on CPU on purpose, passes. The rules can also stand in
-    pyproject.toml, under [tool.placement.check].
+    pyproject.toml, under [tool.placement.check]. Given the JSON of run, check every session.
     """
     from placement.jobs.check import check_model, check_record
     from placement.jobs.check.rules import find_rules
@@ -51,7 +54,15 @@ def check(source: Path, **flags: Any) -> None:
     read = [path for path in (rules.baseline, rules.config) if isinstance(path, Path)]
     inputs = [source, *options.input_files(), *read]
     outputs = Outputs(flags, source if flags["open_page"] else None, inputs)
-    if is_record(source):
+    saved = load_any(source) if is_record(source) else None
+    if isinstance(saved, Application):
+        # The providers that every session must have.
+        click.get_current_context().set_parameter_source("providers", ParameterSource.DEFAULT)
+        refuse_model_flags(source)
+        rules = rules.adjusted((), providers=options.providers)
+        _exit_by(_check_application(saved, rules, outputs))
+        return
+    if saved:
         refuse_model_flags(source)
         result = check_record(source, rules)
     else:
@@ -64,6 +75,27 @@ def check(source: Path, **flags: Any) -> None:
         }
     )
     print_check(result, outputs.summary_stream, outputs.page)
+    _exit_by(result)
+
+
+def _check_application(application: Application, rules: Rules, outputs: Outputs) -> Check:
+    from placement.jobs.check.application import check_application
+    from placement.render.run.html import render_html
+    from placement.render.run.summary import print_checks, render_checks_markdown
+
+    result = check_application(application, rules)
+    outputs.write(
+        {
+            "html": lambda: render_html(application, result.checks),
+            "json": application.to_json,
+            "markdown": lambda: render_checks_markdown(result),
+        }
+    )
+    print_checks(result, outputs.summary_stream, outputs.page)
+    return result
+
+
+def _exit_by(result: Check) -> None:
     if result.error:
         fail(result.error)
     if not result.passed:

@@ -1,5 +1,6 @@
 """placement report"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,12 @@ import click
 from placement.cli import CHECK_FAILED, fail
 from placement.cli.options import PATH, evidence_flag, read_options, refuse_model_flags, run_flags
 from placement.cli.outputs import Outputs, exit_if_failed, output_flags
+from placement.cli.run import deliver
+from placement.common.errors import PlacementError
+from placement.common.text import plural
 from placement.providers import display_name
-from placement.record import is_record, load
+from placement.record import Record, is_record
+from placement.record.application import Application, load_any
 
 
 @click.command()
@@ -17,26 +22,53 @@ from placement.record import is_record, load
 @run_flags
 @click.option("--strict", is_flag=True, help="Exit with 1 if a requested provider does not load.")
 @click.option("--no-plan", is_flag=True, help="Don't add a plan when TensorRT or CUDA is missing.")
+@click.option(
+    "--session", metavar="N", type=click.IntRange(min=1), help="One session from the JSON of run."
+)
 @output_flags
 @evidence_flag
-def report(model: Path, strict: bool, no_plan: bool, **flags: Any) -> None:
+def report(model: Path, strict: bool, no_plan: bool, session: int | None, **flags: Any) -> None:
     """Run MODEL and show where each node ran, why, and at what cost.
 
-    Given a record instead of a model, render it again.
+    Given a record or the JSON of run instead of a model, render it again.
     """
     from placement.jobs.report import report_model
 
-    if is_record(model):
+    saved = _load(model, session)
+    records: Sequence[Record]
+    if saved is not None:
         refuse_model_flags(model)
         outputs = Outputs(flags, model)
-        record = load(model)
-        outputs.deliver(record)
+        if isinstance(saved, Application):
+            if export := next((name for name in ("csv", "dot", "trace") if flags[name]), None):
+                raise PlacementError(f"--{export} is for one session; choose it with --session N")
+            deliver(saved, outputs, outputs.summary_stream)
+            records = saved.sessions
+        else:
+            outputs.deliver(saved)
+            records = [saved]
     else:
         options = read_options(flags)
         outputs = Outputs(flags, model, options.input_files())
         record = report_model(model, options, not no_plan, outputs.protect, outputs.prepare)
         outputs.deliver(record)
         exit_if_failed(record)
-    missing = [display_name(p.name) for p in record.providers if p.status != "active"]
+        records = [record]
+    missing = {
+        display_name(p.name): 0 for r in records for p in r.providers if p.status != "active"
+    }
     if strict and missing:
         fail(f"--strict: {', '.join(missing)} did not load", CHECK_FAILED)
+
+
+def _load(path: Path, session: int | None) -> Record | Application | None:
+    """None for a model."""
+    saved = load_any(path) if is_record(path) else None
+    if session is None:
+        return saved
+    if not isinstance(saved, Application):
+        raise PlacementError(f"--session needs the JSON of placement run, and {path} is not that")
+    if session > len(saved.sessions):
+        count = plural(len(saved.sessions), "session")
+        raise PlacementError(f"--session {session}: {path} has {count}")
+    return saved.sessions[session - 1]

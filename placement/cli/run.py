@@ -58,7 +58,7 @@ def deliver(application: "Application", outputs: Outputs, stream: IO[str]) -> No
     from placement.render.run.html import render_html
     from placement.render.run.summary import print_application, render_markdown
 
-    shared = outputs.redacted(application)
+    shared = application
     outputs.write(
         {
             "html": lambda: render_html(shared),

@@ -89,7 +89,7 @@ def _cpu_only(program: Program) -> Iterator[Finding]:
             severity="info",
             evidence="observed",
             message=f"This machine has a GPU ({environment.gpus[0]}), but the program {asked}"
-            f"{program.line}, and {display_names(DEFAULT_ORDER[:-1])} don't load in its interpreter",
+            f"{program.line}, and {display_names(DEFAULT_ORDER[:-1])} don't load there",
             advice=f"See what they lack: placement doctor --python {environment.python}",
             basis="The driver's list of devices.",
             facts={"usable": []},

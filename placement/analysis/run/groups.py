@@ -72,7 +72,9 @@ class Group:
 
 
 def is_library(frame: Frame) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(frame.file.replace("\\", "/").split("/"))
+    return not {"site-packages", "dist-packages"}.isdisjoint(
+        frame.file.replace("\\", "/").split("/")
+    )
 
 
 def locate(frame: Frame) -> str:

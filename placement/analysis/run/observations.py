@@ -40,7 +40,9 @@ def observe(
     if facts.error:
         failure = Failure("session_failed", own_words(facts.error))
     elif facts.created_us is None and not facts.adopted:
-        failure = Failure("session_failed", "The process ended while the session was being created.")
+        failure = Failure(
+            "session_failed", "The process ended while the session was being created."
+        )
     elif calls.failed and not calls.count:
         at_node = run_failure(SessionLog(remarks=[Remark("error", None, calls.error or "")]))
         failure = at_node or Failure("run_failed", own_words(calls.error or ""))
@@ -99,7 +101,9 @@ def _providers(
             entry = Provider(name=name, status="active")
         elif entry is None or entry.status == "active":
             detail = _LOADS_ALONE if entry else "This build of ONNX Runtime has no such provider."
-            detail = f"The session failed: {own_words(facts.fallback)}" if facts.fallback else detail
+            detail = (
+                f"The session failed: {own_words(facts.fallback)}" if facts.fallback else detail
+            )
             entry = Provider(name=name, status="unavailable", detail=detail)
         entries.append(msgspec.structs.replace(entry, options=asked.get(name, {})))
     return entries

@@ -17,7 +17,9 @@ from placement.record.application import Application
 from placement.runtime.hook import Hook
 
 _ISOLATING = re.compile(r"-[bBdiOqsuvP]*([IES])[a-zA-Z]*")
-_IMPORT = "For a program that placement can't attach to, capture a profile and use placement import."
+_IMPORT = (
+    "For a program that placement can't attach to, capture a profile and use placement import."
+)
 _watches: list[Hook] = []
 
 

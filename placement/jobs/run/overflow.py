@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from placement.evidence.watched import Calls, WatchedSession
+from placement.record.application import ShapeUse
 
 _MOST_ALIKE = 16
 _MOST_SAMPLES = 512
@@ -16,7 +17,7 @@ def merge_overflow(sessions: Sequence[WatchedSession]) -> list[WatchedSession]:
         return list(sessions)
     counts = [session.calls or Calls() for session in rest]
     times = [us for calls in counts for us in (*calls.first_us, *calls.sample_us)]
-    shapes = {}
+    shapes: dict[object, ShapeUse] = {}
     for use in (use for calls in counts for use in calls.shapes):
         total = shapes.setdefault(use.inputs, use)
         if total is not use:

@@ -42,7 +42,9 @@ class InputFolder:
 
 
 def commands_for(model: Path, inputs: Path, options: Options) -> list[str]:
-    own = options.python is None or os.path.dirname(options.python) == os.path.dirname(sys.executable)
+    own = options.python is None or os.path.dirname(options.python) == os.path.dirname(
+        sys.executable
+    )
     options = replace(
         options, inputs=InputOptions(given=inputs), python=None if own else options.python
     )

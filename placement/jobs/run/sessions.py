@@ -76,7 +76,12 @@ def report_sessions(
     def settings(session: WatchedSession) -> bytes:
         facts, model = session.facts, models[session.folder]
         source = model.name if model.is_copy and not facts.model_path else str(model.path)
-        values = [source, facts.model_path, facts.stack[-1:], [getattr(facts, k) for k in _SETTINGS]]
+        values = [
+            source,
+            facts.model_path,
+            facts.stack[-1:],
+            [getattr(facts, k) for k in _SETTINGS],
+        ]
         return repr(values).encode(errors="replace")
 
     groups = [merge_overflow(group) for group in group_by(watched, settings).values()]
@@ -174,7 +179,10 @@ class _GroupReport:
         self._trace(record, each, observed)
         record.notes[:0] = [*each.notes, *self._notes, *_why_untimed(each, observed)]
         if folder := self._evidence_folder(each):
-            for name, file in (("profile.json", each.watched.profile), ("ort.log", each.watched.log)):
+            for name, file in (
+                ("profile.json", each.watched.profile),
+                ("ort.log", each.watched.log),
+            ):
                 if file:
                     write_atomically(folder / name, file.read_bytes())
         return record
@@ -218,7 +226,9 @@ class _GroupReport:
             except PlacementError as error:
                 observed.notes.append(f"Kernels were matched by name alone: {error}.")
         listed = list_kernels(observed.log, observed.profile) or []
-        complete_record(record, self._graph, from_names(self._graph, listed, observed.log), observed)
+        complete_record(
+            record, self._graph, from_names(self._graph, listed, observed.log), observed
+        )
 
     def _environment(self) -> Environment:
         facts = self._facts

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import hashlib
 import json
 import os
 import tempfile
 from collections.abc import Iterator
-from io import open  # noqa: UP020 - a program's tests may mock the built-in
 from threading import get_ident
 from typing import Any
 
@@ -62,7 +62,7 @@ class Folder:
             temporary = path.startswith(tempfile.gettempdir() + os.sep)
             if status.st_size > _SMALL_MODEL and not temporary:
                 return fields
-            with open(path, "rb") as file:
+            with builtins.open(path, "rb") as file:
                 content = file.read()
         assert content is not None
         copy = f"models/{digest(content)}.onnx"
@@ -85,6 +85,6 @@ def write_json(path: str, value: Any) -> None:
 def write(path: str, content: bytes) -> None:
     """Whole or not at all, since the process may be killed at any time."""
     draft = f"{path}.{os.getpid()}.{get_ident()}.tmp"
-    with open(draft, "wb") as file:
+    with builtins.open(draft, "wb") as file:
         file.write(content)
     os.replace(draft, path)

@@ -164,9 +164,7 @@ def _patch_options(patches: _Patches, native: Any) -> None:
     patches.after(options, "add_free_dimension_override_by_name", dimension)
     patches.after(options, "register_custom_ops_library", library)
     patches.after(options, "add_provider", provider)
-    patches.after(
-        options, "add_provider_for_devices", lambda s, d, o: provider(s, d[0].ep_name, o)
-    )
+    patches.after(options, "add_provider_for_devices", lambda s, d, o: provider(s, d[0].ep_name, o))
     patches.after(options, "set_provider_selection_policy", policy)
     patches.after(options, "set_provider_selection_policy_delegate", policy)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import glob
 import os
 import threading
-from io import open  # noqa: UP020 - a program's tests may mock the built-in
 from typing import Any
 
 from .calls import Calls
@@ -90,7 +90,7 @@ class WatchedSession:
         """The start of the program's own profile, which it may well delete."""
         self.profiler = None
         if path and os.path.isfile(path):
-            with open(path, "rb") as file:
+            with builtins.open(path, "rb") as file:
                 content = file.read(_MOST_OF_OWN_PROFILE)
             write(os.path.join(self.calls.folder, "profile.json"), content)
 
