@@ -11,6 +11,7 @@ from pathlib import Path
 from placement.common.errors import PlacementError
 from placement.common.text import path_text
 from placement.evidence.watched import make_folder, read_folder
+from placement.jobs.run import native
 from placement.jobs.run.launch import launch
 from placement.jobs.run.options import Watch
 from placement.record.application import Application
@@ -76,6 +77,8 @@ def _report(result: Application, folder: Path, watch: Watch) -> None:
 
 
 def _why_no_session(command: Sequence[str]) -> Iterator[str]:
+    if reason := native.explain_no_session(command):
+        yield reason
     if Path(command[0]).name.startswith("python"):
         for word in command[1:]:
             if flag := _ISOLATING.fullmatch(word):

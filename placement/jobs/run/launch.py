@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from placement.common.errors import PlacementError
+from placement.jobs.run import native
 from placement.runtime import hook
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGBREAK")
@@ -24,6 +25,7 @@ def launch(command: Sequence[str], folder: Path, saves_inputs: bool) -> int:
     env[hook.FOLDER_VARIABLE] = str(folder)
     if saves_inputs:
         env[hook.INPUTS_VARIABLE] = "1"
+    env |= native.environment(folder, command, env)
     # Windows would look beside our own interpreter before it looks on PATH.
     program = shutil.which(command[0]) if os.name == "nt" else None
     with _relaying_signals() as relay:
