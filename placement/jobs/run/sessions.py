@@ -192,7 +192,7 @@ class _GroupReport:
         if observed.failure and observed.failure.outcome == "session_failed":
             complete_record(record, graph, FinalGraph(), observed)
             return
-        problem = own_words(replay.problem)
+        problem = replay.problem and own_words(replay.problem)
         if graph and replay.session and replay.final:
             log, claims = replay.session.log, replay.session.claims
             if final := agreeing_graph(graph, replay.final, log, claims, facts, observed.profile):
