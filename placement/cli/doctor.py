@@ -1,5 +1,6 @@
 """placement doctor"""
 
+import sys
 from pathlib import Path
 
 import click
@@ -14,7 +15,10 @@ from placement.cli.options import LIBRARY, PATH
 )
 @click.option("--plugin", metavar="LIB", type=LIBRARY, multiple=True, help="Also try this plugin.")
 @click.option("--json", metavar="F", help="Write the findings as JSON; - is stdout.")
-def doctor(python: Path | None, providers: list[str], plugin: list[Path], json: str | None) -> None:
+@click.option("--verify", is_flag=True, help="Hold plans against real runs on this machine's GPU.")
+def doctor(
+    python: Path | None, providers: list[str], plugin: list[Path], json: str | None, verify: bool
+) -> None:
     """Which providers load here, and what stops the others."""
     from placement.common.files import check_outputs, write_atomically
     from placement.jobs.doctor import examine
@@ -27,9 +31,16 @@ def doctor(python: Path | None, providers: list[str], plugin: list[Path], json: 
     target = None if json in (None, "-") else Path(str(json))
     check_outputs(filter(None, [target]), [*plugin, Path(find_interpreter(python))])
     requests = parse_providers(providers[0]) if providers else None
-    checkup = examine(python, requests, [library.absolute() for library in plugin])
+    plugins = [library.absolute() for library in plugin]
+    checkup = examine(python, requests, plugins)
+    if verify:
+        from placement.jobs.doctor.verify import verify_plans
+
+        checkup.verification = verify_plans(checkup, requests, plugins)
     if target:
         write_atomically(target, checkup.to_json())
     elif json:
         click.echo(checkup.to_json(), nl=False)
     click.echo(render_checkup(checkup), err=json == "-")
+    if checkup.verification and checkup.verification.disagreements:
+        sys.exit(1)

@@ -60,6 +60,25 @@ class Planning(Struct, kw_only=True):
     detail: str
 
 
+class Tally(Struct, kw_only=True):
+    """One planner's answers on one subject, against real runs of all the built-in models."""
+
+    providers: str  # as after --providers
+    planner: str  # stand-ins, tables
+    subject: str  # nodes, copies, reasons, engine order
+    compared: int = 0
+    agreed: int = 0
+
+
+class Verification(Struct, kw_only=True):
+    """What --verify found. Without tallies, nothing was verified."""
+
+    detail: str = ""  # why nothing was tried
+    tallies: list[Tally] = []
+    disagreements: list[str] = []
+    notes: list[str] = []
+
+
 class Checkup(Document, Struct, kw_only=True):
     """One environment, examined."""
 
@@ -80,3 +99,4 @@ class Checkup(Document, Struct, kw_only=True):
     driver_cuda: str | None = None  # the newest CUDA that the driver serves
     gpus: list[Gpu] = []
     plan: Planning
+    verification: Verification | None = None  # with --verify

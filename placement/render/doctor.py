@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 import click
 
-from placement.common.text import format_bytes, format_share, printable
+from placement.common.text import format_bytes, format_share, plural, printable
 from placement.providers import display_name
-from placement.record.doctor import Checkup, Gpu, ProviderCheck
+from placement.record.doctor import Checkup, Gpu, ProviderCheck, Verification
 
 _MARKS = {True: "yes", False: "no", None: "-"}
+_MOST_DISAGREEMENTS = 20
 _COLOURS = {"yes": "green", "no": "red"}
 
 
 def render_checkup(checkup: Checkup) -> str:
-    sections = (_installation(checkup), _providers(checkup), _libraries(checkup), _faults(checkup))
+    sections = [_installation(checkup), _providers(checkup), _libraries(checkup), _faults(checkup)]
+    if checkup.verification:
+        sections += [_tallies(checkup.verification), _verdict(checkup.verification)]
     return "\n\n".join(filter(None, map("\n".join, sections)))
 
 
@@ -91,3 +94,28 @@ def _faults(checkup: Checkup) -> Iterator[str]:
             yield f"{click.style(printable(subject), bold=True)}: {printable(detail)}"
             if advice:
                 yield f"  {printable(advice)}"
+
+
+def _tallies(verification: Verification) -> Iterator[str]:
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for tally in verification.tallies:
+        cell = f"{tally.agreed} of {tally.compared}" if tally.compared else "-"
+        rows.setdefault((tally.providers, tally.planner), {})[tally.subject.capitalize()] = cell
+    if rows:
+        heading = ["Providers", "Planned from", *next(iter(rows.values()))]
+        yield from _table([heading, *([*key, *cells.values()] for key, cells in rows.items())])
+    yield from map(printable, verification.notes)
+
+
+def _verdict(verification: Verification) -> Iterator[str]:
+    if faults := verification.disagreements:
+        yield click.style(f"{plural(len(faults), 'disagreement')}:", bold=True)
+        yield from (f"  {printable(fault)}" for fault in faults[:_MOST_DISAGREEMENTS])
+        if len(faults) > _MOST_DISAGREEMENTS:
+            yield "  --json has the rest."
+        yield "Please paste all of this into a bug report."
+    elif verification.tallies:
+        yield click.style("The plans agree with the real runs.", bold=True)
+    else:
+        cause = printable(verification.detail or "no plan could be made")
+        yield click.style(f"Nothing was verified: {cause}.", bold=True)

@@ -65,6 +65,7 @@ class _Environment:
             check.detail, check.advice = explain_unavailable(name, installation, "")
             return check
         check.loads = False
+        request = ProviderRequest(name, providers.get(name).with_defaults(request.options))
         try:
             with Worker(Path(installation["python"]), timeout=_TIMEOUT) as worker:
                 if self._loads(worker, request, check):
@@ -94,7 +95,9 @@ class _Environment:
             return False
         error = worker.call("providers.probe", step=step, name=name, settings=dict(request.options))
         if error is None:
-            check.loads = check.has_device = True
+            emulator = providers.get(name).describe_emulator(request.options)
+            check.detail = emulator if name in plugins.get("only_cpu", ()) else ""
+            check.loads, check.has_device = True, not check.detail
             return True
         if diagnosis.NO_DEVICE.search(error):
             check.loads, check.has_device = True, False
