@@ -225,6 +225,9 @@ def _check_planning(python: Path, installation: Installation) -> Planning:
     names = providers.plannable(reversed(DEFAULT_ORDER))
     try:
         stand_ins = providers.stand_ins_for(names, python)
+    except PlacementError as lack:
+        return Planning(works=True, detail=f"from tables, with no stand-ins: {lack}")
+    try:
         names = [name for name in names if name in installation["built_in_providers"]]
         if not (stand_ins and names):
             return Planning(works=False, detail="the build that loads has no provider to plan for")

@@ -77,7 +77,7 @@ def test_another_environment(tmp_path):
     assert (result.returncode, checkup["format"]) == (0, 1)
     assert checkup["distributions"] == {"onnxruntime-openvino": "1.24.1"}
     assert steps(checkup)["OpenVINO"] == (True, True, True)
-    assert not checkup["plan"]["works"]
+    assert checkup["plan"]["works"] and checkup["plan"]["detail"].startswith("from tables")
     assert "has no CUDA provider" in result.stdout
 
 

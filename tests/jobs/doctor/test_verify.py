@@ -95,10 +95,10 @@ def test_engines_in_another_order_are_caught(tmp_path, monkeypatch):
         run = placement.inspect(path, providers=openvino, python=other_python("openvino"))
         return list(compare_engine_outputs(plan, run))
 
-    assert outcomes() == [None] * 3
+    assert outcomes() == [None, None]
     number = engines.engine_number
     monkeypatch.setattr(
-        engines, "engine_number", lambda k: None if number(k) is None else 2 - number(k)
+        engines, "engine_number", lambda k: None if number(k) is None else 1 - number(k)
     )
     assert any(outcomes())
 
