@@ -162,7 +162,7 @@ def producers_first(nodes: Sequence[NodeProto], allow_cycle: bool = False) -> Se
         graph.add_node(at)
         graph.add_edges_from((producer, at) for producer in producers)
     try:
-        return [nodes[at] for at in nx.topological_sort(graph)]
+        return [nodes[at] for at in nx.lexicographical_topological_sort(graph)]
     except nx.NetworkXUnfeasible:
         if allow_cycle:
             return nodes

@@ -49,7 +49,7 @@ def from_names(
     unmatched = []
     for placed in listed:
         key = placed.op, placed.name
-        kernel = FinalKernel(placed.name, placed.op, placed.provider, _role(placed))
+        kernel = FinalKernel(placed.name, placed.op, placed.provider, role_of(placed))
         kernel.engine = is_engine(placed)
         if len(twins[key]) == uses[key] == 1:
             kernel_of[twins[key][0]] = kernel
@@ -85,7 +85,7 @@ def _main_node(
     return nodes[0] if nodes[0].op.removesuffix("Integer") in placed.op else None
 
 
-def _role(placed: Placed) -> str:
+def role_of(placed: Placed) -> str:
     if placed.op in COPIES:
         return "copy"
     added = placed.op in REORDERS or placed.name.startswith(CAST_PREFIX)

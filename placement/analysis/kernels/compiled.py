@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from placement.analysis.kernels.by_name import role_of
 from placement.analysis.kernels.copies import add_logged_copies, drop_copies
 from placement.analysis.kernels.engines import Assignment, Engine, engine_number
+from placement.analysis.kernels.layout_transform import is_added
 from placement.analysis.kernels.pairing import namesakes
 from placement.analysis.kernels.placeholders import PREFIX, engine_index
 from placement.analysis.kernels.saved import kernels_of, providers_of
@@ -55,6 +57,11 @@ def from_compiled_graph(
         _keep_real(final, listed, {original_name(n.name) for n in basic.nodes}, only_provider)
     for kernel in final.kernels:
         kernel.provider = only_provider or kernel.provider
+        if kernel.engine:
+            kernel.members = [node for node in kernel.members if node not in assignment.dropped]
+    for node in assignment.dropped:
+        if final.fates.get(node) in ("compiled", "unknown"):
+            final.fates[node] = "removed"
     add_logged_copies(final, log, listed)
     final.providers = assignment.providers
     return final
@@ -113,45 +120,22 @@ def _keep_real(
     work = [k for k in listed if engine_number(k) is None and k.op not in COPIES]
     rejected: set[FinalKernel] = set()
     untraced: list[Placed] = []
-    unordered = 0
-    # An optimiser numbers its kernels as it walks the graph, so graph order is that of creation.
     for group in namesakes(plain, work, old_names):
         kernels = group.reloaded
         if pairs := group.pairs():
             for kernel, placed in pairs.items():
                 kernel.op, kernel.name, kernel.provider = placed
-            renamed = kernels[0].name and kernels[0].role == "compute" and len(kernels) > 1
-            unordered += len(kernels) if renamed and not _form_a_chain(kernels, final) else 0
         # With one provider the list is the profile's, which lacks branches never taken.
         elif not (only_provider and any(kernel.parent for kernel in kernels)):
             rejected.update(kernels)
             untraced += group.real
 
     final.kernels = [kernel for kernel in final.kernels if kernel not in rejected]
-    final.kernels += [FinalKernel(k.name, k.op, k.provider, "compute") for k in untraced]
+    for op, name, provider in untraced:
+        is_new = name not in old_names and is_added(op, name)
+        role = "inserted" if is_new else role_of(Placed(op, name, provider))
+        final.kernels.append(FinalKernel(name, op, provider, role))
     final.fates.update((node, "unknown") for kernel in rejected for node in kernel.members)
-    if unordered:
-        final.notes.append(
-            f"{unordered} fused kernels outside the engines differ only by a number in their names "
-            "and were matched in graph order: those on parallel branches may have each other's "
-            "name and time."
-        )
-
-
-def _form_a_chain(kernels: list[FinalKernel], final: FinalGraph) -> bool:
-    """Does each depend on the one before, so that every walk meets them in this order?"""
-    rank = {kernel: number for number, kernel in enumerate(kernels)}
-    latest: dict[Value, int] = {}
-    for kernel in final.kernels:
-        after = max(
-            (latest.get(value, -1) for value in kernel.inputs + kernel.captures), default=-1
-        )
-        if kernel in rank:
-            if after != rank[kernel] - 1:
-                return False
-            after += 1
-        latest.update(dict.fromkeys(kernel.outputs, after))
-    return True
 
 
 def rebase(final: FinalGraph, to_basic: Lineage) -> FinalGraph:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from placement.analysis.kernels import layout_transform
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage import Lineage
 from placement.analysis.lineage.operators import with_bodies
@@ -30,6 +31,7 @@ class Assignment:
     engines: list[Engine] | None  # None if the evidence does not settle them all
     providers: dict[Node, str] = field(default_factory=dict)
     ambiguous: bool = False  # nodes without a name of their own went different ways
+    dropped: set[Node] = field(default_factory=set)  # by the layout transformation
 
 
 def engine_number(kernel: Placed | FinalKernel) -> int | None:
@@ -59,8 +61,10 @@ def assign(
         runs_alone = len(claim.nodes) == 1 and plain[Placed(*claim.nodes[0][:2], claim.provider)]
         return claim.provider in with_engines and not runs_alone
 
+    claims = layout_transform.with_old_names(claims, basic)
     fusing = [may_be_fused(claim) for claim in claims]
-    members, providers, ambiguous = _identify(_candidates(basic, to_basic, claims), claims, fusing)
+    candidates = _candidates(basic, to_basic, claims)
+    members, providers, ambiguous = _identify(candidates, claims, fusing)
     if ambiguous:
         return Assignment(None, providers, ambiguous=True)
 
@@ -78,13 +82,23 @@ def assign(
     else:
         named = [kernel for kernel in kernels if engine_number(kernel) is not None]
         named.sort(key=lambda kernel: engine_number(kernel) or 0)
+    keys = {_key(node) for claim in claims for node in claim.nodes}
+    claimed = {node for key in keys for group in candidates.get(key, ()) for node in group}
+    replaced = layout_transform.replaced_nodes(basic, claims, claimed) if groups else []
+    engine_of = {node: number for number, (_, nodes) in enumerate(groups) for node in nodes}
+    dropped = set(replaced)
+    for node, number in layout_transform.adjoining_engines(replaced, engine_of).items():
+        groups[number][1].append(node)
+        if any(other in engine_of for other in layout_transform.served(node)):
+            dropped.remove(node)  # the engine has its like under another name
+            providers[node] = groups[number][0].provider
     if [kernel.provider for kernel in named] != [claim.provider for claim, _ in groups] or any(
         not nodes or claim.engine not in (None, kernel.name)
         for kernel, (claim, nodes) in zip(named, groups, strict=True)
     ):
         return Assignment(None, providers)
     engines = [Engine(kernel, nodes) for kernel, (_, nodes) in zip(named, groups, strict=True)]
-    return Assignment(engines, providers)
+    return Assignment(engines, providers, dropped=dropped)
 
 
 def _nameless_engine(claim: Claim, number: int) -> Placed:

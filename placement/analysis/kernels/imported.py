@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from placement.analysis.kernels.by_name import from_names
 from placement.analysis.kernels.copies import add_logged_copies, drop_copies
-from placement.analysis.kernels.pairing import creation_order, namesakes, rematch_reorders
+from placement.analysis.kernels.pairing import namesakes, rematch_reorders
 from placement.analysis.kernels.run_order import fill_engines
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.operators import COPIES
@@ -85,7 +85,7 @@ def _pair(
     names: Collection[str],
     profile: Profile | None,
 ) -> dict[FinalKernel, Placed]:
-    groups = namesakes(sorted(kernels, key=creation_order), real, names)
+    groups = namesakes(kernels, real, names)
     pairs = {kernel: placed for group in groups for kernel, placed in group.pairs().items()}
     events = {Placed(e.op, e.name, e.provider): e for e in (profile.kernels if profile else ())}
     moved = rematch_reorders({kernel: events.get(placed) for kernel, placed in pairs.items()})

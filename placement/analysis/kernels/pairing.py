@@ -18,7 +18,8 @@ class Namesakes(NamedTuple):
 
     def pairs(self) -> dict[FinalKernel, Placed]:
         """All or none. Where the real ones are on several providers, those must agree too."""
-        reloaded, real = self.reloaded, sorted(self.real, key=creation_order)
+        reloaded = sorted(self.reloaded, key=creation_order)
+        real = sorted(self.real, key=creation_order)
         providers = Counter(placed.provider for placed in real)
         if len(providers) > 1:
             if providers != Counter(kernel.provider for kernel in reloaded):
@@ -38,7 +39,7 @@ def creation_order(kernel: FinalKernel | Placed) -> int:
 def namesakes(
     reloaded: Iterable[FinalKernel], real: Iterable[Placed], node_names: Collection[str]
 ) -> list[Namesakes]:
-    """Give `reloaded` in order of creation. Numbers in `node_names` are the model's, and count."""
+    """A number in one of `node_names` is the model's own, and counts."""
     groups: dict[tuple[str, str], Namesakes] = defaultdict(lambda: Namesakes([], []))
 
     def group(kernel: FinalKernel | Placed) -> Namesakes:

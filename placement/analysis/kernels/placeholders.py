@@ -6,15 +6,19 @@ fuses across it. This model is only ever loaded, never run.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import onnx
 from onnx import TensorProto, helper
 
 from placement.analysis.kernels.engines import Engine, engine_interface
-from placement.model.graph import Graph, Node, Scope
+from placement.analysis.lineage import Lineage
+from placement.model.edits import original_name
+from placement.model.graph import Graph, Node, Scope, Value
+from placement.model.protos import opset_versions
 
 PREFIX = "placement:"
+_SEQUENCES_SINCE = 11
 _SWITCH, _CONDITION = f"{PREFIX}switch", f"{PREFIX}condition"
 
 
@@ -23,58 +27,73 @@ def engine_index(node: Node) -> int | None:
     return int(node.name.removeprefix(prefix)) if node.name.startswith(prefix) else None
 
 
+def node_indices(file: Graph, to_basic: Lineage, basic: Graph) -> dict[Node, int]:
+    """ORT's order of creation: the file's nodes, then those that basic optimisation made."""
+    position = {node: number for number, node in enumerate(file.nodes)}
+    indices = {}
+    for number, node in enumerate(basic.nodes, len(position)):
+        sources = to_basic.members.get(node, ())
+        same = (n for n in sources if n.op == node.op and n.name == original_name(node.name))
+        indices[node] = next((position[n] for n in same if not n.call), number)
+    return indices
+
+
 def with_placeholders(
-    model: onnx.ModelProto, graph: Graph, engines: Sequence[Engine]
+    model: onnx.ModelProto, graph: Graph, engines: Sequence[Engine], indices: Mapping[Node, int]
 ) -> onnx.ModelProto:
-    """`graph` is `model`'s. Both come from ORT, so nodes are in order and functions are inlined."""
+    """`graph` is `model`'s. Both come from ORT, so nodes are in order and functions are inlined.
+
+    Optimisers walk a graph by its nodes' indices, and name and number their kernels on the way. So
+    the nodes are put in the order of `indices`, and then the engines, as in the real session.
+    """
     result = copy.deepcopy(model)
+    if not any(entry.domain in ("", "ai.onnx") for entry in result.opset_import):
+        result.opset_import.append(helper.make_opsetid("", 13))
     engine_of = {node: index for index, engine in enumerate(engines) for node in engine.members}
-    _replace(result.graph, graph.root, engine_of, result.graph)
+    _replace(result.graph, graph.root, engine_of, indices, result)
     # Computed, because a GPU provider would leave on CPU an If that reads only a graph input.
     result.graph.input.append(helper.make_tensor_value_info(_SWITCH, TensorProto.BOOL, []))
     result.graph.node.insert(0, helper.make_node("Not", [_SWITCH], [_CONDITION], _CONDITION))
-    if not any(entry.domain in ("", "ai.onnx") for entry in result.opset_import):
-        result.opset_import.append(helper.make_opsetid("", 13))
     return result
 
 
 def _replace(
-    proto: onnx.GraphProto, scope: Scope, engine_of: dict[Node, int], root: onnx.GraphProto
+    proto: onnx.GraphProto,
+    scope: Scope,
+    engine_of: dict[Node, int],
+    indices: Mapping[Node, int],
+    root: onnx.ModelProto,
 ) -> None:
     types = {info.name: info.type for info in (*proto.value_info, *proto.output)}
     groups: dict[int, list[Node]] = {}
     kept = []
-    for node_proto, node in zip(proto.node, scope.nodes, strict=True):
+    both = zip(proto.node, scope.nodes, strict=True)
+    for node_proto, node in sorted(both, key=lambda pair: indices[pair[1]]):
         if node in engine_of:
             groups.setdefault(engine_of[node], []).append(node)
             continue
         for attribute in node_proto.attribute:
             if attribute.name in node.bodies:
-                _replace(attribute.g, node.bodies[attribute.name], engine_of, root)
+                _replace(attribute.g, node.bodies[attribute.name], engine_of, indices, root)
         kept.append(copy.deepcopy(node_proto))
-    kept += [_placeholder(index, nodes, types, root) for index, nodes in groups.items()]
+    kept += [_placeholder(index, groups[index], types, root) for index in sorted(groups)]
     del proto.node[:]
     proto.node.extend(kept)
 
 
 def _placeholder(
-    index: int, nodes: list[Node], types: dict[str, onnx.TypeProto], root: onnx.GraphProto
+    index: int, nodes: list[Node], types: dict[str, onnx.TypeProto], root: onnx.ModelProto
 ) -> onnx.NodeProto:
     reads, writes = engine_interface(nodes)
     writes = writes or [value for node in nodes for value in node.writes][-1:]
+    opset = opset_versions(root.opset_import)[""]
     stem = f"{PREFIX}engine:{index}"
     for number, value in enumerate(writes):
         declared = types.get(value.name, onnx.TypeProto())
-        root.input.append(helper.make_value_info(f"{stem}:source:{number}", declared))
+        root.graph.input.append(helper.make_value_info(f"{stem}:source:{number}", declared))
 
     def branch(name: str) -> onnx.GraphProto:
-        # A random operator is never folded away, whatever is known about its input.
-        readers = [
-            helper.make_node("RandomUniformLike", [value.name], [f"{name}:read:{n}"], dtype=1)
-            if value.dtype
-            else helper.make_node("Identity", [value.name], [f"{name}:read:{n}"])
-            for n, value in enumerate(reads)
-        ]
+        readers = [_reader(value, f"{name}:read:{n}", opset) for n, value in enumerate(reads)]
         results = [f"{name}:result:{number}" for number in range(len(writes))]
         writers = [
             helper.make_node("Identity", [f"{stem}:source:{number}"], [result])
@@ -91,3 +110,15 @@ def _placeholder(
         then_branch=branch(f"{stem}:then"),
         else_branch=branch(f"{stem}:else"),
     )
+
+
+def _reader(value: Value, output: str, opset: int) -> onnx.NodeProto:
+    """A node that ORT never folds away, whatever is known about its input.
+
+    SequenceConstruct has one version, so no release lacks a kernel for a model's opset.
+    """
+    if not value.dtype:
+        return helper.make_node("Identity", [value.name], [output])
+    if opset >= _SEQUENCES_SINCE:
+        return helper.make_node("SequenceConstruct", [value.name], [output])
+    return helper.make_node("RandomUniformLike", [value.name], [output], dtype=TensorProto.FLOAT)

@@ -25,11 +25,15 @@ def without_tokens(name: str) -> str:
     return _TOKEN.sub("", name)
 
 
+def without_last_token(name: str) -> str:
+    return _LAST_TOKEN.sub("", name)
+
+
 def plain_name(name: str) -> str:
     """A tensor's name before ORT put a copy or a cast beside it."""
     name = _COPY_SUFFIX.sub("", name)
     if name.startswith(CAST_PREFIX):
-        return _LAST_TOKEN.sub("", name.removeprefix(CAST_PREFIX))
+        return without_last_token(name.removeprefix(CAST_PREFIX))
     return name
 
 
@@ -108,11 +112,11 @@ class TensorNames:
         """The prefix that ORT added to an inlined name, and the values that it may stand for."""
         name = plain_name(name)
         if name.startswith(_INLINED):
-            for whole in dict.fromkeys((name, _LAST_TOKEN.sub("", name))):
+            for whole in dict.fromkeys((name, without_last_token(name))):
                 for cut in (match.start() for match in re.finditer("_", whole)):
                     prefix, local = whole[:cut], whole[cut + 1 :]
                     for tag, values in self._hidden.get(local, {}).items():
-                        if _LAST_TOKEN.sub("", prefix).endswith(tag) or (
+                        if without_last_token(prefix).endswith(tag) or (
                             tag.startswith("_if_") and prefix.startswith(tag)
                         ):
                             return prefix, values

@@ -9,7 +9,7 @@ from placement import providers
 from placement.analysis.kernels.by_name import from_names, list_kernels
 from placement.analysis.kernels.compiled import Reloaded, from_compiled_graph, rebase
 from placement.analysis.kernels.engines import Assignment, Engine, assign, engine_number
-from placement.analysis.kernels.placeholders import with_placeholders
+from placement.analysis.kernels.placeholders import node_indices, with_placeholders
 from placement.analysis.kernels.saved import from_saved_graph
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage import Lineage, trace
@@ -78,7 +78,7 @@ class _GraphWithEngines:
             listed = self._listed or []
             final = from_names(basic, listed, log, assignment.providers, is_basic=True)
         else:
-            reloaded = self._reload_with_placeholders(proto, basic, assignment)
+            reloaded = self._reload_with_placeholders(proto, basic, to_basic, assignment)
             final = from_compiled_graph(basic, assignment, reloaded, self._listed, log)
         final = rebase(final, to_basic)
         final.notes[:0] = self._notes
@@ -122,10 +122,11 @@ class _GraphWithEngines:
         return (named, again) if _outline(again) == _outline(claims) else None
 
     def _reload_with_placeholders(
-        self, proto: onnx.ModelProto, basic: Graph, assignment: Assignment
+        self, proto: onnx.ModelProto, basic: Graph, to_basic: Lineage, assignment: Assignment
     ) -> Reloaded:
         ort, engines = self._ort, assignment.engines or []
-        cut_proto = with_placeholders(proto, basic, engines)
+        indices = node_indices(self._graph, to_basic, basic)
+        cut_proto = with_placeholders(proto, basic, engines, indices)
         cut = build_graph(cut_proto, "c")
         if self._nothing_changed_outside(basic, engines):
             return Reloaded(cut, cut)
