@@ -61,6 +61,9 @@ class Dataflow:
         if node.op in (*NO_OPS, "Cast") and is_no_op(node) and node.reads and node.writes:
             self._numbers[node.writes[0]] = self.number(node.reads[0])
             return
+        if source := _before_inverse_transposes(node):
+            self._numbers[node.writes[0]] = self.number(source)
+            return
         expression = (
             node.op,
             node.domain,
@@ -70,6 +73,17 @@ class Dataflow:
         for index, value in enumerate(node.outputs):
             if value:
                 self._numbers[value] = self._intern((expression, index))
+
+
+def _before_inverse_transposes(node: Node) -> Value | None:
+    first = node.reads[0].producer if node.op == "Transpose" and node.reads else None
+    while first and first.op in NO_OPS and first.reads:
+        first = first.reads[0].producer
+    if not first or any(n.op != "Transpose" or "perm" not in n.attributes for n in (first, node)):
+        return None
+    there, back = (list(each.attributes["perm"].ints) for each in (first, node))
+    inverse = sorted(range(len(there)), key=there.__getitem__)
+    return first.reads[0] if back == inverse and first.reads and node.writes else None
 
 
 def _contents(tensor: TensorProto | None) -> Hashable:

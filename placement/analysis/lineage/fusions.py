@@ -100,7 +100,7 @@ def nodes_fused_after(
     activated = main.op == activation
     chain: list[Node] = []
     kept = 0
-    while (node := _sole_consumer((chain or [main])[-1], flow)) and is_free(node):
+    while (node := _next_fused((chain or [main])[-1], kernel, flow)) and is_free(node):
         reads = flow.data_reads(node)
         runs_alone = (node.op, len(reads)) in still_running
         if is_no_op(node) or (node.op, activation) == ("Relu", "Clip"):
@@ -152,6 +152,21 @@ def activation_pattern(
                     return chain
             node = _sole_consumer(node, flow)
     return []
+
+
+def weights_in_common(node: Node, kernel: Node) -> int:
+    """A weight that ORT rewrites keeps its old name inside the new one."""
+    names = [f"_{value.name}_" for value in kernel.reads if value.kind == "constant"]
+    return sum(any(f"_{value.name}_" in name for name in names) for value in node.reads)
+
+
+def _next_fused(node: Node, kernel: Node, flow: Dataflow) -> Node | None:
+    """Other consumers may have been folded first. Then the kernel's weights tell which is left."""
+    if found := _sole_consumer(node, flow):
+        return found
+    consumers = node.writes[0].consumers if len(node.writes) == 1 else []
+    named = [n for n in consumers if _weights_show(kernel, n.op) and weights_in_common(n, kernel)]
+    return named[0] if len(set(named)) == 1 else None
 
 
 def _weights_show(kernel: Node, op: str) -> bool:

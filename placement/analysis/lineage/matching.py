@@ -9,7 +9,12 @@ from collections import Counter
 from placement.analysis.lineage import operators, renamed_outputs
 from placement.analysis.lineage.dataflow import Dataflow
 from placement.analysis.lineage.fusions import nodes_between, nodes_fused_after
-from placement.analysis.lineage.names import TensorNames, is_inlined_from, is_inserted_cast
+from placement.analysis.lineage.names import (
+    TensorNames,
+    is_inlined_from,
+    is_inserted_cast,
+    without_last_token,
+)
 from placement.analysis.lineage.operators import ADAPTERS, COPIES, is_function, same_kind
 from placement.model.graph import Graph, Node, Scope, Value
 
@@ -53,8 +58,9 @@ class Matcher:
         for kernel in later.nodes:
             self._match(kernel, namesakes[kernel])
             self._match_bodies(kernel)
-        for kernel in filter(self._waiting.__contains__, later.nodes):
-            self._settle_unread(kernel)
+        for kernel in later.nodes:
+            if kernel in self._waiting or not (kernel in self.members or kernel.op in ADAPTERS):
+                self._settle_unread(kernel)
 
     def _equate(self, new: Value, old: Value) -> None:
         self.values[new] = old
@@ -67,9 +73,13 @@ class Matcher:
 
     def _reserve(self, kernel: Node, namesake: Node | None) -> None:
         """Keep nodes that are plainly this kernel's from being taken in by an earlier one."""
+        source = kernel.reads[0] if kernel.reads else None
+        maker = source.producer if source and source not in self.values else None
         for node in self._writers(kernel):
             if kernel.op == node.op or kernel.op not in ADAPTERS:
                 self._reserved.setdefault(node, kernel)
+            elif _is_new_transpose(kernel) and maker and same_kind(maker.op, node.op):
+                self._reserved.setdefault(node, maker)
         if namesake:
             self._reserved[namesake] = kernel
 
@@ -95,6 +105,9 @@ class Matcher:
         self._waiting.discard(kernel)
         writer = writers[0]
         is_itself = kernel.op == writer.op
+        main = writer if is_itself else self._behind_dropped(writer, kernel)
+        if main.op == kernel.op != writer.op == "Transpose" and main not in self._claimed:
+            writers = [main, *writers]  # ORT moved that Transpose up through it
         if is_itself and is_inserted_cast(kernel) and kernel.name != writer.name:
             # ORT merges a cast of its own with the file's that comes before it.
             source = self.values.get(kernel.reads[0])
@@ -104,12 +117,21 @@ class Matcher:
             self.members[kernel] = {writer}
         elif _always_inserted(kernel) and not is_itself:
             self._insert(kernel)
-        elif self._is_expansion(kernel, writer):
-            self._claim_expansion(kernel, writer)
+        elif function := next((n for n in (writer, main) if self._is_expansion(kernel, n)), None):
+            self._claim_expansion(kernel, function)
         elif self._only_adapts(kernel, writers):
             self._insert(kernel)
         else:
             self._claim(kernel, writers)
+
+    def _behind_dropped(self, node: Node, kernel: Node) -> Node:
+        """A kernel takes over the output of a no-op or a Transpose that ORT drops after it."""
+        while kernel.op not in ADAPTERS and (node.op == "Transpose" or operators.is_no_op(node)):
+            source = next((value.producer for value in self.flow.data_reads(node)), None)
+            if source is None or node.op == kernel.op:
+                break
+            node = source
+        return node
 
     def _is_unchanged(self, kernel: Node, writer: Node) -> bool:
         """Most nodes are, and need no search."""
@@ -125,12 +147,16 @@ class Matcher:
         writer = writers[0]
         if kernel.op not in ADAPTERS or kernel.op == writer.op:
             return False
-        could_be_it = is_function(writer) or operators.is_no_op(writer)
+        could_be_it = operators.is_no_op(writer) or (
+            is_function(writer) and not _is_new_transpose(kernel)
+        )
         could_be_it |= {kernel.op, writer.op} <= operators.REARRANGING
         if self._waits_for_compute(kernel):
             return True
         # Its own node may lie further up, past others that ORT dropped.
         between = nodes_between(writers, self._inputs(kernel), self._live, self.flow)
+        if all(operators.is_no_op(node) and node.op != kernel.op for node in between):
+            return True
         left = [node for node in between if not operators.was_dropped(node, kernel, True)]
         return not could_be_it and [node.op for node in left] != [kernel.op]
 
@@ -179,7 +205,16 @@ class Matcher:
     def _inputs(self, kernel: Node) -> set[Value]:
         """The earlier values that it reads, directly or through nodes that are still waiting."""
         readers = [kernel, *self._upstream_waiting(kernel)]
-        return {self.values[v] for node in readers for v in node.reads if v in self.values}
+        reads = [value for node in readers for value in node.reads]
+        # One Transpose can be both the file's own and the one that ORT wanted for a new layout.
+        reads += [
+            maker.reads[0]
+            for node in readers
+            for value in node.reads
+            if (maker := value.producer) and maker.op == "Transpose" and maker.reads
+            if _is_new_transpose(maker) or "nhwc" in node.domain
+        ]
+        return {self.values[value] for value in reads if value in self.values}
 
     def _is_expansion(self, kernel: Node, writer: Node) -> bool:
         if same_kind(kernel.op, writer.op) or kernel.domain or not is_function(writer):
@@ -194,6 +229,9 @@ class Matcher:
     def _claim_expansion(self, kernel: Node, function: Node) -> None:
         self.expanded.add(function)
         self._claimed.add(function)
+        # CPU computes float16 in float, and then has no use for a Cast to float16 before it.
+        gone = (value.producer for value in function.reads if value not in self._live)
+        self.dropped.update(node for node in gone if node and node.op == "Cast")
         for part in [kernel, *self._upstream_waiting(kernel)]:
             self._waiting.discard(part)
             if _always_inserted(part):
@@ -294,7 +332,12 @@ class Matcher:
             owners = {function for function in owners if self._inputs(kernel) & {*function.reads}}
         if len(owners) == 1:
             self.members[kernel] = owners
+            self.inserted.discard(kernel)
 
 
 def _always_inserted(kernel: Node) -> bool:
     return kernel.op in COPIES or kernel.op.startswith("Reorder") or is_inserted_cast(kernel)
+
+
+def _is_new_transpose(kernel: Node) -> bool:
+    return kernel.op == without_last_token(kernel.name) == "Transpose" and bool(kernel.reads)

@@ -4,7 +4,12 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from placement.analysis.lineage.dataflow import Dataflow
-from placement.analysis.lineage.fusions import IsFree, activation_pattern, nodes_fused_after
+from placement.analysis.lineage.fusions import (
+    IsFree,
+    activation_pattern,
+    nodes_fused_after,
+    weights_in_common,
+)
 from placement.analysis.lineage.names import TensorNames, is_inlined_from
 from placement.analysis.lineage.operators import ADAPTERS, SIGNATURES, is_built_on, is_no_op
 from placement.model.graph import Node, Value
@@ -88,11 +93,12 @@ def _by_dataflow(
         if is_built_on(kernel.op, node.op)
         and (kernel.op not in ADAPTERS or node.attributes == kernel.attributes)
         and (kernel.op not in ("Add", "Mul") or len(flow.data_reads(node)) == operands)
+        and not _has_other_weights(node, kernel, inputs, flow)
     ]
     if len(fitting) > 1:
+        fitting = _best(fitting, lambda node: weights_in_common(node, kernel))
         fitting = _best(fitting, lambda node: sum(flow.number(v) in numbers for v in node.reads))
         fitting = _best(fitting, lambda node: _equal_attributes(node, kernel))
-        fitting = _best(fitting, lambda node: _weights_in_common(node, kernel))
         fitting = _best(fitting, lambda node: sum(value in inputs for value in node.reads))
     distinct = {flow.number(value) for node in fitting for value in node.writes[:1]}
     return fitting[0] if len(distinct) == 1 else None
@@ -107,10 +113,11 @@ def _equal_attributes(node: Node, kernel: Node) -> int:
     return sum(kernel.attributes.get(key) == value for key, value in node.attributes.items())
 
 
-def _weights_in_common(node: Node, kernel: Node) -> int:
-    """A weight that ORT rewrites keeps its old name inside the new one."""
-    names = [f"_{value.name}_" for value in kernel.reads if value.kind == "constant"]
-    return sum(any(f"_{value.name}_" in name for name in names) for value in node.reads)
+def _has_other_weights(node: Node, kernel: Node, inputs: Collection[Value], flow: Dataflow) -> bool:
+    if not (node.op == kernel.op == "Conv" and node.reads[1].kind == "constant"):
+        return False
+    weights = (v for v in inputs if v.kind == "constant" and v.name == kernel.reads[1].name)
+    return any(flow.number(value) != flow.number(node.reads[1]) for value in weights)
 
 
 def _may_be_gone(node: Node, gone: frozenset[str]) -> bool:
