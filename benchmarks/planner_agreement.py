@@ -71,8 +71,8 @@ def measure(name, oracle, planner, arguments):
         predicted = planner.answer(path)
         nodes, faults = disagreements(answers[key], predicted)
         same_copies = predicted is not None and answers[key]["copies"] == predicted["copies"]
-        total.update(models=1, nodes=nodes, wrong=len(faults), same_copies=same_copies)
-        total.update(same=same_copies and not faults)
+        total.update(models=1, nodes=nodes, wrong=len(faults), same_copies=int(same_copies))
+        total.update(same=int(same_copies and not faults))
         if faults or not same_copies:
             copies = answers[key]["copies"], predicted and predicted["copies"]
             print(f"  {key}: copies {copies}, {len(faults)} of {nodes} nodes {faults[:3]}")

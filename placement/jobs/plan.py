@@ -31,6 +31,10 @@ from placement.runtime.ort import Ort
 Shapes = Mapping[str, tuple[str, Sequence[int]]]
 
 
+class UnfitStandIns(PlacementError):
+    """They were built, but a provider does not load over them."""
+
+
 def make_plan(
     ort: Ort,
     model: LoadedModel,
@@ -75,7 +79,7 @@ def _with_basis(loaded: LoadedProviders, ort: Ort) -> LoadedProviders:
     for entry in loaded.providers:
         provider = providers.get(entry.name)
         if provider.plan_basis and entry.status != "active":
-            raise PlacementError(
+            raise UnfitStandIns(
                 f"the stand-ins don't fit {provider.label} in ONNX Runtime "
                 f"{ort.installation['ort_version']} ({entry.detail.rstrip('.')}); plan with "
                 "onnxruntime-gpu 1.32 in another environment, named by --python"

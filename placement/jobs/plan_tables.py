@@ -17,6 +17,7 @@ from placement.jobs.loaded_model import LoadedModel, input_shapes
 from placement.jobs.plan import Shapes
 from placement.jobs.records import complete_record
 from placement.model.edits import add_ranks
+from placement.model.graph import Graph
 from placement.model.inputs import plan_inputs
 from placement.model.protos import opset_versions
 from placement.model.shapes import infer_shapes
@@ -26,6 +27,7 @@ from placement.record import Provider, Record
 from placement.runtime.ort import Ort, release_numbers
 
 _STEERS_NODES = re.compile(r"session\.\w*(layer_assignment|partitioning)\w*")
+_LEFT_OUT = "ONNX Runtime would fail with it, so this plan leaves it out"
 _UNFUSED = (
     "Kernels are shown as they are partitioned. Fusions and casts that ONNX Runtime makes after "
     "that are left out, and can remove some nodes and copies."
@@ -45,7 +47,7 @@ def plan_from_tables(
     graph, record = model.graph(inputs, measured), model.new_record("planned", ort, inputs)
     release, notes = _choose_release(ort)
     _check_loads(model, release)
-    entries, requests = _providers(options, release)
+    entries, requests = _providers(options, release, graph)
     basic, doubts = make_basic_graph(ort, model, release, meanwhile)
 
     prediction, missing_shape = predict(graph, basic, release, requests), None
@@ -74,6 +76,10 @@ def plan_from_tables(
         notes=[*notes, *doubts, *_not_applied(options, requests), _UNFUSED],
     )
     return complete_record(record, graph, prediction.final, observed)
+
+
+def is_predictable(provider: str) -> bool:
+    return tables.has_provider(provider) or providers.get(provider).plan_basis == "predicted"
 
 
 def _choose_release(ort: Ort) -> tuple[Release, list[str]]:
@@ -111,28 +117,35 @@ def _check_loads(model: LoadedModel, release: Release) -> None:
             )
 
 
-def _providers(options: Options, release: Release) -> tuple[list[Provider], list[ProviderRequest]]:
+def _providers(
+    options: Options, release: Release, graph: Graph
+) -> tuple[list[Provider], list[ProviderRequest]]:
     wanted = options.providers or [ProviderRequest(name) for name in DEFAULT_ORDER]
     entries, requests, predictor = [], [], ""
     for request in with_options(wanted, options.provider_options, ()):
         provider = providers.get(request.name)
-        entry = Provider(
-            name=request.name, status="active", basis="predicted", options=dict(request.options)
-        )
-        if request.name in release.registry.kernels:
-            entry.detail = f"Predicted from the kernel tables of ONNX Runtime {release.version}."
-            entry.detail += f" It is offered what {predictor} would leave." * bool(predictor)
-        elif provider.plan_basis == "predicted":
-            entry.detail, predictor = provider.describe_plan(), provider.label
+        entry = Provider(name=request.name, status="unavailable", options=dict(request.options))
+        excluded = request.options.get(provider.exclude_ops_option or "", "").split(",")
+        calls = [node.op for node in graph.nodes if node.is_call and node.op not in excluded]
+        if not is_predictable(request.name):
+            entry.detail = "A plan from tables can't include it."
+        elif provider.has_parser and calls:
+            entry.detail = f"{_LEFT_OUT}: it can't be offered the local function {calls[0]}"
+            entry.advice = "Inline the model's local functions, as placement fix does."
         else:
-            entry.status, entry.detail = "unavailable", "A plan from tables can't include it."
+            entry.status, entry.basis = "active", "predicted"
+            requests.append(request)
+            if provider.has_parser:
+                entry.detail, predictor = provider.describe_plan(), provider.label
+            else:
+                entry.detail = f"Predicted from the tables of ONNX Runtime {release.version}."
+                entry.detail += f" It is offered what {predictor} would leave." * bool(predictor)
         entries.append(entry)
-        requests += [request] * (entry.status == "active")
     return entries, requests
 
 
 def _without_shape(entry: Provider, tensor: str) -> Provider:
-    detail = f"ONNX Runtime would fail with it, so this plan leaves it out: {tensor} has no shape"
+    detail = f"{_LEFT_OUT}: {tensor} has no shape"
     return msgspec.structs.replace(entry, status="unavailable", detail=detail)
 
 

@@ -1,8 +1,7 @@
 """The two main jobs. Each starts its worker first, so that ORT and onnx load side by side."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,10 +15,10 @@ from placement.runtime.ort import start_ort
 
 if TYPE_CHECKING:
     from placement.jobs.loaded_model import LoadedModel
+    from placement.jobs.plan import Shapes
 
 # Called while ORT creates the session, which is the last time that work disturbs no timed run.
 Meanwhile = Callable[[], None] | None
-Planner = Callable[..., Record]  # takes the model, measured shapes and `meanwhile`
 
 
 def report_model(
@@ -48,9 +47,8 @@ def report_model(
 def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
     """With the shapes that were measured. What prevents a plan becomes a note."""
     try:
-        with _start_planning(options) as make_plan:
-            record.plan = plan = make_plan(model, _measured_shapes(record))
-        add_measured_costs(plan, record)
+        record.plan = _plan(options, lambda: model, _measured_shapes(record))
+        add_measured_costs(record.plan, record)
     except PlacementError as error:
         record.notes.append(f"There is no plan for the GPU: {error}.")
 
@@ -58,30 +56,44 @@ def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
 def plan_model(
     path: Path, options: Options, guard: Guard | None = None, meanwhile: Meanwhile = None
 ) -> Record:
-    with _start_planning(options) as make_plan:
+    @cache
+    def load() -> "LoadedModel":
         from placement.jobs.loaded_model import LoadedModel
 
-        return make_plan(LoadedModel(path, options.initializers, guard), None, meanwhile)
+        return LoadedModel(path, options.initializers, guard)
+
+    return _plan(options, load, None, meanwhile)
 
 
-@contextlib.contextmanager
-def _start_planning(options: Options) -> Iterator[Planner]:
-    """Over the stand-ins where they can be had, else from the tables."""
+def _plan(
+    options: Options,
+    load: Callable[[], "LoadedModel"],
+    measured: "Shapes | None",
+    meanwhile: Meanwhile = None,
+) -> Record:
+    """Over the stand-ins where they can be had and fit, else from the tables."""
     names = [request.name for request in options.providers or ()] or DEFAULT_ORDER
-    stand_ins, because = None, ""
+    stand_ins, obstacle = None, None
     try:
         stand_ins = None if options.ort else stand_ins_for(names, options.python)
     except PlacementError as error:
-        because = str(error).partition("; ")[0].replace("planning needs", "that needs")
-    with start_ort(options, stand_ins) as ort:
-        if options.ort or because:
-            from placement.jobs.plan_tables import plan_from_tables
+        obstacle = error
+    if not (options.ort or obstacle):
+        with start_ort(options, stand_ins) as ort:
+            from placement.jobs.plan import UnfitStandIns, make_plan
 
-            yield partial(plan_from_tables, ort, because=because)
-        else:
-            from placement.jobs.plan import make_plan
+            try:
+                return make_plan(ort, load(), measured, meanwhile)
+            except UnfitStandIns as error:
+                obstacle = error
+    with start_ort(options) as ort:
+        from placement.jobs.plan_tables import is_predictable, plan_from_tables
 
-            yield partial(make_plan, ort)
+        if obstacle and not all(map(is_predictable, plannable(names))):
+            raise obstacle
+        # Without its advice on how to get the stand-ins, which nobody has to follow now.
+        because = str(obstacle or "").partition("; ")[0].replace("planning needs", "that needs")
+        return plan_from_tables(ort, load(), measured, meanwhile, because=because)
 
 
 def _measured_shapes(record: Record) -> dict[str, tuple[str, list[int]]]:

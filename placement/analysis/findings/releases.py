@@ -92,7 +92,7 @@ def _add_fixed_in(finding: Finding, group: Group, record: Record, version: str |
     before = current or tables.releases()[0]
     if fixed.needs != before.needs:
         finding.facts["fixed_in_needs"] = fixed.needs
-        upgrade += f" (its wheel needs {fixed.needs}, not {before.needs})"
+        upgrade += f" (its wheel needs {fixed.needs}{f', not {current.needs}' if current else ''})"
     no_other_way = finding.kind == "kernel_not_found" or "try a newer" in finding.advice
     other = finding.advice.removeprefix("No opset helps: ")
     finding.advice = upgrade if no_other_way else f"{upgrade}. Or {other[:1].lower()}{other[1:]}"

@@ -14,8 +14,8 @@ from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.lineage import trace
 from placement.analysis.observations import Failure
 from placement.analysis.planner.final_graph import build_final_graph, write_log
-from placement.analysis.planner.functions import restore_functions
 from placement.analysis.planner.partitioner import Partitioner
+from placement.analysis.planner.restore import restore_functions
 from placement.common.options import ProviderRequest
 from placement.evidence.log.types import ParserRefusal, SessionLog
 from placement.evidence.registry import Release

@@ -1,15 +1,14 @@
 """Operators that are defined by a body, which ORT expands where no provider has a kernel."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper
 
-from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import is_function
-from placement.model.graph import Graph, Node, Scope, Value, build_graph
+from placement.model.graph import Graph, Node, Scope, Value
 from placement.model.protos import (
     all_graphs,
     constant_tensor,
@@ -18,7 +17,7 @@ from placement.model.protos import (
     producers_first,
 )
 
-_INLINED = "_inlfunc_"
+INLINED = "_inlfunc_"
 
 
 def scopes_of(proto: GraphProto, scope: Scope) -> list[tuple[GraphProto, Scope]]:
@@ -32,93 +31,6 @@ def scopes_of(proto: GraphProto, scope: Scope) -> list[tuple[GraphProto, Scope]]
         for pair in scopes_of(attribute.g, node.bodies[attribute.name])
     ]
     return [*inner, (proto, scope)]
-
-
-def restore_functions(basic: onnx.ModelProto, file: Graph) -> onnx.ModelProto:
-    """Undo the expansions of the CPU provider that made the graph: others may have the kernel."""
-    graph = build_graph(basic, "m")
-    calls = tuple({f"{_INLINED}{node.op}" for node in file.nodes if node.is_call})
-    inner = {
-        v for v in graph.values if v.name.startswith(_INLINED) and not v.name.startswith(calls)
-    }
-    kept = {node.op for node in graph.nodes}
-    if not inner and not any(
-        is_function(n) and n.op not in kept | {"Constant"} for n in file.nodes
-    ):
-        return basic
-    model = onnx.ModelProto()
-    model.CopyFrom(basic)
-    lineage = trace(file, graph)
-    names = {old: new.name for new, old in lineage.values.items()}
-    for proto, scope in scopes_of(model.graph, graph.root):
-        replacements: dict[Node, list[NodeProto]] = {}
-        for function, parts in _expansions(scope, inner, lineage):
-            replacements |= {part: [] for part in parts}
-            replacements[parts[-1]] = [_restored(function, parts, inner, lineage, names, proto)]
-        _replace_nodes(proto, scope, replacements)
-    return model
-
-
-def _expansions(
-    scope: Scope, inner: set[Value], lineage: Lineage
-) -> Iterator[tuple[Node, list[Node]]]:
-    """A function of the file, and the nodes that write its outputs or share tensors with those."""
-    last: dict[Node, list[Node]] = defaultdict(list)
-    for node in scope.nodes:
-        sources = (lineage.values.get(value) for value in node.writes if value not in inner)
-        writer = next((source.producer for source in sources if source), None)
-        if writer:
-            last[writer].append(node)
-    for function, nodes in last.items():
-        if all(node.op == function.op for node in nodes):
-            continue
-        parts, pending, own = set(nodes), list(nodes), False
-        while pending:
-            node = pending.pop()
-            for value in inner.intersection((*node.reads, *node.writes)):
-                own |= value.name.startswith(f"{_INLINED}{function.op}")
-                linked = {n for n in (value.producer, *value.consumers) if n and n.scope is scope}
-                pending += linked - parts
-                parts |= linked
-        if own or (lineage.fates.get(function) == "expanded" and len(parts) == len(nodes)):
-            yield function, [node for node in scope.nodes if node in parts]
-
-
-def _restored(
-    function: Node,
-    parts: list[Node],
-    inner: set[Value],
-    lineage: Lineage,
-    names: Mapping[Value, str],
-    graph: GraphProto,
-) -> NodeProto:
-    written = [value for part in parts for value in part.writes]
-    read = dict.fromkeys(v for p in parts for v in p.reads if v not in inner and v not in written)
-    known = {lineage.values.get(value): value.name for value in (*read, *written)}
-    spare = [value for value in read if lineage.values.get(value) not in function.inputs]
-
-    def name_of(value: Value) -> str:
-        if name := known.get(value):
-            return name
-        if twin := next((other for other in spare if other.dtype == value.dtype), None):
-            spare.remove(twin)
-            return twin.name
-        if value not in names:  # the body did not read it, and ORT dropped it
-            dtype = getattr(TensorProto, (value.dtype or "float").upper())
-            graph.initializer.add(name=f"{value.name}_{function.id}", data_type=dtype, dims=[0])
-        return names.get(value, f"{value.name}_{function.id}")
-
-    node = helper.make_node(
-        function.op,
-        [name_of(value) if value else "" for value in function.inputs],
-        [known.get(value, value.name) if value else "" for value in function.outputs],
-        function.name,
-        domain=function.domain,
-    )
-    for key, attribute in function.attributes.items():
-        node.attribute.append(attribute)
-        node.attribute[-1].name = key
-    return node
 
 
 def expand_functions(
@@ -140,9 +52,9 @@ def expand_functions(
         replacements = {}
         for call, node in zip(proto.node, scope.nodes, strict=True):
             if node in unclaimed and (body := _body(call, node, opsets, types)):
-                prefix = f"{_INLINED}{node.op}_token_{next(tokens)}_"
+                prefix = f"{INLINED}{node.op}_token_{next(tokens)}_"
                 replacements[node] = _inline(call, body, prefix, proto)
-        _replace_nodes(proto, scope, replacements)
+        replace_nodes(proto, scope, replacements)
         changed |= bool(replacements)
     return result if changed else None
 
@@ -164,16 +76,19 @@ def _body(
             return declared.SerializeToString()
         return types.get(value.name if value else "", onnx.TypeProto()).SerializeToString()
 
-    opset = opsets[node.domain]
-    if schema.has_context_dependent_function:  # type: ignore[attr-defined]
+    defined: Any = schema  # onnx's stubs lack these
+    if defined.has_context_dependent_function:
         arguments = call.SerializeToString(), list(map(type_of, node.inputs))
-        data = schema.get_context_dependent_function(*arguments)  # type: ignore[attr-defined]
-    elif any(n <= opset for n in schema.function_opset_versions):  # type: ignore[attr-defined]
-        data = schema.get_function_with_opset_version(opset)  # type: ignore[attr-defined]
-    else:
+        body = onnx.FunctionProto.FromString(defined.get_context_dependent_function(*arguments))
+        return body if body.node else None
+    opset = opsets[node.domain]
+    written_for = max((n for n in defined.function_opset_versions if n <= opset), default=None)
+    if written_for is None:
         return None
-    body = onnx.FunctionProto.FromString(data)
-    return body if body.node else None
+    body = onnx.FunctionProto.FromString(defined.get_function_with_opset_version(written_for))
+    # ORT won't use a body if one of its operators has been revised since.
+    revisions = (find_schema(inner.op_type, inner.domain, opset) for inner in body.node)
+    return None if any(r and r.since_version > written_for for r in revisions) else body
 
 
 def _inline(
@@ -211,16 +126,18 @@ def _bind(
 
 
 def constants_to_initializers(graph: GraphProto) -> None:
-    """ORT has no Constant nodes."""
+    """ORT has no Constant nodes, but may save one beside its initializer in a nested body."""
+    present = {tensor.name for tensor in graph.initializer}
     for at in reversed(range(len(graph.node))):
         node = graph.node[at]
         if node.op_type == "Constant":
-            graph.initializer.append(constant_tensor(node) or TensorProto())
-            graph.initializer[-1].name = node.output[0]
+            if node.output[0] not in present:
+                graph.initializer.append(constant_tensor(node) or TensorProto())
+                graph.initializer[-1].name = node.output[0]
             del graph.node[at]
 
 
-def _replace_nodes(
+def replace_nodes(
     proto: GraphProto, scope: Scope, replacements: Mapping[Node, list[NodeProto]]
 ) -> None:
     if replacements:

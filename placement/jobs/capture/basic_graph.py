@@ -56,6 +56,8 @@ def make_basic_graph(
             )
             return with_types(_unoptimised(model.proto)), [note]
     basic = read_model(path)
+    for graph in all_graphs(basic.graph):
+        constants_to_initializers(graph)
     notes = []
     if not early and _remove_casts(basic):
         notes.append(

@@ -20,7 +20,7 @@ from placement.common.files import write_atomically
 from placement.common.options import Options, ProviderRequest
 from placement.evidence.log.types import SessionLog
 from placement.evidence.registry import Registry
-from placement.providers import CPU, KERNEL_BASED, plannable, stand_ins_for
+from placement.providers import CPU, KERNEL_BASED, plannable, stand_ins_for, tables
 from placement.providers.loading import load_providers, preloads
 from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import Worker
@@ -45,8 +45,12 @@ def own_registry(ort: Ort, log: SessionLog, file: "Graph") -> Registry | None:
     return registry or (_probed(ort, log, file) if missed else None)
 
 
-def local_registry(observed: Observations, python: Path | None = None) -> Registry | None:
-    """This machine's, for an import. None if no node needs it, or it can't be had."""
+def local_registry(
+    observed: Observations, python: Path | None = None, release: str | None = None
+) -> Registry | None:
+    """For an import: that of the release, else this machine's if some node needs it."""
+    if release:
+        return tables.find_release(release).registry
     on_cpu = observed.profile and any(k.provider == CPU for k in observed.profile.kernels)
     wanted = _missed_by(observed.log) | {*(observed.active if on_cpu else ())}
     if not KERNEL_BASED.intersection(plannable(wanted)):
@@ -57,7 +61,8 @@ def local_registry(observed: Observations, python: Path | None = None) -> Regist
     except PlacementError:
         return None
     registry = _built_in(installation, Options(python=python), natively=True)
-    return registry and msgspec.structs.replace(registry, source="local")
+    registry = registry or tables.nearest_release(installation["ort_version"]).registry
+    return msgspec.structs.replace(registry, source="local")
 
 
 def _missed_by(log: SessionLog) -> set[str]:

@@ -31,6 +31,8 @@ def _providers() -> set[str]:
 
 def find_release(wanted: str) -> Release:
     """For --ort: "1.23" is its last patch, and a patch without tables is the nearest to it."""
+    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", wanted):
+        raise PlacementError(f"--ort takes a release such as 1.23, not {wanted!r}")
     nearest = nearest_release(wanted)
     if version_key(nearest.version)[:2] != version_key(wanted)[:2]:
         first, last = (minor(releases()[end].version) for end in (0, -1))

@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import networkx as nx
 
@@ -18,8 +19,6 @@ Group = list[Node]
 
 def predict_engines(offer: Offer) -> PredictedEngines:
     grouper = _Grouper(offer)
-    model = parsed.read_model(memoryview(offer.model.SerializeToString()))
-    grouper.link(offer.graph.root, model.graph, {})
     groups = grouper.partition(offer.graph.root)
     return PredictedEngines(groups, list(grouper.refusals), grouper.missing_shape)
 
@@ -39,14 +38,16 @@ class _Grouper:
         self._values: dict[Scope, Mapping[str, parsed.Value]] = {}
         self.refusals: dict[ParserRefusal, None] = {}
         self.missing_shape: str | None = None
+        self._model = parsed.read_model(memoryview(offer.model.SerializeToString()))
+        self._link(offer.graph.root, self._model.graph, {})
 
-    def link(self, scope: Scope, graph: parsed.Graph, outer: Mapping[str, parsed.Value]) -> None:
+    def _link(self, scope: Scope, graph: parsed.Graph, outer: Mapping[str, parsed.Value]) -> None:
         """Tie each node to the form in which the parser reads it."""
         values = self._values[scope] = ChainMap(graph.values, outer)  # type: ignore[arg-type]
         for node, twin in zip(scope.nodes, graph.nodes, strict=True):
             self._nodes[node] = twin
             for key, body in node.bodies.items():
-                self.link(body, twin.attributes[key], values)
+                self._link(body, twin.attributes[key], values)
 
     def partition(self, scope: Scope) -> list[Group]:
         """Engines in bodies come first. A body that is accepted whole goes with its owner."""
@@ -114,7 +115,7 @@ class _Grouper:
             [v.name for v in writes if v.is_output or inside.isdisjoint(v.consumers)],
             {value.name: known.get(value.name, parsed.Value()) for value in (*reads, *writes)},
         )
-        refused = find_refusals(parsed.Model(graph, {}))
+        refused = find_refusals(replace(self._model, graph=graph))
         if not refused:
             yield group
             return
