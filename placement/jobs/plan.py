@@ -84,7 +84,7 @@ def _with_basis(loaded: LoadedProviders, ort: Ort) -> LoadedProviders:
                 f"{ort.installation['ort_version']} ({entry.detail.rstrip('.')}); plan with "
                 "onnxruntime-gpu 1.32 in another environment, named by --python"
             )
-        if entry.status == "active":
+        if entry.status == "active" and not entry.emulated:
             detail = f"It is offered what {predictor} is predicted to leave."
             if not predictor:
                 basis, detail = provider.plan_basis or basis, provider.describe_plan()
