@@ -19,6 +19,7 @@ from placement.cli.outputs import Outputs, exit_if_failed, output_flags
 @click.option("--names-only", is_flag=True, help="Trace by name; don't load MODEL in ORT.")
 @click.option("--python", metavar="PATH", type=PATH, help="Trace with the ORT of this interpreter.")
 @click.option("--custom-ops", metavar="LIB", type=LIBRARY, multiple=True, help="Custom operators.")
+@click.option("--ort", metavar="RELEASE", help="The ONNX Runtime that made them, such as 1.23.")
 @output_flags
 def import_(**flags: Any) -> None:
     """Report on a profile or a log that was captured elsewhere.

@@ -91,6 +91,7 @@ class Capture:
     names_only: bool = False
     python: Path | None = None
     custom_ops: Sequence[Path] = ()
+    ort: str | None = None
 
     def __post_init__(self) -> None:
         if self.profile is None and self.log is None:

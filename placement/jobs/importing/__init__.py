@@ -42,7 +42,7 @@ def import_capture(capture: Capture, guard: Guard | None = None) -> Record:
     )
     if capture.model is None:
         observed, ordered = gather(log, profile, ())
-        observed = replace(observed, registry=local_registry(observed))
+        observed = replace(observed, registry=local_registry(observed, release=capture.ort))
         listed = list_kernels(observed.log, profile) or []
         complete_record(result, None, from_names(None, listed, observed.log), observed)
     else:
@@ -50,7 +50,8 @@ def import_capture(capture: Capture, guard: Guard | None = None) -> Record:
 
         model = TracedModel(capture.model, capture, guard)
         observed, ordered = gather(log, profile, {node.name for node in model.file.nodes})
-        model.report(result, replace(observed, registry=local_registry(observed, capture.python)))
+        registry = local_registry(observed, capture.python, capture.ort)
+        model.report(result, replace(observed, registry=registry))
     result.notes = [*notes, *result.notes, *what_is_missing(log, profile, bool(capture.model))]
     if not ordered:
         for provider in result.providers:
@@ -115,6 +116,7 @@ def _flags(capture: Capture) -> dict[str, Any]:
         "warmup": capture.warmup,
         "names-only": capture.names_only or None,
         "python": capture.python and path_text(capture.python),
+        "ort": capture.ort,
         "custom-ops": [path_text(path) for path in capture.custom_ops] or None,
     }
     return {flag: value for flag, value in flags.items() if value is not None}
