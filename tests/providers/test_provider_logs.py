@@ -67,8 +67,10 @@ def found(record, kind):
         textwrap.indent(textwrap.fill(SUMMARY, 72), "> "),
         "\n".join(SUMMARY[at : at + 80] for at in range(0, len(SUMMARY), 80)),
         f"```\n{SUMMARY}\n```",
+        f"{SUMMARY[:-1]}\n{SUMMARY[-1]}",
+        f"{SUMMARY} 35 frames\n2026-03-02 done",
     ],
-    ids=["bare", "macos", "logcat", "rust", "wrapped", "quoted", "terminal", "markdown"],
+    ids=range(10),
 )
 def test_a_summary_as_it_is_pasted(read, text):
     record = read(text)

@@ -147,21 +147,23 @@ def _not_assigned(message: Message) -> None:
     message.remark(message.session(Stage.NOT_ASSIGNED), "not_assigned")
 
 
-# Without spaces, since a pasted line may have been wrapped anywhere.
+# A pasted line may have been wrapped anywhere, and lost a space there.
 _TOTALS = re.compile(
-    r"umberofpartitionssupportedby(\w+?)(?:EP)?:(\d{1,9})"
-    r"(?:,?numberofnodesinthegraph:(\d{1,9}),?numberofnodessupportedby\w+:(\d{1,9}))?"
+    (
+        r"umber of partitions supported by (\w+?) (?:EP)?: (\d{1,9})(?:,? number of nodes in the"
+        r" graph: (\d{1,9}),? number of nodes supported by \w+: (\d{1,9}))?"
+    ).replace(" ", r"\s{0,9}")
 )
 
 
 @on(r"\w+::GetCapability,|(?:\w+::GetCapability )?[Nn]umber of partitions supported by ")
 def _capability(message: Message) -> None:
-    text = ""
+    text, found = "", None
     for line in [message.match.string, *message.more[:8]]:
-        text += line
-        found = _TOTALS.search("".join(text.split()))
-        if found and found[4]:
+        if found and found[4] and not (found.end() == len(text) and line.strip().isdecimal()):
             break
+        text += line
+        found = _TOTALS.search(text)
     if found:
         provider = message.providers.full_name(found[1])
         message.verdict("capability", provider, provider)
