@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from placement.remedies.function_bodies import SAME_AS_KERNEL
+
 # Types that hold every value of the key, the cheapest first. Float has 24 bits and double 53.
 _WIDER = {
     "bool": ("uint8", "int32", "float"),
@@ -38,6 +40,7 @@ _WRAPPING = frozenset({"Abs", "Add", "CumSum", "Mod", "Mul", "Neg", "Sub"})
 _EXTREMES = frozenset({"ReduceMax", "ReduceMin"})
 # In a float these round where the integer would be exact, or would wrap around.
 _SUMMING = frozenset({"Einsum", "MatMul", "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare"})
+_CONVERSIONS = frozenset({"BitCast", "Cast", "CastLike", "QuantizeLinear"})
 _MOST_TRIED = 2
 _OLDEST_OPSET = 7  # that ORT supports
 
@@ -47,8 +50,14 @@ class TypeChange:
     original: str
     dtype: str
 
+    def __str__(self) -> str:
+        return f"from {self.original} to {self.dtype}"
+
 
 def is_exact(op: str, original: str, dtype: str) -> bool:
+    # A kernel for 16-bit floats works in float too, and rounds once.
+    if original in ("float16", "bfloat16") and dtype == "float" and op not in _CONVERSIONS:
+        return True
     if op in _EXTREMES:
         return (original, dtype) == ("bool", "uint8")
     wraps = op in _WRAPPING and "int" in original and "int" in dtype
@@ -87,6 +96,7 @@ def nearest_opsets(op: str, facts: Mapping[str, Any]) -> list[int]:
     version, ranges = facts.get("version", 0), facts.get("ranges", ())
     below = max((high for _, high in ranges if _OLDEST_OPSET <= high < version), default=None)
     above = min((low for low, _ in ranges if low > version), default=None)
-    # An operator that the lower opset lacks rules it out.
-    choices = [above] if facts.get("newer_ops") else [facts.get("covering_opset"), below, above]
+    # A node that the lower opset can't express rules it out.
+    blocked = facts.get("inexpressible") or set(facts.get("newer_ops", ())) - SAME_AS_KERNEL
+    choices = [above] if blocked else [facts.get("covering_opset"), below, above]
     return list(dict.fromkeys(filter(None, choices)))

@@ -1,72 +1,109 @@
 """Move the model to another opset, at which the provider has kernels.
 
-Going down is in `opset_downgrade`. Going up, onnx's converter gets the nodes whose form changed,
-one at a time, so that all else in the file stays as it is.
+Going down is in `model.opsets`. Going up, onnx's converter gets the nodes whose form changed, one
+at a time, so that all else in the file stays as it is. One node can't keep a version of its own:
+the checker forbids a local function to differ from the model, and ORT inlines it at the model's.
 """
+
+from functools import partial
 
 from onnx import ModelProto, defs, helper, numpy_helper, version_converter
 
+from placement.common.text import join_words
+from placement.model.opsets import (
+    Operands,
+    OpsetLacks,
+    adds_only_types,
+    cannot_express,
+    check_last_window,
+    downgrade,
+)
 from placement.model.protos import find_schema, subgraphs
-from placement.remedies.editor import STANDARD, ModelEditor, Refusal, Replacement, Target
-from placement.remedies.opset_downgrade import adds_only_types, check_last_window, step_down
+from placement.remedies import Remedy
+from placement.remedies.choices import nearest_opsets
+from placement.remedies.editor import STANDARD, ModelEditor, Refusal
+from placement.remedies.function_bodies import SAME_AS_KERNEL, inline_body
+from placement.remedies.replacement import Replacement, replace_each
 
 # onnx's converter passes these revisions by, though they changed the result.
 _MISCONVERTED = {("Resize", 11), ("Upsample", 10), ("Hardmax", 13)}
 
 
-def apply(editor: ModelEditor, request: Target) -> str:
-    source, target = editor.opset, request.choice
+def convert_opset(editor: ModelEditor, target: int) -> str:
+    source = editor.opset
     editor.inline_functions()
+    _expand_newer_operators(editor, target)
     for site in editor.sites:
         node = site.node
         if node.domain not in STANDARD or not (old := find_schema(node.op_type, "", source)):
             continue
-        new = Replacement(editor, site)
+        operands = Operands(site.scope.info, partial(editor.constant, site.scope))
         try:
-            schema = find_schema(node.op_type, "", target)
-            if schema is None:
-                raise Refusal("does not exist there")
-            if schema.since_version < old.since_version:
-                step_down(new, old, schema)
-            elif schema.since_version > old.since_version and not subgraphs(node):
-                _step_up(new, old, source, target)
-        except Refusal as refusal:
-            name = f"{node.op_type} {node.name!r}" if node.name else f"a {node.op_type} node"
-            raise Refusal(f"opset {target} can't express {name}, which {refusal}") from None
+            if (converted := downgrade(node, source, target, operands)) != node:
+                site.replacement = [converted]
+            elif target > source and not subgraphs(node):
+                _step_up(Replacement(editor, site), operands, old, source, target)
+        except OpsetLacks as error:
+            raise Refusal(cannot_express(target, node, error)) from None
     for entry in editor.model.opset_import:
         if entry.domain in STANDARD:
             entry.version = target
+    editor.finish()
     return f"Converted from opset {source} to {target}"
 
 
-def _step_up(new: Replacement, old: defs.OpSchema, source: int, target: int) -> None:
+CONVERT = Remedy(
+    "convert_opset",
+    "Convert the opset",
+    lambda editor, target: convert_opset(editor, target.choice),
+    {"opset_gap"},
+    choices=nearest_opsets,
+)
+
+
+def _expand_newer_operators(editor: ModelEditor, opset: int) -> None:
+    newer = [
+        site
+        for site in editor.sites
+        if site.node.op_type in SAME_AS_KERNEL and site.node.domain in STANDARD
+        if not find_schema(site.node.op_type, "", opset)
+    ]
+    if newer:
+        ops = join_words(sorted({site.node.op_type for site in newer}))
+        replace_each(editor, newer, lambda new: new.commit(inline_body(new)))
+        editor.remarks.append(f"{ops} became simpler operators, which opset {opset} has")
+        editor.finish()
+
+
+def _step_up(
+    new: Replacement, operands: Operands, old: defs.OpSchema, source: int, target: int
+) -> None:
     node, schema = new.node, old
     for version in range(source + 1, target + 1):
         schema = find_schema(node.op_type, "", version) or schema
         if schema.since_version == version and (node.op_type, version) in _MISCONVERTED:
-            raise Refusal(f"computes something else from opset {version}")
+            raise OpsetLacks(f"computes something else from opset {version}")
         if schema.since_version == version == 22:
-            check_last_window(new, node)
+            check_last_window(operands, node)
+    if schema.since_version == old.since_version:
+        return
     try:
         converted = version_converter.convert_version(_alone(new, source), target).graph
     except (RuntimeError, ValueError, version_converter.ConvertError) as error:
         if adds_only_types(old, schema):
             return
-        raise Refusal(f"onnx can't convert: {str(error).strip().splitlines()[-1]}") from None
-    names = {name: name for name in (*node.input, *node.output, "")}
+        raise OpsetLacks(f"onnx can't convert: {str(error).strip().splitlines()[-1]}") from None
+    names = {name: name for name in (*node.input, "")}
     for tensor in converted.initializer:
         array = numpy_helper.to_array(tensor)
-        names[tensor.name] = new.constant(array, array.dtype)
+        names[tensor.name] = new.constant(array, array.dtype).name
     for made in converted.node:
         for name in made.output:
             if name not in names:
                 names[name] = new.editor.new_name(f"{node.output[0]}/{made.op_type}")
         made.input[:], made.output[:] = ([names[n] for n in ns] for ns in (made.input, made.output))
-        if node.name and made.name == node.name:
-            made.ClearField("metadata_props")
-            made.metadata_props.extend(node.metadata_props)
         new.nodes.append(made)
-    new.commit()
+    new.commit([new.tensor(names[name]) if name else None for name in node.output])
 
 
 def _alone(new: Replacement, opset: int) -> ModelProto:

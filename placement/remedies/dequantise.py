@@ -8,7 +8,6 @@ fused operators and DynamicQuantizeLSTM name their scales themselves.
 The weights keep their rounding and the activations lose theirs, so results change.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +15,9 @@ from onnx import NodeProto, TensorProto
 
 from placement.common.text import plural
 from placement.model.protos import attribute
-from placement.remedies.editor import ModelEditor, Refusal, Replacement, Scope, ScopedNode, Target
+from placement.remedies import ALLOW_LOSSY, FIRST, REFUSALS, Remedy
+from placement.remedies.editor import ModelEditor, Refusal, Scope, ScopedNode, Target
+from placement.remedies.replacement import Replacement, replace_each
 
 _INTEGER = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 _FUSED = ("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "DynamicQuantizeLSTM")
@@ -34,24 +35,32 @@ class _Product:
     bias_shaping: list[NodeProto] = field(default_factory=list)
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
+def _dequantise(editor: ModelEditor, target: Target) -> str:
     editor.inline_functions()
     work = _Dequantiser(editor)
     fused = [site for site in editor.sites if site.node.op_type in _FUSED]
     integer = [site for site in editor.sites if site.node.op_type in _INTEGER]
     if not fused and not integer:
         raise Refusal("no integer MatMul, Conv or LSTM reads what it quantises")
-    count = editor.rewrite_each(fused + integer, work.rewrite)
+    count = replace_each(editor, fused + integer, work.rewrite)
     return f"Turned {plural(count, 'quantised operator')} back into float"
+
+
+DEQUANTISE = Remedy(
+    "dequantise",
+    "Turn dynamic quantisation back into float",
+    _dequantise,
+    REFUSALS - {"opset_gap", "attribute"},
+    {"DynamicQuantizeLinear", *_INTEGER, *_FUSED},
+    ALLOW_LOSSY,
+    "activations are no longer rounded to 8 bits, and weights take four times the space",
+    turn=FIRST,  # it takes a tenth of the nodes that an exact imitation of the integers does
+)
 
 
 class _Dequantiser:
     def __init__(self, editor: ModelEditor) -> None:
         self.editor = editor
-        self.readers: dict[tuple[Scope, str], list[ScopedNode]] = defaultdict(list)
-        for site in editor.sites:
-            for name in site.node.input:
-                self.readers[site.scope, name].append(site)
         self.floats: dict[tuple[Scope, tuple[str, ...]], str] = {}  # weights that nodes share
 
     def rewrite(self, new: Replacement) -> None:
@@ -72,9 +81,7 @@ class _Dequantiser:
         self, new: Replacement, x: str, weight: tuple[str, str, str], bias: str
     ) -> None:
         product = new.like(new.node, "MatMul", x, self._weight(new, *weight, "columns"))
-        if bias:
-            new.op("Add", product, bias)
-        new.end_here()
+        new.commit([product + new.tensor(bias) if bias else product])
 
     def _lstm(self, new: Replacement) -> None:
         given = new.site.input
@@ -86,8 +93,7 @@ class _Dequantiser:
         # A provider may refuse an LSTM that lists a peephole input, even an empty one.
         while rest and not rest[-1]:
             rest.pop()
-        new.like(new.node, "LSTM", given(0), *weights, *rest)
-        new.end_here()
+        new.commit(new.like_with_outputs(new.node, "LSTM", given(0), *weights, *rest))
 
     def _follow(self, site: ScopedNode) -> _Product:
         after = self._only_reader(site)
@@ -106,11 +112,9 @@ class _Dequantiser:
         return product
 
     def _only_reader(self, site: ScopedNode) -> ScopedNode:
-        readers = self.readers[site.scope, site.node.output[0]]
-        outputs = {value.name for value in site.scope.graph.output}
-        if len(readers) != 1 or site.node.output[0] in outputs:
+        if (reader := site.scope.only_reader(site.node.output[0])) is None:
             raise Refusal(_NO_RESCALE)
-        return readers[0]
+        return reader
 
     def _integer_product(self, new: Replacement, product: _Product) -> None:
         given, factors = new.site.input, product.factors
@@ -125,18 +129,19 @@ class _Dequantiser:
         result = new.like(new.node, op, *filter(None, operands))
         for factor in factors:
             result = new.op("Mul", result, factor)
-        if bias := product.bias:
+        if product.bias:
+            bias = new.tensor(product.bias)
             for shaping in product.bias_shaping:
-                bias = new.op(shaping.op_type, bias, *shaping.input[1:])
-                new.nodes[-1].attribute.extend(shaping.attribute)
-            new.op("Add", result, bias)
+                attributes = {a.name: attribute(shaping, a.name) for a in shaping.attribute}
+                bias = new.op(shaping.op_type, bias, *shaping.input[1:], **attributes)
+            result += bias
         # The integer nodes stay for any other reader, and go if there is none.
-        new.nodes[-1].output[:] = product.rescale.node.output
+        new.commit([result], product.rescale.node.output)
         product.rescale.replacement = []
         kept = NodeProto()
         kept.CopyFrom(new.node)
         kept.name = kept.name and self.editor.new_name(f"{kept.name}/integer")
-        new.nodes.append(kept)
+        new.site.replacement = [*(new.site.replacement or ()), kept]
 
     def _own_scale(self, new: Replacement, factors: list[str], weight: str, layout: str) -> str:
         """Take from p a constant that can as well multiply the weight."""
@@ -166,7 +171,7 @@ class _Dequantiser:
                 if layout != "columns" and new.scope.info(name).sizes not in ((), (1,)):
                     raise Refusal("its weights have several zero points and are not constants")
                 result = new.op(op, result, new.op("Cast", name, to=TensorProto.FLOAT))
-            return result
+            return result.name
 
         array = known[weight].astype(np.float32)
         if zero:
@@ -175,7 +180,7 @@ class _Dequantiser:
             array *= known[scale].reshape(_aligned(known[scale].shape, array.ndim, layout))
         if layout == "gates":
             array = array.transpose(0, 2, 1)
-        self.floats[key] = new.constant(array, np.float32, weight.removesuffix("_quantized"))
+        self.floats[key] = new.constant(array, np.float32, weight.removesuffix("_quantized")).name
         return self.floats[key]
 
 

@@ -6,35 +6,51 @@ rewriter, built on it, also names unnamed nodes, which can change a partition, a
 replacements that the model's opset lacks.
 """
 
-import importlib
-from collections import ChainMap, Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+import math
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, inliner
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, inliner, numpy_helper
 
-from placement.common.text import plural
 from placement.model.protos import (
     Array,
     all_graphs,
     all_nodes,
     constant_tensor,
-    numpy_type,
+    names_read,
     subgraphs,
 )
 from placement.model.shapes import infer_shapes
-from placement.model.shapes.tensor_info import UNKNOWN, TensorInfo, from_type
+from placement.model.shapes.propagation import ShapePropagator
+from placement.model.shapes.tensor_info import (
+    MAX_ELEMENTS,
+    UNKNOWN,
+    TensorInfo,
+    Tensors,
+    from_tensor,
+    from_type,
+)
+from placement.model.shapes.value_info import DeclaredShapes
 from placement.remedies.cleanup import count_reads, remove_unused
 from placement.remedies.weights import Weights
 
 STANDARD = ("", "ai.onnx")
+# ORT folds floats itself, with its own rounding.
+FOLDED_TYPES = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
+_MOST_STEPS = 64  # of arithmetic behind a value that counts as a constant
 
 
 class Refusal(Exception):
     """The remedy does not hold here. The message says why."""
+
+
+class NotConstant(Refusal):
+    def __init__(self, what: str, name: str) -> None:
+        super().__init__(f"its {what} is not a constant")
+        self.name = name
 
 
 @dataclass(frozen=True)
@@ -54,22 +70,26 @@ class Scope:
     constants: ChainMap[str, TensorProto | None]
     producers: ChainMap[str, "ScopedNode | None"]
     sites: list["ScopedNode"] = field(default_factory=list)
+    evaluated: dict[str, TensorInfo] = field(default_factory=dict)
 
     def info(self, name: str) -> TensorInfo:
         """The type and shape, as far as they hold for every input."""
         return self.infos.get(name, UNKNOWN)
 
-    def dtype(self, name: str) -> np.dtype[Any]:
-        dtype = numpy_type(self.info(name).elem_type)
-        if dtype is None:
-            raise Refusal(f"the type of {name!r} can't be inferred")
-        return dtype
+    def only_reader(self, name: str) -> "ScopedNode | None":
+        """None if the value has several, or is an output."""
+        readers = self._readers[name]
+        return readers[0] if len(readers) == 1 else None
 
-    def rank(self, name: str) -> int:
-        shape = self.info(name).shape
-        if shape is None:
-            raise Refusal(f"the rank of {name!r} can't be inferred")
-        return len(shape)
+    @cached_property
+    def _readers(self) -> dict[str, list["ScopedNode | None"]]:
+        readers: dict[str, list[ScopedNode | None]] = defaultdict(list)
+        for site in self.sites:
+            for name in names_read(site.node):
+                readers[name].append(site)
+        for value in self.graph.output:
+            readers[value.name].append(None)
+        return readers
 
 
 @dataclass(eq=False)
@@ -146,46 +166,50 @@ class ModelEditor:
         tensor = scope.constants.get(name)
         return None if tensor is None else self.weights.read(tensor)
 
-    def apply(self, remedy: str, target: Target) -> str:
-        """Returns what it did."""
-        module = importlib.import_module(f"placement.remedies.{remedy}")
-        if hasattr(module, "apply"):
-            return str(module.apply(self, target))
-        count = self.rewrite_each(self.targets(target), module.rewrite)
-        return str(module.DONE.format(nodes=plural(count, f"{target.op} node")))
+    def known(self, scope: Scope, name: str, steps: int = _MOST_STEPS) -> TensorInfo:
+        """With its values, if it is small and they follow from constants and fixed shapes."""
+        info, site = scope.info(name), scope.producers.get(name)
+        if info.sizes is None or math.prod(info.sizes) > MAX_ELEMENTS:
+            return info
+        if (value := self.constant(scope, name)) is not None:
+            return from_tensor(numpy_helper.from_array(value))
+        if site is None or not steps or subgraphs(site.node):
+            return info
+        if name not in site.scope.evaluated:
+            inputs = {n: self.known(site.scope, n, steps - 1) for n in site.node.input if n}
+            site.scope.evaluated |= zip(
+                site.node.output, self.infer(site.node, inputs), strict=False
+            )
+        return info._replace(values=site.scope.evaluated.setdefault(name, info).values)
+
+    def infer(self, node: NodeProto, infos: Mapping[str, TensorInfo]) -> Tensors:
+        """The outputs of a node, given what it reads."""
+        copy = NodeProto()
+        copy.CopyFrom(node)  # since inference writes into bodies
+        found = self._propagator.nodes([copy], dict(infos), {}, {})
+        return [found.get(name, UNKNOWN) for name in node.output]
+
+    @cached_property
+    def _propagator(self) -> ShapePropagator:
+        return ShapePropagator(self.model, DeclaredShapes(self.model.graph, {}))
+
+    def outside_functions(self, target: Target) -> Target:
+        """Inlines the functions if the target is in one. Every such node then counts as meant."""
+        if not target.in_functions:
+            return target
+
+        def outputs() -> set[str]:
+            return {n.output[0] for n in all_nodes(self.model.graph.node) if n.op_type == target.op}
+
+        others = outputs()
+        self.inline_functions()
+        return replace(target, outputs=target.outputs | (outputs() - others), in_functions=False)
 
     def targets(self, target: Target) -> list[ScopedNode]:
-        others: set[str] = set()
-        if target.in_functions:
-            others = {
-                n.output[0] for n in all_nodes(self.model.graph.node) if n.op_type == target.op
-            }
-            self.inline_functions()
+        outputs = self.outside_functions(target).outputs
         return [
-            site
-            for site in self.sites
-            if site.node.op_type == target.op and site.node.domain in STANDARD
-            if (output := site.node.output[0]) in target.outputs
-            or (target.in_functions and output not in others)
+            s for s in self.sites if s.node.op_type == target.op and s.node.output[0] in outputs
         ]
-
-    def rewrite_each(
-        self, sites: Sequence[ScopedNode], rewrite: Callable[["Replacement"], None]
-    ) -> int:
-        """How many were rewritten. It is a refusal only if none was."""
-        reasons: Counter[str] = Counter()
-        for site in sites:
-            try:
-                builder = Replacement(self, site)
-                rewrite(builder)
-                builder.commit()
-            except Refusal as refusal:
-                reasons[str(refusal)] += 1
-        if reasons.total() == len(sites):
-            raise Refusal(next(iter(reasons), "its nodes are not in the file as ORT sees them"))
-        if reasons:
-            self.remarks.append(f"{reasons.total()} left, since {reasons.most_common(1)[0][0]}")
-        return len(sites) - reasons.total()
 
     @cached_property
     def _names(self) -> set[str]:
@@ -205,6 +229,7 @@ class ModelEditor:
         return name
 
     def finish(self) -> ModelProto:
+        """Carry out the replacements. The editor can then be used for more."""
         for scope in self._scopes:
             if any(site.replacement is not None for site in scope.sites):
                 nodes = [
@@ -215,72 +240,7 @@ class ModelEditor:
                 del scope.graph.node[:]
                 scope.graph.node.extend(nodes)
         remove_unused(self.model, self._read_before)
+        self._scopes, self._read_before = [], count_reads(self.model.graph)
+        for stale in ("sites", "_propagator"):
+            vars(self).pop(stale, None)
         return self.model
-
-
-class Replacement:
-    """Collects the nodes that take one node's place. The last must write its outputs."""
-
-    def __init__(self, editor: ModelEditor, site: ScopedNode) -> None:
-        self.editor, self.site, self.node, self.scope = editor, site, site.node, site.scope
-        self.nodes: list[NodeProto] = []
-        self._initializers: list[TensorProto] = []
-        self._stem = site.node.name or next(filter(None, site.node.output), "node")
-
-    def op(self, op: str, *inputs: str, to_outputs: Iterable[str] = (), **attributes: Any) -> str:
-        name = self.editor.new_name(f"{self._stem}/{op}")
-        outputs = list(to_outputs) or [self.editor.new_name(f"{name}_output")]
-        self.nodes.append(helper.make_node(op, inputs, outputs, name, **attributes))
-        return outputs[0]
-
-    def last(self, op: str, *inputs: str, **attributes: Any) -> None:
-        self.op(op, *inputs, to_outputs=self.node.output, **attributes)
-
-    def like(self, original: NodeProto, op: str, *inputs: str, **changes: Any) -> str:
-        """With the original's name and attributes. A change to None leaves one out."""
-        output = self.op(op, *inputs, **changes)
-        node = self.nodes[-1]
-        node.name = original.name or node.name
-        node.attribute.extend(a for a in original.attribute if a.name not in changes)
-        node.doc_string = original.doc_string
-        node.metadata_props.extend(original.metadata_props)
-        return output
-
-    def end_here(self) -> None:
-        """Let the latest node write the outputs."""
-        self.nodes[-1].output[:] = self.node.output
-
-    def constant(self, value: Any, dtype: Any = np.int64, name: str = "") -> str:
-        name = self.editor.new_name(name or f"{self._stem}/constant")
-        tensor = self.editor.weights.add(np.asarray(value, dtype), name)
-        # Before IR 4 an initializer has to be an input too.
-        if self.editor.model.ir_version < 4:
-            self.nodes.append(helper.make_node("Constant", [], [name], value=tensor))
-        else:
-            self._initializers.append(tensor)
-        return name
-
-    def with_axes(self, op: str, value: str, axes: list[int]) -> str:
-        """Squeeze or Unsqueeze, as this opset writes it."""
-        if self.editor.opset < 13:
-            return self.op(op, value, axes=axes)
-        return self.op(op, value, self.constant(axes))
-
-    def positions(self, value: str, axis: int, dtype: Any) -> str:
-        """0, 1, 2... along one axis of `value`, shaped to broadcast against it."""
-        trailing = -axis - 1 if axis < 0 else self.scope.rank(value) - axis - 1
-        length = self.op("Gather", self.op("Shape", value), self.constant(axis))
-        counted = self.op("Range", self.constant(0), length, self.constant(1))
-        if dtype != np.int64:
-            counted = self.op("Cast", counted, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-        if not trailing:
-            return counted
-        return self.with_axes("Unsqueeze", counted, list(range(1, trailing + 1)))
-
-    def need_opset(self, least: int) -> None:
-        if self.editor.opset < least:
-            raise Refusal(f"it needs opset {least} or later, and the model has {self.editor.opset}")
-
-    def commit(self) -> None:
-        self.site.replacement = self.nodes
-        self.scope.graph.initializer.extend(self._initializers)

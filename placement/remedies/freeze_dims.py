@@ -8,17 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto, helper
 
 from placement.common.text import plural
 from placement.model.protos import format_shape, numpy_type
 from placement.model.shapes.propagation import ShapePropagator
 from placement.model.shapes.tensor_info import TensorInfo, from_tensor, from_type
 from placement.model.shapes.value_info import DeclaredShapes
-from placement.remedies.editor import ModelEditor, Refusal, Replacement, Target
-
-# ORT folds floats itself, with its own rounding.
-_FOLDED = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
+from placement.remedies import FREEZE_DIMS, Remedy
+from placement.remedies.editor import FOLDED_TYPES, ModelEditor, Refusal, Target
+from placement.remedies.replacement import Replacement, replace_each
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Sizes:
     shapes: Mapping[str, Sequence[int]]
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
+def _freeze_and_fold(editor: ModelEditor, target: Target) -> str:
     frozen = _freeze(editor.model, target.choice)
     if not frozen:
         raise Refusal("the given sizes are fixed in the file already")
@@ -36,7 +35,8 @@ def apply(editor: ModelEditor, target: Target) -> str:
     def fold(new: Replacement) -> None:
         info = infos[new.node.output[0]]
         value = np.array(info.constant, numpy_type(info.elem_type)).reshape(info.sizes or ())
-        new.last("Constant", value=editor.weights.add(value, ""))
+        tensor = editor.weights.add(value, "")
+        new.site.replacement = [helper.make_node("Constant", [], new.node.output, value=tensor)]
 
     foldable = [
         site
@@ -44,7 +44,7 @@ def apply(editor: ModelEditor, target: Target) -> str:
         if site.scope.graph is editor.model.graph and site.node.op_type != "Constant"
         if len(site.node.output) == 1 and _is_known(infos.get(site.node.output[0]))
     ]
-    count = editor.rewrite_each(foldable, fold) if foldable and editor.opset >= 9 else 0
+    count = replace_each(editor, foldable, fold) if foldable and editor.opset >= 9 else 0
     return f"Froze {', '.join(frozen)} and folded {plural(count, 'node')}"
 
 
@@ -87,4 +87,7 @@ def _follow_values(editor: ModelEditor) -> dict[str, TensorInfo]:
 
 
 def _is_known(info: TensorInfo | None) -> bool:
-    return bool(info and info.elem_type in _FOLDED and None not in (info.constant, info.sizes))
+    return bool(info and info.elem_type in FOLDED_TYPES and None not in (info.constant, info.sizes))
+
+
+FREEZE = Remedy("freeze_dims", "Freeze dimensions", _freeze_and_fold, flag=FREEZE_DIMS)

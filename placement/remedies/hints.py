@@ -1,28 +1,97 @@
-"""Name `placement fix` in a finding's advice, only where it has a remedy to try."""
+"""Name `placement fix` in a finding's advice, only where a remedy holds for the nodes."""
 
 import shlex
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from placement.analysis.findings.context import model_argument
 from placement.providers import DEFAULT_ORDER, short_name
 from placement.record import Finding, Record
-from placement.remedies import has_remedy, needed_flag
+from placement.remedies import REFUSALS, Remedy, remedies_for
+
+if TYPE_CHECKING:
+    from placement.model.graph import Graph, Node
+
+_HINT = ", or run: placement fix "
+_MOST_NEIGHBOURS = 4  # on either side, for the remedies that rewrite several nodes together
+_MOST_TRIED = 3  # nodes of one operator
 
 
-def add_fix_hint(finding: Finding, record: Record) -> None:
+def add_fix_hint(finding: Finding, record: Record, graph: "Graph | None" = None) -> None:
+    """With the file's `graph`, each remedy is first tried on a few of the nodes."""
     facts = finding.facts
-    # A rewrite does not cure an option or a cycle, nor inference what it failed to cure in a plan.
-    if facts.get("inferred") is False or facts.get("cause", "parser") != "parser":
+    # Inference does not cure what it failed to cure in a plan.
+    if facts.get("inferred") is False or finding.kind not in {*REFUSALS, "missing_shape"}:
         return
-    ops = list(facts.get("ops") or [facts.get("op", "")])
-    op = next((op for op in ops if has_remedy(finding.kind, op, facts)), None)
-    if op is None:
+    remedies = (
+        remedy
+        for op in facts.get("ops") or [facts.get("op", "")]
+        for remedy in remedies_for(finding.kind, op, facts)
+        if remedy.whole_model or not graph or _holds(remedy, op, finding, record, graph)
+    )
+    if (remedy := next(remedies, None)) is None:
         return
-    words = ["placement fix", model_argument(record), needed_flag(finding.kind, op, facts)]
+    words = [model_argument(record), remedy.flag]
     # Under other providers, or another ORT, the finding need not arise.
     names = tuple(provider.name for provider in record.providers)
     if names != DEFAULT_ORDER:
         words.append(f"--providers {','.join(map(short_name, names))}")
-    if python := record.options.get("python"):
-        words.append(f"--python {shlex.quote(python)}")
-    command = " ".join(filter(None, words))
-    finding.advice += f", or run: {command} --output-model fixed.onnx"
+    for option in ("python", "ort"):
+        if value := record.options.get(option):
+            words.append(f"--{option} {shlex.quote(value)}")
+    finding.advice += f"{_HINT}{' '.join(filter(None, words))} --output-model fixed.onnx"
+
+
+def without_fix_hint(advice: str) -> str:
+    return advice.partition(_HINT)[0]
+
+
+def _holds(remedy: Remedy, op: str, finding: Finding, record: Record, graph: "Graph") -> bool:
+    named = set(finding.nodes)
+    nodes = [node for node in graph.nodes if node.op == op and node.id in named][:_MOST_TRIED]
+    folded = {node.id for node in record.nodes if node.fate == "folded"}
+    opsets = record.model.opsets if record.model else {}
+    opset = opsets.get("") or opsets.get("ai.onnx") or 0
+    return not nodes or any(
+        _rewrites(remedy, choice, node, opset, folded)
+        for node in nodes
+        for choice in remedy.choices(op, finding.facts)
+    )
+
+
+def _rewrites(remedy: Remedy, choice: Any, node: "Node", opset: int, folded: set[str]) -> bool:
+    """Runs the remedy itself, on a model of the node and its neighbours."""
+    from placement.model.excerpt import excerpt
+    from placement.remedies.editor import ModelEditor, NotConstant, Refusal, Target
+    from placement.remedies.weights import Weights
+
+    target = Target(node.op, frozenset(value.name for value in node.writes), choice=choice)
+    with tempfile.TemporaryDirectory(prefix="placement-") as folder:
+        try:
+            model = excerpt(_neighbourhood(node), opset)
+            remedy.apply(ModelEditor(model, Weights(Path(folder))), target)
+        except NotConstant as refusal:
+            # The excerpt lacks large weights, and what ORT computes from constants.
+            value = next((v for v in node.reads if v.name == refusal.name), None)
+            return bool(
+                value and (value.kind == "constant" or getattr(value.producer, "id", "") in folded)
+            )
+        except Refusal:
+            return False
+    return True
+
+
+def _neighbourhood(node: "Node") -> Sequence["Node"]:
+    def fits(other: "Node | None") -> bool:
+        return bool(
+            other and other.scope is node.scope and other.call is node.call and not other.bodies
+        )
+
+    chain = [node]
+    for _ in range(_MOST_NEIGHBOURS):
+        before = chain[0].reads[0].producer if chain[0].reads else None
+        after = chain[-1].writes[0].consumers if chain[-1].writes else []
+        chain = [before] * fits(before) + chain + [n for n in after[:1] if fits(n)]  # type: ignore[assignment]
+    return chain

@@ -8,10 +8,11 @@ from placement.common.text import plural
 from placement.model.edits import add_ranks
 from placement.model.protos import all_graphs
 from placement.model.shapes import infer_shapes
+from placement.remedies import Remedy
 from placement.remedies.editor import ModelEditor, Refusal, Target
 
 
-def apply(editor: ModelEditor, target: Target) -> str:
+def _declare_ranks(editor: ModelEditor, target: Target) -> str:
     if target.in_functions:
         editor.inline_functions()
     before = _count_shapes(editor)
@@ -28,3 +29,6 @@ def _count_shapes(editor: ModelEditor) -> int:
         for graph in all_graphs(editor.model.graph)
         for value in (*graph.value_info, *graph.output)
     )
+
+
+RANKS = Remedy("infer_ranks", "Infer shapes", _declare_ranks, {"missing_shape"})

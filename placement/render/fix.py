@@ -118,9 +118,12 @@ def _figures(result: FixResult) -> Table:
     if None in known:
         rows["Works"] = ["yes" if each else "no" for each in known]
     rows["Nodes on CPU"] = [f"{each.cpu_nodes:,}" if each else "-" for each in known]
+    if any(each and each.cpu_kernels > each.cpu_nodes for each in known):
+        rows["Kernels on CPU"] = [f"{each.cpu_kernels:,}" if each else "-" for each in known]
     rows["Copies"] = [f"{each.copies:,}" if each else "-" for each in known]
     rows["Copied a run"] = [_copied(each) if each else "-" for each in known]
     rows["Engines"] = [f"{each.engines:,}" if each else "-" for each in known]
+    rows["Kernels"] = [f"{each.kernels:,}" if each else "-" for each in known]
     if result.model_bytes and result.before.model:
         rows["Model size"] = list(
             map(format_bytes, (result.before.model.bytes, result.model_bytes))

@@ -4,6 +4,7 @@ import onnxruntime
 import pytest
 
 from placement.model.protos import all_graphs
+from placement.remedies import catalogue
 from placement.remedies.editor import ModelEditor, Target
 from placement.remedies.weights import Weights
 
@@ -34,7 +35,7 @@ def apply_remedy(tmp_path_factory):
         nodes = [n for graph in all_graphs(model.graph) for n in graph.node if n.op_type == op]
         case = Target(op, frozenset(n.output[0] for n in nodes), bool(model.functions), choice)
         editor = ModelEditor(model, Weights(folder), replaced)
-        editor.apply(remedy, case)
+        catalogue()[remedy].apply(editor, case)
         editor.weights.export(editor.finish(), folder / "out.onnx", folder / "out.data")
         fixed = onnx.load(folder / "out.onnx")
         onnx.checker.check_model(fixed, full_check=True)

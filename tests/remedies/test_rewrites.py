@@ -7,7 +7,7 @@ import onnx
 import pytest
 from support import parse_model
 
-from placement.remedies import has_remedy, needed_flag
+from placement.remedies import remedies_for
 from placement.remedies.choices import TypeChange, exact_type_changes, is_exact
 from placement.remedies.editor import Refusal
 from placement.remedies.freeze_dims import Sizes
@@ -204,8 +204,8 @@ def test_exact_casts(apply_remedy, assert_same, session, op):
 def test_int32_is_never_carried_by_float_without_the_flag():
     facts = {"type": "int32", "accepted": ["float", "float16"]}
     assert exact_type_changes("Clip", facts) == []
-    assert needed_flag("type_gap", "Clip", facts) == "--allow-lossy"
-    assert needed_flag("type_gap", "Clip", facts | {"accepted": ["float", "double"]}) is None
+    assert remedies_for("type_gap", "Clip", facts)[0].flag == "--allow-lossy"
+    assert not remedies_for("type_gap", "Clip", facts | {"accepted": ["float", "double"]})[0].flag
     assert not is_exact("Add", "int32", "double")
     assert not is_exact("ReduceMax", "int32", "int64")
 
@@ -213,25 +213,29 @@ def test_int32_is_never_carried_by_float_without_the_flag():
 @pytest.mark.parametrize(
     ("kind", "op", "facts", "expected"),
     [
-        ("no_kernel", "Atan", {}, False),
+        ("no_kernel", "Atan", {}, True),
+        ("no_kernel", "Unique", {}, False),
+        ("refused", "Atan", {"cause": "excluded"}, False),
         ("no_kernel", "Mean", {}, True),
-        ("attribute", "LSTM", {}, False),
+        ("attribute", "LSTM", {}, True),
+        ("attribute", "Cast", {}, False),
         ("attribute", "ArgMin", {}, True),
         ("quantized", "MatMulInteger", {}, True),
-        ("quantized", "QLinearConv", {}, False),
+        ("quantized", "QLinearConv", {}, True),
+        ("quantized", "QAttention", {}, False),
         ("type_gap", "Resize", {"type": "int8", "accepted": ["float"]}, False),
         ("opset_gap", "MaxPool", {"version": 22, "ranges": [[1, 21]]}, True),
         (
             "opset_gap",
-            "MaxPool",
-            {"version": 22, "ranges": [[1, 21]], "newer_ops": ["Swish"]},
+            "Conv",
+            {"version": 22, "ranges": [[1, 21]], "newer_ops": ["Attention"]},
             False,
         ),
         ("shape_math", "Gather", {}, False),
     ],
 )
 def test_has_remedy(kind, op, facts, expected):
-    assert has_remedy(kind, op, facts) is expected
+    assert bool(remedies_for(kind, op, facts)) is expected
 
 
 def test_bodies_and_functions_are_reached(apply_remedy, assert_same, ops):

@@ -1,12 +1,13 @@
 """The provider has kernels for the operator, but not for this version of it."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from placement.analysis.findings.context import Context
 from placement.analysis.findings.reasons import Group, Reason
 from placement.analysis.kernel_lookup import Kernels, Signature, signature_of
 from placement.common.text import join_words, some_of
+from placement.model.graph import Node
 from placement.providers import display_name
 from placement.record import Finding
 
@@ -39,15 +40,39 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
     kernels = Kernels(registry, provider)
     current = model.opsets.get("") or model.opsets.get("ai.onnx") if model else None
     signatures = _signatures(kernels, context)
-    opset = _covering_opset(kernels, signatures, current) if current else None
+    gaps = {node: None for _, group in findings for node in group.nodes}
+    opset, objection = None, None
+    for candidate in _covering_opsets(kernels, signatures, current) if current else ():
+        if not (problem := _objection(gaps, current or 0, candidate)):
+            opset = candidate
+            break
+        objection = objection or problem
     newer = sorted({s.op for s in signatures if opset and not kernels.schema(s.op, "", opset)})
+    others = (n for n in (context.file.nodes if context.file else ()) if n.op not in newer)
+    # An exporter may find a way round another node. It won't for the one that has the gap.
+    caveat = _objection(others, current, opset) if opset and current else None
     for finding, _ in findings:
         finding.facts |= {"covering_opset": opset, "newer_ops": newer}
+        if problem := caveat if opset else objection:
+            finding.facts["inexpressible"] = problem
         if opset is None or finding.facts["domain"]:
-            finding.advice = "No one opset covers the whole model: try a newer ONNX Runtime"
+            why = f"No older opset helps, since {objection}" if objection else ""
+            finding.advice = (
+                f"{why or 'No one opset covers the whole model'}: try a newer ONNX Runtime"
+            )
         else:
-            without = f" (which has no {some_of(newer)})" if newer else ""
-            finding.advice = f"Export at opset {opset}{without}"
+            limits = [f"which has no {some_of(newer)}"] * bool(newer) + [f"but {caveat}"] * bool(
+                caveat
+            )
+            finding.advice = f"Export at opset {opset}" + f" ({'; '.join(limits)})" * bool(limits)
+
+
+def _objection(nodes: Iterable[Node], current: int, opset: int) -> str | None:
+    """Why that opset can't hold the nodes, by the rules that `placement fix` converts by."""
+    from placement.model.opsets import why_not_at
+
+    newer = (node for node in nodes if not node.domain and (node.version or 0) > opset)
+    return next(filter(None, (why_not_at(node, current, opset) for node in newer)), None)
 
 
 def _signatures(kernels: Kernels, context: Context) -> set[Signature]:
@@ -72,8 +97,8 @@ def _signatures(kernels: Kernels, context: Context) -> set[Signature]:
     }
 
 
-def _covering_opset(kernels: Kernels, signatures: set[Signature], current: int) -> int | None:
-    """The highest below the model's, which any exporter can write; failing that, one above."""
+def _covering_opsets(kernels: Kernels, signatures: set[Signature], current: int) -> Iterator[int]:
+    """First the highest below the model's, which any exporter can write, and last those above."""
     gaps = [s for s in signatures if not kernels.at(s.op, "", s.version)]
     lower = range(current - 1, _OLDEST_OPSET - 1, -1)
     for opset in itertools.chain(lower, range(kernels.newest_opset, current, -1)):
@@ -84,8 +109,7 @@ def _covering_opset(kernels: Kernels, signatures: set[Signature], current: int) 
             and set(existing).issuperset(gaps)
             and all(kernels.covers(s, opset) for s in existing)
         ):
-            return opset
-    return None
+            yield opset
 
 
 def number_ranges(numbers: Iterable[int]) -> list[list[int]]:

@@ -16,10 +16,17 @@ class Score:
     bytes: int | None  # copied in a run, over the copies whose size is known
     unsized_copies: int
     engines: int
+    kernels: int = 0  # all but copies
+    cpu_kernels: int = 0
+    passed_over: int = 0  # nodes that a later accelerator has, since the first refused them
 
 
 def score_of(record: Record) -> Score:
     on_cpu = {node.id for node in record.nodes if node.provider == CPU}
+    # A node that ORT expands into kernels on several providers has no one provider.
+    cpu_kernels = [k for k in record.kernels if k.provider == CPU and k.role != "copy"]
+    on_cpu.update(node for kernel in cpu_kernels for node in kernel.nodes)
+    active = [provider.name for provider in record.providers if provider.status == "active"]
     shape_math = {n for f in record.findings if f.kind == "shape_math" for n in f.nodes}
     copies = [boundary for boundary in record.boundaries if boundary.copy]
     sized = [b.bytes * b.per_run for b in copies if b.bytes is not None and b.per_run is not None]
@@ -32,6 +39,9 @@ def score_of(record: Record) -> Score:
         bytes=round(sum(sized)) if sized or not copies else None,
         unsized_copies=len(copies) - len(sized),
         engines=sum(kernel.engine for kernel in record.kernels),
+        kernels=sum(kernel.role != "copy" for kernel in record.kernels),
+        cpu_kernels=len(cpu_kernels),
+        passed_over=sum(node.provider in active[1:-1] for node in record.nodes),
     )
 
 
@@ -49,7 +59,8 @@ def rewrite_helps(new: Score, old: Score) -> bool:
         return new.works
 
     def rank(each: Score) -> tuple[float, ...]:
-        return each.crossings, max(each.engines, 1), each.stranded, each.cpu_nodes
+        engines = max(each.engines, 1) if old.engines else 0  # any are better than none
+        return each.crossings, engines, each.stranded, each.passed_over, each.cpu_kernels
 
     return new.stranded <= old.stranded and rank(new) < rank(old)
 

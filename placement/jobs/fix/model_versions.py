@@ -21,8 +21,8 @@ from placement.jobs.fix.evaluate import Evaluator
 from placement.jobs.fix.proposals import Proposal
 from placement.model.edits import load_editable
 from placement.record import Record
-from placement.remedies import FREEZE
 from placement.remedies.editor import ModelEditor, Refusal
+from placement.remedies.freeze_dims import FREEZE
 from placement.remedies.weights import Weights
 from placement.runtime.process import WorkerError
 from placement.runtime.values import Array, Outputs
@@ -82,7 +82,7 @@ class ModelVersions:
     def apply(self, parent: Version, proposal: Proposal) -> Version:
         options = parent.options
         editor = ModelEditor(self.model(parent), self.weights, options.initializers)
-        text = "; ".join([editor.apply(proposal.remedy.name, proposal.case), *editor.remarks])
+        text = "; ".join([proposal.remedy.apply(editor, proposal.case), *editor.remarks])
         path = next(self._paths)
         path.write_bytes(editor.finish().SerializeToString())
         if proposal.remedy is FREEZE:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from placement.record import Finding, Node, Record
-from placement.remedies import Remedy, remedies_for
+from placement.remedies import EXPANDED, Remedy, remedies_for
 from placement.remedies.editor import Target
 
 
@@ -23,6 +23,10 @@ class Proposal:
             if self.remedy.whole_model
             else (self.remedy.name, case.op, case.outputs)
         )
+
+    @property
+    def title(self) -> str:
+        return self.remedy.title.format(op=self.case.op)
 
     @property
     def key(self) -> Hashable:
@@ -57,6 +61,8 @@ class Proposer:
     ) -> Iterator[tuple[str, Mapping[str, Any]]]:
         """Where the evidence can't tell the kinds of gap apart, trying each remedy will."""
         yield finding.kind, finding.facts
+        if any(node.fate == "expanded" for node in nodes) and finding.kind != "refused":
+            yield EXPANDED, {}
         if finding.kind != "kernel_not_found":
             return
         node = nodes[0]

@@ -11,9 +11,12 @@ from placement.jobs.fix.proposals import Proposal, Proposer
 from placement.providers import display_name
 from placement.record import Finding, Record
 from placement.record.fix import Kept, Unfixed
-from placement.remedies import FREEZE, FREEZE_DIMS, INLINE, RANKS
+from placement.remedies import FREEZE_DIMS
 from placement.remedies.editor import Refusal, Target
-from placement.remedies.freeze_dims import Sizes
+from placement.remedies.freeze_dims import FREEZE, Sizes
+from placement.remedies.hints import without_fix_hint
+from placement.remedies.infer_ranks import RANKS
+from placement.remedies.inline_functions import INLINE
 
 # A remedy can uncover another cause at the same node: a type first, and then an attribute.
 _MOST_LAYERS = 3
@@ -40,8 +43,7 @@ class RewriteSearch:
             found.append(_INLINING)
         proposer = Proposer(record)
         found += [each for finding in record.findings for each in proposer.for_finding(finding)]
-        # A lossy remedy gets only what the exact ones leave.
-        for proposal in sorted(found, key=lambda each: each.remedy.lossy):
+        for proposal in sorted(found, key=lambda each: each.remedy.turn):
             # Later rewrites make new tensors, which need ranks again.
             again = proposal.remedy is RANKS and version is not self.best
             if proposal.remedy.flag in (None, *self._flags) and (
@@ -170,14 +172,14 @@ class RewriteSearch:
         for proposal in proposals:
             remedy = proposal.remedy
             if remedy.flag not in (None, *self._flags):
-                reasons.setdefault(remedy.title, f"needs {remedy.flag}, since {remedy.caveat}")
+                reasons.setdefault(proposal.title, f"needs {remedy.flag}, since {remedy.caveat}")
             elif proposal.key in self._taken:
-                reasons.setdefault(remedy.title, "it was applied, and these nodes are left")
+                reasons.setdefault(proposal.title, "it was applied, and these nodes are left")
             elif proposal.key in self._reasons:
-                reasons.setdefault(remedy.title, self._reasons[proposal.key])
+                reasons.setdefault(proposal.title, self._reasons[proposal.key])
         if reasons:
             return ". ".join(f"{title}: {reason}" for title, reason in reasons.items())
-        return f"There is no remedy for it. {finding.advice}".strip()
+        return f"There is no remedy for it. {without_fix_hint(finding.advice)}".strip()
 
 
 def _no_help(new: Version, old: Version) -> str:

@@ -1,11 +1,10 @@
 """Infers shapes node by node, from a graph's inputs into subgraphs and function bodies."""
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Hashable, Mapping, MutableMapping, Sequence
 from functools import reduce
 
 from onnx import (
-    AttributeProto,
     FunctionProto,
     GraphProto,
     ModelProto,
@@ -18,6 +17,7 @@ from onnx import (
 from placement.model.protos import (
     FunctionKey,
     attribute,
+    bind_attributes,
     call_key,
     constant_tensor,
     find_schema,
@@ -155,7 +155,7 @@ class ShapePropagator:
         settings = {entry.name: entry for entry in (*function.attribute_proto, *node.attribute)}
         # A copy, since its attributes and its subgraphs' shapes belong to this call alone.
         body = GraphProto(node=function.node)
-        _bind(body.node, settings)
+        bind_attributes(body.node, settings)
         infos = dict(zip(function.input, inputs, strict=False))
         passed = (formal for formal, name in zip(function.input, node.input, strict=False) if name)
         absent = set(function.input).difference(passed)
@@ -234,20 +234,6 @@ class ShapePropagator:
 
 def _padded(infos: Tensors, count: int) -> Tensors:
     return [*infos, *[UNKNOWN] * count][:count]
-
-
-def _bind(nodes: Iterable[NodeProto], settings: Mapping[str, AttributeProto]) -> None:
-    """Replace references to the function's attributes with the call's values."""
-    for node in nodes:
-        for entry in list(node.attribute):
-            if entry.ref_attr_name in settings:
-                name = entry.name
-                entry.CopyFrom(settings[entry.ref_attr_name])
-                entry.name = name
-            elif entry.ref_attr_name:
-                node.attribute.remove(entry)
-            elif entry.type == AttributeProto.GRAPH:
-                _bind(entry.g.node, settings)
 
 
 def _write(owner: GraphProto | FunctionProto, infos: Mapping[str, TensorInfo]) -> None:

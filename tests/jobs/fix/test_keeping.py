@@ -11,7 +11,8 @@ from placement.analysis.fix.score import Score, options_help, rewrite_helps
 from placement.common.options import Options
 from placement.jobs.fix import fix_model
 from placement.providers import parse_providers
-from placement.remedies import mean_as_sum
+from placement.remedies import catalogue
+from placement.remedies.rewrites import rewrite
 from placement.remedies.weights import Weights
 
 
@@ -42,7 +43,8 @@ def test_options_may_not_trade_copies_for_engines():
 
 
 def test_a_rewrite_that_changes_results_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(mean_as_sum, "rewrite", lambda new: new.last("Sum", *new.node.input))
+    wrong = rewrite("Mean", "wrongly")(lambda new, *terms: new.Sum(*terms))
+    monkeypatch.setitem(catalogue(), "mean_as_sum", wrong)
     text = "g (float[4] x) => (float[4] y) { a = Exp(x)  b = Mean(a, x)  y = Neg(b) }"
     options, output = Options(providers=parse_providers("cuda")), tmp_path / "out.onnx"
     result = fix_model(save_model(tmp_path, text), options, output, (), 0, lambda files: None)

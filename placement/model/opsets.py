@@ -7,42 +7,86 @@ upwards, and with onnx's converter behind it manages 7 of the 14 downgrades in o
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
-from placement.model.protos import attribute, find_schema, subgraphs, type_name
-from placement.remedies.editor import Refusal, Replacement
+from placement.model.excerpt import constant_of, info_of, node_proto
+from placement.model.graph import Node
+from placement.model.protos import (
+    Array,
+    attribute,
+    find_schema,
+    subgraphs,
+    type_name,
+)
+from placement.model.shapes.tensor_info import TensorInfo
 
 _COVERED = range(12, 26)
 _REQUIRED = OpSchema.FormalParameterOption.Single
 
 
-def step_down(new: Replacement, schema: OpSchema, target: OpSchema) -> None:
-    _check_types(new, target)
-    if subgraphs(new.node):
-        if target.since_version < 11:
-            raise Refusal("had other rules for its body before opset 11")
-        return
+class OpsetLacks(Exception):
+    """The message follows "a node which"."""
+
+
+class Operands(NamedTuple):
+    """What is known of the values around a node, by name."""
+
+    info: Callable[[str], TensorInfo]
+    constant: Callable[[str], Array | None]
+
+
+def downgrade(original: NodeProto, source: int, target: int, operands: Operands) -> NodeProto:
+    """The node as opset `target` writes it. Both advice and remedies go by this."""
+    schema, oldest = (find_schema(original.op_type, "", opset) for opset in (source, target))
+    if schema and oldest is None:
+        raise OpsetLacks("does not exist there")
+    if not schema or not oldest or oldest.since_version >= schema.since_version:
+        return original
+    _check_types(operands, original, oldest)
+    if subgraphs(original):
+        if oldest.since_version < 11:
+            raise OpsetLacks("had other rules for its body before opset 11")
+        return original
     node = NodeProto()
-    node.CopyFrom(new.node)
-    while schema.since_version > target.since_version:
+    node.CopyFrom(original)
+    while schema.since_version > oldest.since_version:
         version = schema.since_version
-        earlier = find_schema(node.op_type, "", version - 1) or target
+        earlier = find_schema(node.op_type, "", version - 1) or oldest
         if adapt := _ADAPTERS.get((node.op_type, version)):
-            adapt(new, node)
+            adapt(operands, node)
         elif not adds_only_types(earlier, schema) and not (
             version in _COVERED and _defaults(earlier).items() <= _defaults(schema).items()
         ):
-            raise Refusal(f"changed its meaning in opset {version}")
+            raise OpsetLacks(f"changed its meaning in opset {version}")
         _drop_additions(node, schema, earlier)
         schema = earlier
-    if node != new.node:
-        new.nodes.append(node)
-        new.commit()
+    return node
 
 
+def cannot_express(opset: int, node: NodeProto, error: Exception) -> str:
+    name = f"{node.op_type} {node.name!r}" if node.name else f"a {node.op_type} node"
+    return f"opset {opset} can't express {name}, which {error}"
+
+
+def why_not_at(node: Node, source: int, target: int) -> str | None:
+    """`downgrade`'s objection to a node of the linked graph."""
+    values, proto = {v.name: v for v in (*node.reads, *node.writes)}, node_proto(node)
+    operands = Operands(
+        lambda name: info_of(values[name]) if name in values else TensorInfo(),
+        lambda name: constant_of(values[name]),
+    )
+    try:
+        downgrade(proto, source, target, operands)
+    except OpsetLacks as error:
+        return cannot_express(target, proto, error)
+    return None
+
+
+@cache
 def adds_only_types(earlier: OpSchema, later: OpSchema) -> bool:
     def form(schema: OpSchema) -> tuple[Any, ...]:
         parameters = [(p.name, p.option) for p in (*schema.inputs, *schema.outputs)]
@@ -52,6 +96,7 @@ def adds_only_types(earlier: OpSchema, later: OpSchema) -> bool:
     return form(earlier) == form(later)
 
 
+@cache
 def _defaults(schema: OpSchema) -> dict[str, Any]:
     return {
         name: helper.get_attribute_value(entry.default_value) if entry.default_value.type else None
@@ -59,17 +104,17 @@ def _defaults(schema: OpSchema) -> dict[str, Any]:
     }
 
 
-def _check_types(new: Replacement, schema: OpSchema) -> None:
-    for names, formals in ((new.node.input, schema.inputs), (new.node.output, schema.outputs)):
+def _check_types(operands: Operands, node: NodeProto, schema: OpSchema) -> None:
+    for names, formals in ((node.input, schema.inputs), (node.output, schema.outputs)):
         for name, formal in zip(names, formals, strict=False):
-            info = new.scope.info(name)
+            info = operands.info(name)
             if info.elem_type and f"tensor({type_name(info.elem_type)})" not in formal.types:
-                raise Refusal(f"uses {type_name(info.elem_type)}")
+                raise OpsetLacks(f"uses {type_name(info.elem_type)}")
             if info.container:
                 optional = info.proto.HasField("optional_type")
                 start, noun = ("optional", "an optional") if optional else ("seq", "a sequence")
                 if not any(allowed.startswith(start) for allowed in formal.types):
-                    raise Refusal(f"uses {noun}")
+                    raise OpsetLacks(f"uses {noun}")
 
 
 def _drop_additions(node: NodeProto, schema: OpSchema, earlier: OpSchema) -> None:
@@ -78,7 +123,7 @@ def _drop_additions(node: NodeProto, schema: OpSchema, earlier: OpSchema) -> Non
         value = helper.get_attribute_value(entry)
         undilated = entry.name == "dilations" and set(value) == {1}
         if value != defaults.get(entry.name) and not undilated:
-            raise Refusal(f"sets {entry.name}")
+            raise OpsetLacks(f"sets {entry.name}")
         _take(node, entry.name)
     for names, formals, most in (
         (node.input, schema.inputs, earlier.max_input),
@@ -86,10 +131,10 @@ def _drop_additions(node: NodeProto, schema: OpSchema, earlier: OpSchema) -> Non
     ):
         while len(names) > most:
             if names.pop():
-                raise Refusal(f"uses {formals[min(len(names), len(formals) - 1)].name}")
+                raise OpsetLacks(f"uses {formals[min(len(names), len(formals) - 1)].name}")
     for position, formal in enumerate(earlier.inputs):
         if formal.option == _REQUIRED and not any(node.input[position : position + 1]):
-            raise Refusal(f"leaves out {formal.name}")
+            raise OpsetLacks(f"leaves out {formal.name}")
 
 
 def _take(node: NodeProto, name: str, default: Any = None) -> Any:
@@ -106,34 +151,34 @@ def _set(node: NodeProto, name: str, value: Any, kind: Any = None) -> None:
     node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
 
 
-Adapter = Callable[[Replacement, NodeProto], None]
+Adapter = Callable[[Operands, NodeProto], None]
 
 
 def _input_to_attribute(name: str) -> Adapter:
-    def adapt(new: Replacement, node: NodeProto) -> None:
+    def adapt(operands: Operands, node: NodeProto) -> None:
         if len(node.input) < 2 or not (source := node.input.pop()):
             return
-        values = new.editor.constant(new.scope, source)
+        values = operands.constant(source)
         if values is None:
-            raise Refusal(f"computes its {name} at run time")
+            raise OpsetLacks(f"computes its {name} at run time")
         if values.size:
             _set(node, name, values.ravel().tolist(), AttributeProto.INTS)
             _take(node, "noop_with_empty_axes")
         elif not node.op_type.startswith("Reduce"):
-            raise Refusal(f"has an empty list as its {name}")
+            raise OpsetLacks(f"has an empty list as its {name}")
 
     return adapt
 
 
 def _without(name: str, *values: bytes) -> Adapter:
-    def adapt(new: Replacement, node: NodeProto) -> None:
+    def adapt(operands: Operands, node: NodeProto) -> None:
         if (value := attribute(node, name)) in values:
-            raise Refusal(f"has {name}={value.decode()}")
+            raise OpsetLacks(f"has {name}={value.decode()}")
 
     return adapt
 
 
-def check_last_window(new: Replacement, node: NodeProto) -> None:
+def check_last_window(operands: Operands, node: NodeProto) -> None:
     """From opset 22, pooling drops a last window that would start in the padding."""
     if node.op_type not in ("MaxPool", "AveragePool") or not attribute(node, "ceil_mode", 0):
         return
@@ -143,57 +188,57 @@ def check_last_window(new: Replacement, node: NodeProto) -> None:
     pads = attribute(node, "pads") or [0] * 2 * rank
     for axis in range(rank):
         stride, reach = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
-        size = new.scope.info(node.input[0]).size(2 + axis)
+        size = operands.info(node.input[0]).size(2 + axis)
         if size is None:
             in_padding = stride > reach - pads[rank + axis]
         else:
             steps = -(-(size + pads[axis] + pads[rank + axis] - reach) // stride)
             in_padding = steps * stride >= size + pads[axis]
         if in_padding:
-            raise Refusal("has ceil_mode and a last window that can start in the padding")
+            raise OpsetLacks("has ceil_mode and a last window that can start in the padding")
 
 
-def _last_axis_only(new: Replacement, node: NodeProto) -> None:
+def _last_axis_only(operands: Operands, node: NodeProto) -> None:
     """Before opset 13 these work on all axes from `axis` on."""
-    axis, shape = attribute(node, "axis", -1), new.scope.info(node.input[0]).shape
+    axis, shape = attribute(node, "axis", -1), operands.info(node.input[0]).shape
     if axis != -1 and (shape is None or axis != len(shape) - 1):
-        raise Refusal("works on an axis other than the last")
+        raise OpsetLacks("works on an axis other than the last")
     _set(node, "axis", axis)
 
 
-def _split_evenly(new: Replacement, node: NodeProto) -> None:
+def _split_evenly(operands: Operands, node: NodeProto) -> None:
     if (parts := _take(node, "num_outputs")) is None:
         return
-    size = new.scope.info(node.input[0]).size(attribute(node, "axis", 0))
+    size = operands.info(node.input[0]).size(attribute(node, "axis", 0))
     if size is None or size % parts:
-        raise Refusal("may split into unequal parts")
+        raise OpsetLacks("may split into unequal parts")
 
 
-def _grid_sample(new: Replacement, node: NodeProto) -> None:
-    if len(new.scope.info(node.input[0]).shape or ()) != 4:
-        raise Refusal("is not known to sample an image of rank 4")
+def _grid_sample(operands: Operands, node: NodeProto) -> None:
+    if len(operands.info(node.input[0]).shape or ()) != 4:
+        raise OpsetLacks("is not known to sample an image of rank 4")
     mode = attribute(node, "mode", b"linear")
     _set(node, "mode", mode if mode == b"nearest" else b"bi" + mode)
 
 
-def _roi_align(new: Replacement, node: NodeProto) -> None:
+def _roi_align(operands: Operands, node: NodeProto) -> None:
     if _take(node, "coordinate_transformation_mode") != b"output_half_pixel":
-        raise Refusal("shifts its coordinates by half a pixel")
+        raise OpsetLacks("shifts its coordinates by half a pixel")
 
 
-def _one_scale(new: Replacement, node: NodeProto) -> None:
-    if new.scope.info(node.input[1]).shape != ():
-        raise Refusal("may have a scale for each channel")
+def _one_scale(operands: Operands, node: NodeProto) -> None:
+    if operands.info(node.input[1]).shape != ():
+        raise OpsetLacks("may have a scale for each channel")
     _take(node, "axis")
 
 
-def _inference_only(new: Replacement, node: NodeProto) -> None:
+def _inference_only(operands: Operands, node: NodeProto) -> None:
     if any(node.output[1:]):
-        raise Refusal("gives out its statistics")
+        raise OpsetLacks("gives out its statistics")
 
 
-def _scale_by_channel(new: Replacement, node: NodeProto) -> None:
-    raise Refusal("has a scale for each channel, not each group")
+def _scale_by_channel(operands: Operands, node: NodeProto) -> None:
+    raise OpsetLacks("has a scale for each channel, not each group")
 
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")

@@ -1,0 +1,101 @@
+"""An operator as the function body that ONNX's schema gives for it."""
+
+from collections.abc import Iterable
+
+from onnx import FunctionProto, NodeProto, TypeProto, numpy_helper
+
+from placement.model.protos import (
+    attribute,
+    bind_attributes,
+    constant_tensor,
+    find_schema,
+    rename_values,
+    subgraphs,
+)
+from placement.remedies.editor import STANDARD, Refusal
+from placement.remedies.replacement import Replacement, Tensor
+
+# A body defines its operator over the real numbers. These also do in floats. Others need not:
+# Softplus's overflows above 88, and LayerNormalization's variance cancels for a large mean.
+SAME_AS_KERNEL = frozenset(
+    """CastLike Celu DepthToSpace DynamicQuantizeLinear Elu Gelu GreaterOrEqual HardSigmoid
+    HardSwish LeakyRelu LessOrEqual Mish PRelu RMSNormalization ReduceL1 ReduceSumSquare
+    RotaryEmbedding Selu Shrink Softsign SpaceToDepth Swish ThresholdedRelu""".split()  # noqa: SIM905
+)
+
+
+def inline_body(new: Replacement) -> list[Tensor | None]:
+    body = _function_body(new)
+    values = {
+        formal: new.tensor(name) if name else None
+        for formal, name in zip(
+            body.input, [*new.node.input, *[""] * len(body.input)], strict=False
+        )
+    }
+    _add_nodes(new, body.node, values)
+    return [values.get(name) for name in body.output]
+
+
+def _function_body(new: Replacement) -> FunctionProto:
+    """With the node's attributes filled in."""
+    node, opset = NodeProto(), new.editor.opset
+    node.CopyFrom(new.node)
+    schema = find_schema(node.op_type, "", opset) if node.domain in STANDARD else None
+    if schema is None:
+        raise Refusal(f"{node.op_type} is not one of ONNX's operators")
+    settings = {n: a.default_value for n, a in schema.attributes.items() if a.default_value.type}
+    settings |= {entry.name: entry for entry in node.attribute}
+    fixed = [v for v in schema.function_opset_versions if v <= opset]  # type: ignore[attr-defined]
+    typed = [v for v in schema.context_dependent_function_opset_versions if v <= opset]  # type: ignore[attr-defined]
+    data = b""
+    if fixed:
+        data = schema.get_function_with_opset_version(max(fixed))  # type: ignore[attr-defined]
+    elif typed:
+        types = [new.scope.info(name).proto if name else TypeProto() for name in node.input]
+        data = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+            max(typed), node.SerializeToString(), [each.SerializeToString() for each in types]
+        )
+    body = FunctionProto.FromString(data)
+    new.require(body.node, f"ONNX has no function body for it at opset {opset}")
+    bind_attributes(body.node, settings)
+    return body
+
+
+def _add_nodes(
+    new: Replacement, nodes: Iterable[NodeProto], values: dict[str, Tensor | None]
+) -> None:
+    """What is constant is folded on the way, which ORT no longer does when it expands a node."""
+    for node in nodes:
+        inputs, outputs = [values.get(name) for name in node.input], node.output[:]
+        first, results = inputs[0] if inputs else None, list[Tensor | None]()
+        if node.op_type == "Constant" and (tensor := constant_tensor(node)) is not None:
+            array = numpy_helper.to_array(tensor)
+            results.append(new.constant(array, array.dtype))
+        elif node.op_type == "Identity":
+            results = inputs
+        elif node.op_type == "CastLike" and first and inputs[1] and len(node.attribute) == 0:
+            results.append(first.to(inputs[1].dtype))
+        elif node.op_type == "If" and first and first.value is not None:
+            branch = attribute(node, "then_branch" if first.value.item() else "else_branch")
+            _add_nodes(new, branch.node, values)
+            results = [values[output.name] for output in branch.output]
+        else:
+            results += new.add(_with_model_names(new, node, values))
+        values.update(
+            (name, result) for name, result in zip(outputs, results, strict=False) if name
+        )
+
+
+def _with_model_names(
+    new: Replacement, node: NodeProto, values: dict[str, Tensor | None]
+) -> NodeProto:
+    names = {"": ""} | {name: value.name if value else "" for name, value in values.items()}
+
+    def rename(name: str) -> str:
+        if name not in names:
+            names[name] = new.editor.new_name(name) if subgraphs(node) else name
+        return names[name]
+
+    rename_values([node], rename)
+    node.ClearField("name")
+    return node

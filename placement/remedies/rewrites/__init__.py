@@ -1,0 +1,81 @@
+"""Remedies that replace one node at a time, a family of operators to a file.
+
+A rewrite is a function under `@rewrite`. It gets a `Replacement` and the node's inputs, states its
+conditions with `new.require`, and returns the outputs.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from placement.common.text import plural
+from placement.remedies import ALLOW_LOSSY, LOSSY, REFUSALS, REWRITES, Remedy
+from placement.remedies.convert_opset import convert_opset
+from placement.remedies.editor import ModelEditor, Target
+from placement.remedies.replacement import Replacement, Tensor, replace_each
+
+Rule = Callable[..., Tensor | Sequence[Tensor | None] | None]
+_HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+
+
+def rewrite(
+    ops: str | Collection[str] | None,
+    how: str,
+    *,
+    lossy: str = "",
+    in_float: bool = False,
+    opset: int = 11,
+    kinds: Collection[str] = REFUSALS,
+    turn: int = REWRITES,
+    **fields: Any,
+) -> Callable[[Rule], Remedy]:
+    """`how` follows "Rewrote 2 Sinh nodes", and `lossy` says how results can change.
+
+    `in_float` computes 16-bit floats in 32 bits. A model below `opset` is converted to it first.
+    """
+
+    def make(rule: Rule) -> Remedy:
+        arity = rule.__code__.co_argcount - 1
+
+        def replace(new: Replacement) -> None:
+            inputs = [new.tensor(name) if name else None for name in new.node.input]
+            inputs += [None] * (arity - len(inputs))
+            if in_float:
+                inputs = [
+                    x.to(np.float32) if x and x.info.elem_type in _HALVES else x for x in inputs
+                ]
+            if (made := rule(new, *inputs)) is None:
+                return  # it replaced several nodes, and has committed
+            results = [made] if isinstance(made, Tensor) else list(made)
+            for at, (result, name) in enumerate(zip(results, new.node.output, strict=False)):
+                if result and (elem_type := new.scope.info(name).elem_type) in _HALVES and in_float:
+                    results[at] = result.to(elem_type)
+            new.commit(results)
+
+        def apply(editor: ModelEditor, target: Target) -> str:
+            if editor.opset < opset:
+                target = editor.outside_functions(target)
+                editor.remarks.append(f"converted from opset {editor.opset} to {opset} for it")
+                convert_opset(editor, opset)
+            count = replace_each(editor, editor.targets(target), replace, target.choice)
+            words = how.format(choice=target.choice)
+            added = sum(len(s.replacement) - 1 for s in editor.sites if s.replacement is not None)
+            growth = f", adding {plural(added, 'node')}" * (added > 0)
+            return f"Rewrote {plural(count, f'{target.op} node')} {words}{growth}"
+
+        return Remedy(
+            rule.__name__,
+            fields.pop("title", f"Write {{op}} {how}"),
+            apply,
+            kinds,
+            ops.split() if isinstance(ops, str) else ops,
+            flag=ALLOW_LOSSY if lossy else None,
+            caveat=lossy,
+            turn=turn + LOSSY * bool(lossy),
+            whole_model=False,
+            **fields,
+        )
+
+    return make

@@ -1,0 +1,49 @@
+"""Any operator that ONNX defines by simpler ones, as those."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from onnx import defs
+
+from placement.remedies import EXPANDED, FUNCTION_BODIES
+from placement.remedies.function_bodies import SAME_AS_KERNEL, inline_body
+from placement.remedies.replacement import Replacement, Tensor
+from placement.remedies.rewrites import rewrite
+
+_HOW = "as ONNX's function body"
+# CastLike's is a Cast to the same type, and these differ from their bodies by more than rounding.
+_NO_USE = {"Bernoulli", "CastLike", "Range", "SequenceMap"}
+
+
+@cache
+def _has_body(op: str) -> bool:
+    schema = defs.get_schema(op) if defs.has(op) else None
+    return bool(schema and (schema.has_function or schema.has_context_dependent_function))  # type: ignore[attr-defined]
+
+
+def _other_functions(op: str, facts: Mapping[str, Any]) -> list[None]:
+    return [None] * (op not in SAME_AS_KERNEL | _NO_USE and _has_body(op))
+
+
+@rewrite(SAME_AS_KERNEL - _NO_USE, _HOW, opset=1, turn=FUNCTION_BODIES)
+def function_body(new: Replacement, *inputs: Tensor) -> list[Tensor | None]:
+    return inline_body(new)
+
+
+@rewrite(None, _HOW, opset=1, turn=FUNCTION_BODIES, kinds={EXPANDED})
+def expand_early(new: Replacement, *inputs: Tensor) -> list[Tensor | None]:
+    """ORT runs this same body, but expands it too late to fold its shape arithmetic."""
+    return inline_body(new)
+
+
+@rewrite(
+    None,
+    _HOW,
+    opset=1,
+    choices=_other_functions,
+    lossy="the body can overflow or cancel where a kernel does not",
+    turn=FUNCTION_BODIES,
+)
+def any_function_body(new: Replacement, *inputs: Tensor) -> list[Tensor | None]:
+    return inline_body(new)

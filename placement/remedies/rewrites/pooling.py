@@ -1,0 +1,88 @@
+"""Pooling, and its reverse."""
+
+import math
+
+import numpy as np
+
+from placement.remedies.replacement import TO_THE_END, Replacement, Tensor
+from placement.remedies.rewrites import rewrite
+
+
+@rewrite("LpPool", "with AveragePool", in_float=True)
+def lp_pool(new: Replacement, x: Tensor) -> Tensor:
+    kernel, strides, dilations, pads = _window(new, x)
+    power = new.attribute("p", 2)
+    # An attribute that is the default could need a later opset, or make a provider refuse.
+    dilated = {"dilations": dilations} if set(dilations) != {1} else {}
+    new.require(
+        not dilated or new.editor.opset >= 19, "AveragePool has no dilations before opset 19"
+    )
+    powers = _padded(new, new.Pow(abs(x), new.constant(power, x.dtype)), pads, 0)
+    mean = new.AveragePool(powers, kernel_shape=kernel, strides=strides, **dilated)
+    return new.Pow(mean * math.prod(kernel), new.constant(1 / power, x.dtype))
+
+
+@rewrite("GlobalLpPool", "with ReduceSum", in_float=True)
+def global_lp_pool(new: Replacement, x: Tensor) -> Tensor:
+    power = new.attribute("p", 2)
+    total = new.ReduceSum(new.Pow(abs(x), new.constant(power, x.dtype)), axes=range(2, x.rank))
+    return new.Pow(total, new.constant(1 / power, x.dtype))
+
+
+@rewrite("MaxPool", "as the Max of Slices", kinds={"opset_gap", "kernel_not_found"}, opset=12)
+def max_pool(new: Replacement, x: Tensor) -> Tensor:
+    """For a model that can't move to an opset with a kernel. One axis is pooled at a time.
+
+    NaN in a window gives NaN. ONNX leaves that open, and ORT's kernels differ.
+    """
+    new.require(x.dtype.kind == "f", "it pools integers")
+    kernel, strides, dilations, pads = _window(new, x)
+    x = _padded(new, x, pads, -np.inf)
+    for axis, (size, stride, dilation) in enumerate(
+        zip(kernel, strides, dilations, strict=True), 2
+    ):
+        last = (size - 1) * dilation
+        starts = range(0, last + 1, dilation)
+        x = new.Max(*(x.slice(axis, at, at - last or TO_THE_END, stride) for at in starts))
+    return x
+
+
+@rewrite("MaxUnpool", "with ScatterElements")
+def max_unpool(new: Replacement, x: Tensor, indices: Tensor, shape: Tensor | None) -> Tensor:
+    """As in ORT, the indices count through the whole output, also where its shape is given."""
+    if shape is None:
+        kernel, rank = new.attribute("kernel_shape"), x.rank - 2
+        strides, pads = new.attribute("strides", [1] * rank), new.attribute("pads", [0] * 2 * rank)
+        sides = [
+            (x.size(2 + at) - 1) * strides[at] + (kernel[at] - pads[at] - pads[rank + at])
+            for at in range(rank)
+        ]
+        shape = new.vector(x.size(0), x.size(1), *sides)
+    canvas = new.zeros(x.dtype, shape)
+    filled = new.ScatterElements(canvas.reshape(-1), indices.reshape(-1), x.reshape(-1))
+    return filled.reshape(shape)
+
+
+def _window(new: Replacement, x: Tensor) -> tuple[list[int], list[int], list[int], list[int]]:
+    """Kernel, strides, dilations, and pads that stand for auto_pad and ceil_mode too."""
+    kernel = new.attribute("kernel_shape")
+    rank, mode = len(kernel), new.attribute("auto_pad", b"NOTSET")
+    strides, dilations = (new.attribute(name) or [1] * rank for name in ("strides", "dilations"))
+    pads = new.attribute("pads") or [0] * 2 * rank
+    for at, stride in enumerate(strides):
+        reach, size = (kernel[at] - 1) * dilations[at] + 1, x.info.size(2 + at)
+        if mode.startswith(b"SAME"):
+            new.require(size or stride == 1, "auto_pad makes its padding depend on an open size")
+            new.require(reach == kernel[at], "ORT and ONNX disagree on auto_pad with dilations")
+            total = max(reach - ((size or 1) - 1) % stride - 1, 0)
+            pads[at] = total // 2 if mode == b"SAME_UPPER" else total - total // 2
+            pads[rank + at] = total - pads[at]
+        elif new.attribute("ceil_mode", 0):
+            # One more window, unless it would start in the padding.
+            pads[rank + at] = min(pads[rank + at] + stride - 1, reach - 1)
+    return kernel, strides, dilations, pads
+
+
+def _padded(new: Replacement, x: Tensor, pads: list[int], value: float) -> Tensor:
+    half = len(pads) // 2
+    return new.Pad(x, [0, 0, *pads[:half], 0, 0, *pads[half:]], value) if any(pads) else x

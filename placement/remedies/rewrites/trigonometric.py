@@ -1,0 +1,40 @@
+"""Tan and the inverse trigonometric functions, from Sin, Cos and Sqrt."""
+
+import math
+
+from placement.remedies.replacement import Replacement, Tensor
+from placement.remedies.rewrites import rewrite
+
+_HOW = "with Sin and Cos"
+_APPROXIMATE = "it approximates, with a relative error under 1e-6 in float"
+
+
+@rewrite("Tan", "as Sin / Cos", in_float=True, ulps=6)
+def tan(new: Replacement, x: Tensor) -> Tensor:
+    return new.Sin(x) / new.Cos(x)
+
+
+@rewrite("Atan", _HOW, in_float=True, ulps=4, lossy=_APPROXIMATE)
+def atan(new: Replacement, x: Tensor) -> Tensor:
+    return _atan(new, x)
+
+
+@rewrite("Asin", _HOW, in_float=True, ulps=6, lossy=_APPROXIMATE)
+def asin(new: Replacement, x: Tensor) -> Tensor:
+    return _atan(new, x / new.Sqrt((1 - x) * (1 + x)))
+
+
+@rewrite("Acos", _HOW, in_float=True, ulps=6, lossy=_APPROXIMATE)
+def acos(new: Replacement, x: Tensor) -> Tensor:
+    """Unlike pi/2 - Asin, this keeps the small angles near x = 1."""
+    return 2 * _atan(new, new.Sqrt((1 - x) / (1 + x)))
+
+
+def _atan(new: Replacement, x: Tensor) -> Tensor:
+    """A guess within 0.005, less the tangent of its error, which leaves a third of that cubed."""
+    x = new.Clip(x, -1e18, 1e18)  # beyond it, the square overflows and the angle stays the same
+    angle = x / (0.36 + new.Sqrt(0.64**2 + (2 / math.pi) ** 2 * (x * x)))
+    for _ in range(x.dtype.itemsize // 4):
+        sine, cosine = new.Sin(angle), new.Cos(angle)
+        angle = angle - (sine - x * cosine) / (cosine + x * sine)
+    return angle
