@@ -16,6 +16,7 @@ from placement.common.text import path_text
 from placement.jobs.compare import feeds, load, provider_lists, reports, sweep
 from placement.jobs.compare.timed_session import Entry, TimedSession, reason, spread, take_rounds
 from placement.jobs.loaded_model import LoadedModel
+from placement.jobs.working_inputs import WorkingInputs, failed_on_inputs, find_working_inputs
 from placement.model.edits import random_nodes
 from placement.providers import CPU, display_name
 from placement.record import is_record
@@ -29,6 +30,7 @@ def compare_models(
     options: Options,
     trial: Trial,
     guard: Guard | None = None,
+    searched: WorkingInputs | None = None,
 ) -> Comparison:
     by_path = {path: _load(path, options, guard) for path in dict.fromkeys(paths)}
     models = list(by_path.values())
@@ -47,6 +49,11 @@ def compare_models(
     for session in _working(sessions):
         reports.add_report(session)
     _retry_on_own_inputs(sessions, models, options.inputs)
+    if searched is None and not _working(sessions):
+        searched = _search_inputs(sessions, options)
+        if searched.inputs:
+            options = replace(options, inputs=searched.inputs)
+            return compare_models(paths, lists, options, trial, guard, searched)
     _label(sessions)
     for session in _working(sessions):
         sweep.profile_sizes(session, sweep_feeds, trial)
@@ -71,7 +78,7 @@ def compare_models(
     comparison = Comparison(
         trial=trial,
         environment=environment,
-        notes=notes,
+        notes=[*(searched.notes if searched else ()), *notes],
         configurations=[session.result for session in sessions],
     )
     conclude(comparison)
@@ -115,6 +122,15 @@ def _retry_on_own_inputs(
                 session.result, status="ok", error=None, advice=""
             )
             reports.add_report(session)
+
+
+def _search_inputs(sessions: Sequence[TimedSession], options: Options) -> WorkingInputs:
+    """For the model that chose the inputs, which the others then borrow."""
+    for session in sessions:
+        record = session.result.record
+        if record and failed_on_inputs(record) and not session.fed.borrowed:
+            return find_working_inputs(session.model, replace(options, inputs=session.fed.options))
+    return WorkingInputs()
 
 
 def _label(sessions: Sequence[TimedSession]) -> None:

@@ -15,9 +15,11 @@ from placement.jobs.fix.model_versions import ModelVersions, Version, publish, w
 from placement.jobs.fix.option_search import OptionSearch
 from placement.jobs.fix.rewrite_search import RewriteSearch
 from placement.jobs.loaded_model import LoadedModel
+from placement.jobs.working_inputs import find_working_inputs
 from placement.providers.loading import load_providers
 from placement.record import Finding, Record
 from placement.record.fix import FixResult
+from placement.remedies import FREEZE_DIMS
 from placement.runtime.ort import start_ort
 
 _NOT_FAULTS = ("shape_math", "by_option")
@@ -34,6 +36,8 @@ def fix_model(
     """`flags` are those of the remedies that may be tried besides the exact ones."""
     with tempfile.TemporaryDirectory(prefix="placement-") as folder:
         evaluator = _set_up(path, options, guard)
+        # Sizes that were only searched for must not be frozen into the model.
+        input_notes = () if FREEZE_DIMS in flags else _use_working_inputs(evaluator)
         versions = ModelVersions(evaluator, Path(folder))
         rewrites = RewriteSearch(versions, flags)
         best = rewrites.run()
@@ -47,7 +51,7 @@ def fix_model(
             remedies=rewrites.kept(),
             settings=search.kept,
             unfixed=rewrites.unfixed(_faults(best.record, search.record)),
-            notes=search.notes,
+            notes=[*input_notes, *search.notes],
         )
         if not evaluator.planned and (result.remedies or result.settings):
             _time(result, evaluator, best.path)
@@ -77,6 +81,12 @@ def _set_up(path: Path, options: Options, guard: Guard) -> Evaluator:
         provider_options={p.name: p.options for p in providers if p.options},
     )
     return Evaluator(model, options, providers)
+
+
+def _use_working_inputs(evaluator: Evaluator) -> tuple[str, ...]:
+    found = find_working_inputs(evaluator.model, evaluator.options)
+    evaluator.options = replace(evaluator.options, inputs=found.inputs or evaluator.options.inputs)
+    return found.notes
 
 
 def _faults(record: Record, with_options: Record) -> list[Finding]:

@@ -36,7 +36,10 @@ class Evaluator:
 
     def inspect(self, path: Path, options: Options) -> Record:
         options = writing_no_files(options)
-        return plan_model(path, options) if self.planned else report_model(path, options, False)
+        if self.planned:
+            return plan_model(path, options)
+        # Other inputs would hide a rewrite that broke the model.
+        return report_model(path, options, with_plan=False, search_inputs=False)
 
     def inspect_trial(self, path: Path, options: Options) -> Record:
         """A trial's file is gone by the time anyone reads about it."""
