@@ -65,7 +65,7 @@ def attempt(case, constant_settings):
         result = fix_model(path, options, fixed, [ALLOW_LOSSY], 0, lambda files: None)
         before, after = score_of(result.before), score_of(result.after)
         if after.copies or after.cpu_kernels or not after.works:
-            reason = "; ".join(left.reason for left in result.unfixed)
+            reason = "; ".join(f"{left.subject}. {left.reason}" for left in result.unfixed)
             return "no", reason or f"{after.cpu_kernels} kernels of shape arithmetic stay on CPU"
         for got, want in zip(run(fixed if result.written else path, feed), expected, strict=True):
             np.testing.assert_allclose(got.astype(float), want.astype(float), case.rtol, case.atol)

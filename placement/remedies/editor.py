@@ -56,7 +56,7 @@ class NotConstant(Refusal):
 @dataclass(frozen=True)
 class Target:
     op: str = ""
-    outputs: frozenset[str] = frozenset()  # the first output of each node to rewrite
+    outputs: frozenset[str] = frozenset()  # of the nodes to rewrite
     in_functions: bool = False  # are some of them in local functions?
     choice: Any = None  # one of the remedy's choices
 
@@ -101,6 +101,11 @@ class ScopedNode:
     def input(self, position: int) -> str:
         """Empty if it is left out."""
         return self.node.input[position] if position < len(self.node.input) else ""
+
+
+def first_output(node: NodeProto) -> str:
+    """It identifies a node, which need have no name. An LSTM may leave out any output."""
+    return next(filter(None, node.output), "")
 
 
 class ModelEditor:
@@ -199,7 +204,9 @@ class ModelEditor:
             return target
 
         def outputs() -> set[str]:
-            return {n.output[0] for n in all_nodes(self.model.graph.node) if n.op_type == target.op}
+            return {
+                first_output(n) for n in all_nodes(self.model.graph.node) if n.op_type == target.op
+            }
 
         others = outputs()
         self.inline_functions()
@@ -208,7 +215,7 @@ class ModelEditor:
     def targets(self, target: Target) -> list[ScopedNode]:
         outputs = self.outside_functions(target).outputs
         return [
-            s for s in self.sites if s.node.op_type == target.op and s.node.output[0] in outputs
+            s for s in self.sites if s.node.op_type == target.op and first_output(s.node) in outputs
         ]
 
     @cached_property

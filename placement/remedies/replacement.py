@@ -23,7 +23,14 @@ from placement.model.protos import (
     rename_values,
 )
 from placement.model.shapes.tensor_info import UNKNOWN, TensorInfo, from_tensor
-from placement.remedies.editor import FOLDED_TYPES, ModelEditor, NotConstant, Refusal, ScopedNode
+from placement.remedies.editor import (
+    FOLDED_TYPES,
+    ModelEditor,
+    NotConstant,
+    Refusal,
+    ScopedNode,
+    first_output,
+)
 
 # Each kernel costs microseconds to launch, so beyond this the copies of a fallback are cheaper.
 MOST_NODES = 256
@@ -114,7 +121,7 @@ class Replacement:
         self.nodes: list[NodeProto] = []
         self._constants: dict[str, TensorProto] = {}
         self._infos: dict[str, TensorInfo] = {}
-        self._stem = site.node.name or next(filter(None, site.node.output), "node")
+        self._stem = site.node.name or first_output(site.node)
 
     def __getattr__(self, op: str) -> Callable[..., Tensor]:
         if not op[0].isupper():

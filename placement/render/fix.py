@@ -69,8 +69,8 @@ def _summary(result: FixResult) -> Iterator[RenderableType]:
     notes = list(result.notes)
     if before.mode == "planned" and (result.remedies or result.settings):
         notes.append("A plan shows placement, not speed. Measure with placement compare on a GPU.")
-    predicted = (display_name(p.name) for p in before.providers if p.basis == "predicted")
-    notes += [f"What {name} takes is predicted." for name in predicted]
+    predicted = [display_name(p.name) for p in before.providers if p.basis == "predicted"]
+    notes += [f"What {name} takes is predicted." for name in predicted[:1]]
     yield from _section("Notes", [("", note) for note in notes])
 
 

@@ -33,7 +33,9 @@ def apply_remedy(tmp_path_factory):
     def apply(model, remedy, op="", choice=None, replaced=()):
         folder = tmp_path_factory.mktemp("editor")
         nodes = [n for graph in all_graphs(model.graph) for n in graph.node if n.op_type == op]
-        case = Target(op, frozenset(n.output[0] for n in nodes), bool(model.functions), choice)
+        case = Target(
+            op, frozenset(o for n in nodes for o in n.output), bool(model.functions), choice
+        )
         editor = ModelEditor(model, Weights(folder), replaced)
         catalogue()[remedy].apply(editor, case)
         editor.weights.export(editor.finish(), folder / "out.onnx", folder / "out.data")

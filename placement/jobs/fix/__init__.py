@@ -113,5 +113,7 @@ def _time(result: FixResult, evaluator: Evaluator, path: Path) -> None:
 
 def _compare(result: FixResult, best: Version, original: Version) -> None:
     runs = list(map(compare_outputs, best.outputs, original.outputs))
+    if original.by_reference:
+        result.notes.append("The original fails on CPU, so its outputs are from onnx's reference.")
     worst = map(largest_difference, zip(*runs, strict=True))
     result.differences, result.compared_runs = list(filter(None, worst)), len(runs)

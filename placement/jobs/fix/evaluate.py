@@ -6,13 +6,15 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from placement.analysis.compare.noise import fewest_rounds, time_ratio
 from placement.common.options import Options, ProviderRequest
 from placement.jobs.compare.feeds import ModelFeed
 from placement.jobs.compare.timed_session import Entry, TimedSession, take_rounds
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import plan_model, report_model
-from placement.model.edits import random_nodes
+from placement.model.edits import load_editable, random_nodes
 from placement.model.inputs import Feed, make_feed
 from placement.providers import CPU, plannable
 from placement.providers.loading import load_providers
@@ -25,6 +27,7 @@ from placement.runtime.process import CallFailed
 from placement.runtime.values import Outputs, run_for_outputs
 
 _SEEDS = 3
+_MOST_REFERENCE_NODES = 20
 
 
 class Evaluator:
@@ -79,6 +82,27 @@ class Evaluator:
                 ort.set_feed(feed.values)
                 results.append(run_for_outputs(ort, "comparing outputs on CPU")[0])
             return results
+
+    def reference_outputs(self) -> list[Outputs] | None:
+        """The original's by onnx's reference implementation, which is slow. None if it fails."""
+        from onnx.reference import ReferenceEvaluator
+
+        model = self.model
+        small = len(model.proto.graph.node) <= _MOST_REFERENCE_NODES
+        if (
+            not small
+            or model.external_files
+            or self.options.initializers
+            or random_nodes(model.proto)
+        ):
+            return None
+        try:
+            reference = ReferenceEvaluator(load_editable(model.path))
+            runs = [reference.run(None, feed.values) for feed in self.feeds]
+        except Exception:  # it raises whatever numpy does
+            return None
+        names = reference.output_names
+        return [{n: [np.asarray(v)] for n, v in zip(names, run, strict=True)} for run in runs]
 
     def speed_test(self, old: tuple[Path, Options], new: tuple[Path, Options]) -> SpeedTest:
         fed = ModelFeed(self.feeds[0], self.options.inputs)

@@ -38,6 +38,7 @@ class Version:
     parent: "Version | None" = None
     proposal: Proposal | None = None
     text: str = ""  # what the remedy did
+    by_reference: bool = False  # its outputs are onnx's, since it fails on CPU
 
     @cached_property
     def record(self) -> Record:
@@ -49,7 +50,14 @@ class Version:
 
     @cached_property
     def outputs(self) -> list[Outputs]:
-        return self.versions.evaluator.outputs(self.path)
+        try:
+            return self.versions.evaluator.outputs(self.path)
+        except PlacementError:
+            # ORT's CPU kernel may lack the very form that a rewrite is for.
+            if self.parent or not (outputs := self.versions.evaluator.reference_outputs()):
+                raise
+            self.by_reference = True
+            return outputs
 
     def since(self, ancestor: "Version | None") -> list["Version"]:
         """The steps that led here."""

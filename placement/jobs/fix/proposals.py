@@ -46,7 +46,7 @@ class Proposer:
         if finding.kind == "missing_shape":
             by_op.setdefault("", [])
         for op, nodes in by_op.items():
-            outputs = frozenset(self._tensors[t].name for n in nodes for t in n.outputs[:1] if t)
+            outputs = frozenset(self._tensors[t].name for n in nodes for t in n.outputs if t)
             in_functions = any(map(self._in_function, nodes))
             for kind, facts in self._readings(finding, nodes):
                 for remedy in remedies_for(kind, op, facts):

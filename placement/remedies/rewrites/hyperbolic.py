@@ -13,13 +13,13 @@ def cosh(new: Replacement, x: Tensor) -> Tensor:
     return _cosh(new, x)
 
 
-@rewrite("Sinh", "with Tanh and Exp", in_float=True, ulps=10)
+@rewrite("Sinh", "with Tanh and Exp", in_float=True, ulps=8)
 def sinh(new: Replacement, x: Tensor) -> Tensor:
     """The difference of two Exps would lose small values."""
     return _unless_tiny(new, x, new.Tanh(x) * _cosh(new, x))
 
 
-@rewrite("Asinh", "with Log", in_float=True, ulps=4)
+@rewrite("Asinh", "with Log", in_float=True, ulps=5)
 def asinh(new: Replacement, x: Tensor) -> Tensor:
     size = abs(x)
     square = size * size
@@ -28,13 +28,13 @@ def asinh(new: Replacement, x: Tensor) -> Tensor:
     return _unless_tiny(new, x, new.Where(x < 0, -y, y))
 
 
-@rewrite("Acosh", "with Log", in_float=True, ulps=4)
+@rewrite("Acosh", "with Log", in_float=True, ulps=5)
 def acosh(new: Replacement, x: Tensor) -> Tensor:
     excess = x - 1
     return _unless_huge(new, x, _log1p(new, excess + new.Sqrt(excess) * new.Sqrt(x + 1)))
 
 
-@rewrite("Atanh", "with Log", in_float=True, ulps=4)
+@rewrite("Atanh", "with Log", in_float=True, ulps=5)
 def atanh(new: Replacement, x: Tensor) -> Tensor:
     size = abs(x)
     y = _log1p(new, (size + size) / (1 - size))

@@ -50,6 +50,22 @@ def pad_by_gather(
     return x
 
 
+@rewrite("Pad", "with its fill value added afterwards", kinds={"type_gap"})
+def pad_integers(
+    new: Replacement, x: Tensor, pads: Tensor, value: Tensor | None, axes: Tensor | None
+) -> Tensor:
+    """Pad reads its fill value on CPU, so a Cast of one that varies would have to be copied."""
+    new.require(
+        value and x.dtype.kind in "iu" and x.dtype.itemsize <= 4, "it fills no small integers"
+    )
+    assert value
+    fill = value.to(np.float64)
+    padded = new.like(
+        new.node, "Pad", x.to(np.float64) - fill, pads, *([None, axes] if axes else [])
+    )
+    return (padded + fill).to(x.dtype)
+
+
 @rewrite("Compress", "with NonZero and Gather")
 def compress(new: Replacement, x: Tensor, condition: Tensor) -> Tensor:
     axis = new.attribute("axis")

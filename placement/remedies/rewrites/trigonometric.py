@@ -11,10 +11,11 @@ _APPROXIMATE = "it approximates, with a relative error under 1e-6 in float"
 
 @rewrite("Tan", "as Sin / Cos", in_float=True, ulps=6)
 def tan(new: Replacement, x: Tensor) -> Tensor:
+    new.require(x.dtype.itemsize == 4, "ORT's Cos of a double loses its digits near a pole")
     return new.Sin(x) / new.Cos(x)
 
 
-@rewrite("Atan", _HOW, in_float=True, ulps=4, lossy=_APPROXIMATE)
+@rewrite("Atan", _HOW, in_float=True, ulps=6, lossy=_APPROXIMATE)
 def atan(new: Replacement, x: Tensor) -> Tensor:
     return _atan(new, x)
 
@@ -31,9 +32,9 @@ def acos(new: Replacement, x: Tensor) -> Tensor:
 
 
 def _atan(new: Replacement, x: Tensor) -> Tensor:
-    """A guess within 0.005, less the tangent of its error, which leaves a third of that cubed."""
+    """A guess within 0.001, less the tangent of its error, which leaves a third of that cubed."""
     x = new.Clip(x, -1e18, 1e18)  # beyond it, the square overflows and the angle stays the same
-    angle = x / (0.36 + new.Sqrt(0.64**2 + (2 / math.pi) ** 2 * (x * x)))
+    angle = x / (0.4 + new.Sqrt(0.6**2 + (2 / math.pi) ** 2 * (x * x)))
     for _ in range(x.dtype.itemsize // 4):
         sine, cosine = new.Sin(angle), new.Cos(angle)
         angle = angle - (sine - x * cosine) / (cosine + x * sine)

@@ -10,10 +10,10 @@ import placement
 
 MANY_CAUSES = """
 main (float[1,2,8,8] x, int32 low, float[2,2,3,3] w, float[4,1,8] s, float[1,32,8] lw,
-      float[1,24,8] gw, float[1,16,1] signal, int64 step, float[4] window, float[1,2,8,8] unit)
+      float[1,24,8] gw, float[1,16,1] signal, float[1,2,8,8] unit)
   => (float[] y, float[] cropped, float[] same, float[] l, float[] p, float[] g, float[] kept,
       float[] spectrum, float[] dropped, float[] ramp)
-  <float zero = {0}, float one = {1}>
+  <float zero = {0}, float one = {1}, int64 step = {2}, float[4] window = {1, 1, 1, 1}>
 {
   [first] a = Sigmoid (x)
   [pool] b = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (a)
@@ -84,9 +84,9 @@ def test_no_opset_helps_an_operator_without_a_kernel(many):
         ("argmax", "select_last_index", "1", True),
         ("uneven", "pads", "[0, 0, 1, 1]", True),
         ("auto", "auto_pad", "SAME_UPPER", True),
-        ("clipped", "clip", "1.5", False),
-        ("relu_lstm", "activations", "[Relu, Tanh, Tanh]", False),
-        ("default_gru", "linear_before_reset", "0", False),
+        ("clipped", "clip", "1.5", True),
+        ("relu_lstm", "activations", "[Relu, Tanh, Tanh]", True),
+        ("default_gru", "linear_before_reset", "0", True),
     ],
 )
 def test_attribute_is_named_with_its_value(many, node, name, value, fixable):
@@ -235,7 +235,7 @@ def test_static_quantisation_is_one_finding(plan):
     finding = found.one("quantized")
     assert (found.warnings(), found.held(finding)) == (["quantized"], ["matmul", "conv"])
     assert finding.facts["scheme"] == "static"
-    assert "placement fix" not in finding.advice
+    assert "--allow-lossy" in finding.advice
 
 
 SANDWICH = "main (float[8] x) => (float[8] y) { a = Sin (x) [atan] b = Atan (a) y = Cos (b) }"

@@ -76,20 +76,29 @@ def test_shared_cases_end_with_no_copies(tmp_path, case):
 
 def test_the_detector_loses_its_opset_gap_and_keeps_all_else(tmp_path):
     original = onnx.load(ROOT / "samples" / "detector.onnx")
+    det = next(node for node in original.graph.node if node.op_type == "Det")
+    det.metadata_props.add(key="namespace", value="net/pose")
     original.doc_string, original.model_version = "finds things", 7
     original.metadata_props.add(key="labels", value="cat,dog")
     onnx.save(original, tmp_path / "in.onnx")
     result = fix(tmp_path, "in.onnx", *CUDA, "--output-model", "new/out.onnx", "-o", "page.html")
 
-    assert "Copies 7 2" in words(result)
-    assert "Not fixed Det has no CUDA kernel There is no remedy" in words(result)
+    assert "Copies 7 0" in words(result)
+    assert "exact Rewrote 1 Det node as a sum of products, adding" in words(result)
     assert not any(claim in result.stdout for claim in ("faster", "Latency"))
     assert "Converted from opset 22 to 21" in (tmp_path / "page.html").read_text()
     assert onnx.load(tmp_path / "in.onnx") == original
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["out.onnx"]
-    assert copies(placement.plan(tmp_path / "new/out.onnx", "cuda,cpu")) == 2
+    assert copies(placement.plan(tmp_path / "new/out.onnx", "cuda,cpu")) == 0
+    fixed = onnx.load(tmp_path / "new/out.onnx")
+    added = [node for node in fixed.graph.node if node.name.startswith(f"{det.name}/")]
+    assert added and all(node.metadata_props == det.metadata_props for node in added)
+    for node in added:
+        fixed.graph.node.remove(node)
+    del fixed.graph.initializer[len(original.graph.initializer) :]
+    original.graph.node.remove(det)
     original.opset_import[0].version = 21
-    assert onnx.load(tmp_path / "new/out.onnx") == original
+    assert fixed == original
 
 
 def test_external_data_behind_links_stays_external(tmp_path, assert_same):
@@ -187,7 +196,7 @@ def test_functions_bodies_and_random_numbers(tmp_path):
 def test_tensorrt_starts_once_functions_are_inlined_and_ranks_declared(tmp_path):
     save_model(
         tmp_path,
-        """g (float[4,4] x) => (float[4,4] y) { a = local.Block(x)  y = Tanh(a) }
+        """g (float[8,8] x) => (float[8,8] y) { a = local.Block(x)  y = Tanh(a) }
         <domain: "local", opset_import: ["" : 17]>
         Block (p) => (r) { q = Exp(p)  d = Det(q)  r = Mul(q, d) }""",
         imports='"local" : 1',
@@ -200,14 +209,16 @@ def test_tensorrt_starts_once_functions_are_inlined_and_ranks_declared(tmp_path)
 def test_when_nothing_helps_no_model_is_written(tmp_path):
     save_model(
         tmp_path,
-        """g (float[4,4] x, int8[4,4] w, int64 step) => (float[4,4] y) {
-            a = Exp(x)  q, s, z = DynamicQuantizeLinear(a)  m = MatMulInteger(q, w, z)
-            f = Cast <to=1> (m)  b = Mul(f, s)  h = Hardmax <axis=0> (b)  y = Tanh(h) }""",
+        """g (float[8,8] x) => (float[8,8] y) {
+            a = Exp(x)  b = Atan(a)  d = Det(b)  c = Mul(a, d)
+            h = Hardmax <axis=0> (c)  u = Unique(h)  m = ReduceSum(u)  y = Mul(h, m) }""",
         opset=11,
     )
     result = fix(tmp_path, "model.onnx", *CUDA, "--output-model", "out.onnx")
     for expected in ("Nothing helped", "needs --allow-lossy", "several axes", "Not written"):
         assert expected in words(result)
+    assert "not of a fixed size up to 4x4" in words(result)
+    assert "There is no remedy" in words(result) and "run: placement fix" not in words(result)
     assert not (tmp_path / "out.onnx").exists()
 
 
