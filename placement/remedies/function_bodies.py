@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 from onnx import FunctionProto, NodeProto, TypeProto, numpy_helper
 
+from placement.model.inlining import bind_attributes, rename_values
 from placement.model.protos import (
     attribute,
-    bind_attributes,
     constant_tensor,
     find_schema,
-    rename_values,
     subgraphs,
 )
 from placement.remedies.editor import STANDARD, Refusal

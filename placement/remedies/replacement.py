@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
+from placement.model.inlining import rename_values
 from placement.model.protos import (
     Array,
     attribute,
     find_schema,
     names_read,
     numpy_type,
-    rename_values,
 )
 from placement.model.shapes.tensor_info import UNKNOWN, TensorInfo, from_tensor
 from placement.remedies.editor import (

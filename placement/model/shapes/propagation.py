@@ -14,10 +14,10 @@ from onnx import (
     helper,
 )
 
+from placement.model.inlining import bind_attributes
 from placement.model.protos import (
     FunctionKey,
     attribute,
-    bind_attributes,
     call_key,
     constant_tensor,
     find_schema,
