@@ -51,6 +51,7 @@ class Options:
     plugins: Sequence[Path] = ()
     custom_ops: Sequence[Path] = ()
     save_evidence: Path | None = None
+    engine_cache: Path | None = None  # a private folder for this model's engines
     ort: str | None = None  # a release to plan for from its tables, such as 1.23
 
     def __post_init__(self) -> None:

@@ -116,6 +116,12 @@ class ExecutionProvider:
         """For the same: what it does in the device's place, if it emulates one."""
         return ""
 
+    def cache_options(
+        self, engines: Path, shared: Path, options: Mapping[str, str]
+    ) -> dict[str, str]:
+        """More options, under which it keeps this model's engines, and what any model can reuse."""
+        return {}
+
     def gpus(self) -> list[Gpu]:
         return []
 

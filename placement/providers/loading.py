@@ -1,5 +1,6 @@
 """Loads the requested providers in a worker, and says why any of them does not load."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -48,11 +49,25 @@ def load_providers(ort: Ort) -> LoadedProviders:
         if fault := _load(ort, usable, plugins):
             entry.status, (entry.detail, entry.advice) = "unavailable", fault
         else:
-            requests.append(usable)
+            requests.append(_with_engine_cache(usable, ort))
             if has_no_device and (emulator := provider.describe_emulator(options)):
                 entry.basis, entry.detail, entry.emulated = "simulated", emulator, True
         entries.append(entry)
     return LoadedProviders(entries, requests)
+
+
+def _with_engine_cache(request: ProviderRequest, ort: Ort) -> ProviderRequest:
+    """A provider's own key for an engine ignores options, so each set of them gets a folder."""
+    own = ort.options
+    if own.engine_cache is None or ort.stand_ins:
+        return request
+    settings = own.providers, own.provider_options, own.session_options, own.opt_level
+    engines = own.engine_cache / hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+    engines.mkdir(parents=True, exist_ok=True)
+    more = providers.get(request.name).cache_options(
+        engines, own.engine_cache.parent, request.options
+    )
+    return ProviderRequest(request.name, {**more, **request.options})
 
 
 def preloads(names: Sequence[str]) -> list[str]:
