@@ -59,6 +59,18 @@ class TensorRt(NvidiaProvider):
             path.unlink()
         return claims
 
+    def cache_options(
+        self, engines: Path, shared: Path, options: Mapping[str, str]
+    ) -> dict[str, str]:
+        if any("cache" in key or "ep_context" in key for key in options):
+            return {}  # the user's own arrangement
+        return {
+            "trt_engine_cache_enable": "True",
+            "trt_engine_cache_path": str(engines),
+            "trt_timing_cache_enable": "True",
+            "trt_timing_cache_path": str(shared),
+        }
+
     def engine_graph(self, op: str) -> str | None:
         found = re.fullmatch(r"TRTKernel_graph_(.*)_\d+_\d+", op)
         return found[1] if found else None
