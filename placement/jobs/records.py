@@ -42,5 +42,5 @@ def complete_record(
     from placement.remedies.hints import add_fix_hint
 
     for finding in assemble(record, graph, final, observed).findings:
-        add_fix_hint(finding, record)
+        add_fix_hint(finding, record, graph)
     return record
