@@ -11,8 +11,9 @@ from placement.providers.nvidia import TENSORRT, TENSORRT_RTX
 from placement.providers.tensorrt.parser_errors import NO_OPERATOR, own_words
 
 RULES = LogRules(
-    bare=r"\[TensorRT EP\] |TensorRT input: |While parsing node number ",
-    bare_words=("RT",),
+    bare=r"\[TensorRT EP\] |TensorRT input: |While parsing node number "
+    r"|getPluginCreator could not find |IPluginRegistry::getCreator: ",
+    bare_words=("RT", "Creator"),
     not_loaded="Please install TensorRT libraries",
     missing_shape="TensorRT input: (.*) has no shape specified",
 )
@@ -35,6 +36,19 @@ def _speaker(record: Record) -> str:
 @RULES.on(r"\[TensorRT EP\] (?:No graph will run|Whole graph will run|Graph is partitioned)")
 def _verdict(message: Message) -> None:
     message.verdict("trt_verdict", _speaker(message.record) or TENSORRT)
+
+
+@RULES.on(
+    # TensorRT 7 and 8, then 10. The parser asks for version 1; an engine may ask for others.
+    r"(?:\[[\d\- :]{19} +ERROR\] (?:[^\n]{0,200}?: )?)?"
+    r"(?:getPluginCreator could not find plugin:? |IPluginRegistry::getCreator: [^\n]{0,60}\()",
+    r"(?:Cannot find plugin: )?(?P<op>\w+),? version:? 1\b",
+)
+def _no_such_plugin(message: Message) -> None:
+    """The parser looks for a plugin of the name of each operator that it lacks."""
+    reason = "it has neither the operator nor a plugin of that name"
+    provider = _speaker(message.record) or TENSORRT
+    message.refuse(provider, message.match["op"], None, reason, Limit.OPERATOR)
 
 
 @RULES.on_error
