@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from placement.evidence.log.types import ParserRefusal
 from placement.providers.base import AnalysedSession, DroppedGroup, Offer, PredictedEngines, is_on
 from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT, WORKER
 from placement.providers.nvidia.provider import NvidiaProvider
-from placement.providers.tensorrt import dropped_groups, log
+from placement.providers.tensorrt import accepted_wrongly, dropped_groups, log
 from placement.record import Finding
 
 _FP16 = "trt_fp16_enable"
@@ -29,7 +29,7 @@ class TensorRt(NvidiaProvider):
         return self.label + " FP16" * is_on(options.get(_FP16))
 
     def describe_plan(self) -> str:
-        return f"Predicted from the operators that TensorRT {predicted_version()} documents."
+        return f"Predicted from the checks that the parser of TensorRT {predicted_version()} makes."
 
     def predicted_release(self) -> str:
         return predicted_version()
@@ -78,6 +78,9 @@ class TensorRt(NvidiaProvider):
     def dropped_group(self, session: AnalysedSession) -> DroppedGroup:
         return dropped_groups.explain(session)
 
+    def findings(self, session: AnalysedSession) -> Iterator[Finding]:
+        return accepted_wrongly.find(session, predicted_version())
+
     def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
         if finding.kind == "first_run":
             return "Warm the session up, and keep built engines with trt_engine_cache_enable=True"
@@ -105,7 +108,7 @@ PROVIDER = TensorRt(
     plan_basis="predicted",
     log_rules=log.RULES,
     takes_device_id=True,
-    exclude_ops_option="trt_op_types_to_exclude",
+    exclude_ops_option=accepted_wrongly.EXCLUDE,
     min_engine_size_option=dropped_groups.MIN_SIZE,
     dump_engines_option="trt_dump_subgraphs",
     # The engine cache would even serve its engines to a model with other weights.

@@ -1,4 +1,4 @@
-"""The stand-in parser's verdicts, against TensorRT's documented operator table."""
+"""The stand-in parser's verdicts, against the checks in the source of TensorRT's parser."""
 
 import json
 import tracemalloc
@@ -17,9 +17,11 @@ from placement.providers.tensorrt.standin_parser.refusals import find_refusals
 ALLOW_LIST = json.loads(Path(standin_parser.__file__).with_name("allow_list.json").read_text())
 INPUTS = """float[2,4] x, float[1,1,4,4] image, float[1,1,4,4,4] volume, float[N,4] batch,
     float[1,8,2] signal, double[2] wide, int32[2,2] ints, int16[2] shorts, uint8[2] bytes,
-    bool[2] flags, string[2] words, int64[1] fed, bool flag, float[] unranked"""
-WEIGHTS = """int64[1] one = {1}, int64[1] many = {3840}, float scale = {0.5}, int8 zero = {0},
-    int8 minus = {-1}, uint8 unsigned = {0}, bool on = {1}, bool off = {0}"""
+    bool[2] flags, string[2] words, int64[1] fed, bool flag, float[] unranked,
+    float[4] ratio, float[1,1,1,1,1,1,1,1,1] nine"""
+WEIGHTS = """int64[1] one = {1}, int64[1] many = {3841}, float scale = {0.5}, int8 zero = {0},
+    int8 minus = {-1}, uint8 unsigned = {0}, bool on = {1}, bool off = {0},
+    float[4] deeper = {1, 2, 2, 2}, float[4] wider = {2, 1, 2, 2}, float nought = {0}"""
 
 
 def faults(model):
@@ -52,6 +54,12 @@ def judge(nodes, functions=""):
         "y = Dropout(x, scale, off)",
         "y, i = TopK(x, one)",
         "y, i = TopK(x, fed)",
+        "y, i = TopK(x, many)",
+        "y, i = TopK<sorted = 0>(x, one)",
+        "q = QuantizeLinear(x, scale, unsigned) y = DequantizeLinear(q, scale, unsigned)",
+        'y = Resize<mode = "linear">(image, , deeper)',
+        "a = Shape(image) b = Cast<to = 1>(a) c = Div(b, deeper) y = Resize(image, , c)",
+        "y = Shape(bytes)",
         "y = Hardmax<axis = -1>(batch)",
         "y = Attention<softcap = 0.0>(image, image, image)",
         'y = RNN<direction = "bidirectional", activations = ["Relu", "Relu"]>(x, x, x)',
@@ -80,15 +88,34 @@ def test_accepts(nodes):
         ("a = Cast<to = 2>(x) y = Cast<to = 1>(a)", "Cast when it gives uint8 inside an engine"),
         ("y = ConstantOfShape<value = uint8[1] {1}>(one)", "ConstantOfShape giving uint8"),
         ('y = Constant<value_string = "a">()', "Constant giving string"),
-        ("y = QuantizeLinear(x, scale, unsigned)", "QuantizeLinear giving uint8"),
+        ("y = DequantizeLinear(bytes, scale, unsigned)", "DequantizeLinear on uint8"),
+        ("y = QuantizeLinear<output_dtype = 2>(x, scale)", "with output_dtype=uint8"),
+        ("y = QuantizeLinear(x, nought, zero)", "y_scale is not positive"),
+        ("y = Relu(ints)", "Relu on int32"),
+        ("y = Relu(nine)", "on a tensor of more than 8 dimensions"),
+        ("y = Squeeze(batch)", "without axes on an input of dynamic size"),
+        ("a = Shape<start = 1>(batch) y = ReduceSum(x, a)", "axes is not a constant"),
+        ('y = Resize<mode = "cubic">(image, , deeper)', "on more than the last 2 axes"),
+        ('y = Resize<mode = "linear">(image, , wider)', "on more than the last 3 axes"),
+        (
+            "a = Mul(ratio, scale) b = Cast<to = 7>(a) y = Resize(image, , , b)",
+            "Resize when the float input ratio decides its output's shape",
+        ),
+        (
+            """y = Loop(, flag) <body = b (int64 i, bool c)
+                => (bool d, float[2,4] w) { d = Not(c) w = Neg(x) }>""",
+            "Loop with scan outputs and no trip count",
+        ),
+        (
+            "y = Scan<num_scan_inputs = 1, body = b (float[4] v) => (w) { w = Neg(v) }>(x)",
+            "Scan without a state variable",
+        ),
         ("y = DequantizeLinear(zero, scale, minus)", "x_zero_point is not zero"),
         ("a = Neg(fed) y = ReduceSum(x, a)", "ReduceSum when its input axes is not a constant"),
         ("y = Dropout(x, scale, on)", "training_mode is not zero"),
         ("y = MaxPool<kernel_shape = [2, 2], dilations = [1, 2]>(image)", "dilations=[1, 2]"),
         ("y, i = MaxPool<kernel_shape = [2, 2]>(image)", "with more than one output"),
         ("y = GridSample(volume, volume)", "GridSample on a 5-D input"),
-        ("y, i = TopK(x, many)", "TopK with K=3840 (it must be below 3840)"),
-        ("y, i = TopK<sorted = 0>(x, one)", "TopK with sorted=0"),
         ("y = Resize<antialias = 1>(x, , x)", "Resize with antialias=1"),
         ('y = ScatterND<reduction = "add">(x, fed, x)', "ScatterND with reduction=add"),
         ('y = Einsum<equation = "Ab->bA">(x)', "Einsum with equation=Ab->bA"),

@@ -22,6 +22,8 @@ class Value:
     shape: list[int | None] | None = None
     constant: Message | None = None  # its TensorProto
     varies: bool = False  # it surely depends on the values that the graph is fed
+    computed: bool = False  # it is surely neither an initializer nor a Constant's output
+    float_input: str | None = None  # the few fed floats that it is worked out from, as a shape is
 
     @property
     def rank(self) -> int | None:
@@ -31,6 +33,12 @@ class Value:
         """Whether a constant of an integer type is known to hold anything but zeros."""
         data = self.constant
         return data is not None and (any(map(any, data.views(9))) or any(data.integers(5)))
+
+    def floats(self) -> list[float]:
+        """Those of a constant of type float."""
+        if self.constant is None or self.type != "float":
+            return []
+        return self.constant.floats(9) or self.constant.floats(4)
 
     def first_int64(self) -> int | None:
         if self.constant is None or self.type != "int64":

@@ -7,6 +7,7 @@ Each takes a node and the limit's entry, and yields what is wrong, to follow "do
 from __future__ import annotations
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -56,6 +57,25 @@ def constant_inputs(use: Use, inputs: dict[str, int]) -> Iterator[str]:
             yield f"when its input {name} is not a constant"
 
 
+def initializer_inputs(use: Use, inputs: dict[str, int]) -> Iterator[str]:
+    """Stricter than `constant_inputs`: a value that is worked out from shapes will not do."""
+    for name, index in inputs.items():
+        if use.input(index).computed:
+            yield f"when its input {name} is not a constant"
+
+
+def shape_inputs(use: Use, positions: list[int]) -> Iterator[str]:
+    """An engine's input that decides a shape must be of an integer type."""
+    for name in filter(None, (use.input(index).float_input for index in positions)):
+        yield f"when the float input {name} decides its output's shape"
+
+
+def positive_inputs(use: Use, inputs: dict[str, int]) -> Iterator[str]:
+    for name, index in inputs.items():
+        if any(value <= 0 for value in use.input(index).floats()):
+            yield f"when its input {name} is not positive"
+
+
 def zero_inputs(use: Use, inputs: dict[str, int]) -> Iterator[str]:
     for name, index in inputs.items():
         if use.input(index).is_nonzero():
@@ -73,23 +93,11 @@ def first_output_only(use: Use, _: bool) -> Iterator[str]:
         yield "with more than one output"
 
 
-def output_types(use: Use, allowed: list[str]) -> Iterator[str]:
-    kind = use.values.get(use.node.outputs[0], Value()).type
-    if kind and kind not in allowed:
-        yield f"giving {kind}"
-
-
 def ranks(use: Use, allowed: dict[str, list[int]]) -> Iterator[str]:
     for index, choices in allowed.items():
         rank = use.input(int(index)).rank
         if rank is not None and rank not in choices:
             yield f"on a {rank}-D input"
-
-
-def k_below(use: Use, bound: int) -> Iterator[str]:
-    k = use.node.attributes.get("k") or use.input(1).first_int64()
-    if k is not None and k >= bound:
-        yield f"with K={k} (it must be below {bound})"
 
 
 def equal_halves(use: Use, names: list[str]) -> Iterator[str]:
@@ -115,6 +123,71 @@ def static_shape(use: Use, extent: str) -> Iterator[str]:
         sizes = [] if axis is None else sizes[axis:][:1]
     if None in sizes:
         yield "on an input of dynamic size"
+
+
+def known_squeeze_axes(use: Use, _: bool) -> Iterator[str]:
+    has_axes = _at(use.node.inputs, 1) or "axes" in use.node.attributes
+    if not has_axes and None in (use.input(0).shape or []):
+        yield "without axes on an input of dynamic size"
+
+
+def even_4_bit_count(use: Use, _: bool) -> Iterator[str]:
+    kind = use.input(2).type or type_name(use.node.attributes.get("output_dtype", 0))
+    sizes = use.input(0).shape
+    is_static = sizes is not None and None not in sizes
+    if kind in ("int4", "float4e2m1") and is_static and math.prod(filter(None, sizes or ())) % 2:
+        yield f"on an odd number of {kind} values"
+
+
+def fmod_for_floats(use: Use, _: bool) -> Iterator[str]:
+    kind = use.input(0).type
+    if kind and not kind.startswith("int") and not use.node.attributes.get("fmod"):
+        yield f"on {kind} with fmod=0"
+
+
+def no_vector_by_batch(use: Use, _: bool) -> Iterator[str]:
+    """The parser adds an axis to the vector, and then drops the batch's in place of that one."""
+    batch = (use.input(1).shape or [])[:-2]
+    if use.input(0).rank == 1 and batch and batch[0] not in (1, None):
+        yield "of a vector by a batch of matrices"
+
+
+def plain_attention(use: Use, _: bool) -> Iterator[str]:
+    if _at(use.node.inputs, 3) and use.node.attributes.get("is_causal"):
+        yield "with both a mask and is_causal"
+    sizes = {(use.input(index).shape or [None])[-1] for index in (1, 2)}
+    if len(sizes - {None}) > 1:
+        yield "when K and V differ in the size of a head"
+    masked, keys = (use.input(3).shape or [None])[-1], (use.input(1).shape or [None] * 2)[-2]
+    if masked not in (1, None) and keys not in (masked, None):
+        yield "with a mask that is shorter than the keys"
+
+
+def resized_axes(use: Use, most: dict[str, int]) -> Iterator[str]:
+    """A mode interpolates over so many of the last axes. Only constant scales are checked."""
+    given, rank = use.node.attributes, use.input(0).rank
+    scales = use.input(2 if len(use.node.inputs) > 2 else 1)
+    if rank is None or _at(use.node.inputs, 3):
+        return
+    axes = [axis % rank for axis in given.get("axes", range(rank))]
+    if scales.computed and axes != list(range(rank)):
+        yield "with axes, when its input scales is not a constant"
+    mode, factors = given.get("mode"), given.get("scales") or scales.floats()
+    scaled = [axis for axis, factor in zip(axes, factors, strict=False) if factor != 1]
+    if mode in most and min(scaled, default=rank) < rank - most[mode]:
+        yield f"with mode={mode} on more than the last {most[mode]} axes"
+
+
+def counted_scan_outputs(use: Use, _: bool) -> Iterator[str]:
+    """Exporters write a huge count for a loop that only its condition ends."""
+    is_counted = _at(use.node.inputs, 0) and (use.input(0).first_int64() or 0) < 2**31 - 1
+    if not is_counted and len(use.node.outputs) > len(use.node.inputs[2:]):
+        yield "with scan outputs and no trip count"
+
+
+def some_state(use: Use, _: bool) -> Iterator[str]:
+    if len(use.node.inputs) == use.node.attributes.get("num_scan_inputs"):
+        yield "without a state variable"
 
 
 def matching_branches(use: Use, _: bool) -> Iterator[str]:

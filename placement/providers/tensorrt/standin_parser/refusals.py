@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -19,6 +20,8 @@ _TYPES: dict[str, set[str]] = {
     for op in group["ops"]
 }
 _ANY_TYPE = set().union(*_TYPES.values())
+_SHAPE_OPERATORS = set(_LIST["shape_operators"])
+_HIGHEST_RANK, _LONGEST_SHAPE = 8, 64
 _REFUSAL = f"TensorRT {_LIST['tensorrt']} does not support"
 
 
@@ -26,7 +29,7 @@ def find_refusals(model: Model) -> dict[int, str]:
     """A reason for each refused node of the main graph, by its position."""
     graph = model.graph
     fed = {
-        name: replace(graph.values[name], varies=True)
+        name: _as_input(name, graph.values[name])
         for name in graph.inputs
         if graph.values[name].constant is None
     }
@@ -38,8 +41,30 @@ def find_refusals(model: Model) -> dict[int, str]:
             for index, node in enumerate(graph.nodes)
             for name in node.outputs
             if graph.values.get(name, Value()).type == "uint8" and name not in graph.outputs
+            if node.op not in ("Constant", "QuantizeLinear")
         }
     return {index: f"{_REFUSAL} {fault}" for index, fault in faults.items()}
+
+
+def _as_input(name: str, value: Value) -> Value:
+    sizes = [None] if value.shape is None else value.shape
+    is_small = None not in sizes and math.prod(filter(None, sizes)) <= _LONGEST_SHAPE
+    could_be_shape = value.type in ("float", "double") and len(sizes) < 2 and is_small
+    return replace(value, varies=True, computed=True, float_input=name if could_be_shape else None)
+
+
+def _as_output(use: Use, declared: Value) -> Value:
+    node = use.node
+    if node.op == "Constant":
+        value = node.attributes.get("value")
+        return value if isinstance(value, Value) else declared
+    if node.op == "QuantizeLinear" and declared.type == "uint8":
+        declared = replace(declared, type="int8")  # the parser warns, and goes on with that
+    inputs = [] if node.op in ("Shape", "Size") else map(use.input, range(len(node.inputs)))
+    origins = [value.float_input for value in inputs if value.varies]
+    is_shape = node.op in _SHAPE_OPERATORS and origins and all(origins)
+    float_input = origins[0] if is_shape else None
+    return replace(declared, varies=bool(origins), computed=True, float_input=float_input)
 
 
 def _faults(
@@ -53,15 +78,8 @@ def _faults(
     values = ChainMap(own, outer or {})  # type: ignore[arg-type]
     for index, written in enumerate(graph.nodes):
         use = Use(_bind(written, call), values)
-        node = use.node
-        varies = node.op not in ("Shape", "Size") and any(
-            values[name].varies for name in node.inputs if name in values
-        )
-        for name in filter(None, node.outputs):
-            if node.op == "Constant" and isinstance(node.attributes.get("value"), Value):
-                own[name] = node.attributes["value"]
-            elif varies:
-                own[name] = replace(own.get(name, Value()), varies=True)
+        for name in filter(None, use.node.outputs):
+            own[name] = _as_output(use, own.get(name, Value()))
         if fault := next(_node_faults(use, call, functions), None):
             yield index, fault
 
@@ -105,6 +123,8 @@ def _type_faults(use: Use) -> Iterator[str]:
     position = _LIST["data_input"].get(node.op, 0)
     data = node.outputs[:1] if position is None else node.inputs[position:][:1]
     for name in (*node.inputs, *node.outputs):
-        kind = use.values.get(name, Value()).type
-        if kind and kind not in (_TYPES[node.op] if name in data else _ANY_TYPE):
-            yield f"{node.op} {'on' if name in node.inputs else 'giving'} {kind}"
+        value, relation = use.values.get(name, Value()), "on" if name in node.inputs else "giving"
+        if value.type and value.type not in (_TYPES[node.op] if name in data else _ANY_TYPE):
+            yield f"{node.op} {relation} {value.type}"
+        if (value.rank or 0) > _HIGHEST_RANK:
+            yield f"{node.op} {relation} a tensor of more than {_HIGHEST_RANK} dimensions"
