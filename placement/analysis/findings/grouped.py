@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from placement.analysis.findings import (
+    expanded,
     host_input,
     opset_gap,
     quantized,
@@ -54,6 +55,7 @@ def find(context: Context) -> list[tuple[Finding, Group]]:
     for (kind, _), findings in alike.items():
         if kind in _SUMMARIES:
             _SUMMARIES[kind](findings, context)
+    functions = _expanded(context)
     position = {node.id: number for number, node in enumerate(context.record.nodes)}
     for finding, group in found:
         finding.nodes.sort(key=position.__getitem__)
@@ -64,9 +66,14 @@ def find(context: Context) -> list[tuple[Finding, Group]]:
         cost, finding.advice = finding.cost, context.advice_for(finding)
         if cost and finding.severity != "info" and (cost.copies_per_run or 0) > cost.copies:
             finding.advice = f"{_IN_A_LOOP} {finding.advice}"
+        expanded.reword(finding, group, functions)
         if costs.includes_waiting(group.charged):
             finding.message += ". Its time includes waiting for the device"
     return found
+
+
+def _expanded(context: Context) -> set[Node]:
+    return {node for node, fate in context.final.fates.items() if fate == "expanded"}
 
 
 def _finding(group: Group, context: Context, costs: Costs) -> Finding:
@@ -92,24 +99,31 @@ def _finding(group: Group, context: Context, costs: Costs) -> Finding:
 def add_answers(found: list[tuple[Finding, Group]], context: Context) -> None:
     """For findings that have their ids. Groups were made in the order of their providers."""
     entries = {entry.id: entry for entry in context.record.nodes}
+    functions = _expanded(context)
+    said: dict[tuple[Node, str], list[tuple[Finding, Reason]]] = defaultdict(list)
     for finding, group in found:
-        if finding.kind in _NOT_ANSWERS or group.provider is None:
-            continue
-        evidence = {name: context.evidence(group.provider, name) for name in EVIDENCE_ORDER}
-        for node, reason in group.nodes.items():
-            answer = Answer(
-                provider=group.provider,
-                reason=f"{reason.text.rstrip('.')}.",
-                evidence=evidence[reason.evidence],
-                finding=finding.id,
-                log=[reason.line] if reason.line else [],
-            )
-            entries[node.id].answers.append(answer)
+        if finding.kind not in _NOT_ANSWERS and group.provider:
+            for node, reason in group.nodes.items():
+                said[node, group.provider].append((finding, reason))
+    for (node, provider), parts in said.items():
+        parts.sort(key=lambda part: int(part[0].id[1:]))  # by rank
+        reasons = [reason for _, reason in parts]
+        weakest = max((reason.evidence for reason in reasons), key=EVIDENCE_ORDER.index)
+        plain = f"{reasons[0].text.rstrip('.')}."
+        answer = Answer(
+            provider=provider,
+            reason=expanded.answer(reasons) if node in functions else plain,
+            evidence=context.evidence(provider, weakest),
+            finding=parts[0][0].id,
+            log=[reason.line for reason in reasons if reason.line],
+        )
+        entries[node.id].answers.append(answer)
 
 
 def explain_fallbacks(context: Context, groups: Groups) -> dict[FinalKernel, Group]:
     """Returns each kernel's group under the last provider that passed it over."""
     passed_over = find_passed_over(context)
+    functions = _expanded(context)
     owners: dict[FinalKernel, Group] = {}
     for provider in context.active_providers():
         passed_over = [passed for passed in passed_over if passed.provider != provider.name]
@@ -117,13 +131,14 @@ def explain_fallbacks(context: Context, groups: Groups) -> dict[FinalKernel, Gro
             break
         own, leads = _reasons(context, provider, passed_over)
         answered: set[Node] = set()
+        without_nodes = []
         for passed, lead in leads.items():
             group = groups.of(provider.name, lead)
             if passed.kernel:
                 owners[passed.kernel] = group
                 group.kernels[passed.kernel] = None
             if not passed.members:
-                group.count(lead)
+                without_nodes.append((passed, group, lead))
                 kernel = None if passed.renamed else passed.kernel
                 name = kernel.name if kernel else passed.offered_as[0].names[0]
                 group.names[name] = None
@@ -131,12 +146,19 @@ def explain_fallbacks(context: Context, groups: Groups) -> dict[FinalKernel, Gro
                 offered.member: own[offered] for offered in passed.offered_as if offered in own
             }
             for node in passed.members:
-                if node not in answered:
+                # Each part of an expanded node can have a reason of its own.
+                if node not in (group.nodes if node in functions else answered):
                     answered.add(node)
                     reason = lead if lead.follows else stated.get(node, lead)
                     group = groups.of(provider.name, reason)
                     group.count(reason)
                     group.nodes[node] = reason
+        # Kernels that are not traced are counted only where their nodes are not.
+        has_loose_nodes = any(passed.members and not passed.kernel for passed in leads)
+        for passed, group, lead in without_nodes:
+            is_added = passed.kernel and passed.kernel.role == "inserted"
+            if not (group.nodes and passed.kernel and (has_loose_nodes or is_added)):
+                group.count(lead)
     return owners
 
 

@@ -1,0 +1,31 @@
+"""ORT 1.23 has no CUDA kernel for GroupNormalization, nor for some of its body at opset 21."""
+
+from records import CUDA, node
+from support import other_python, parse_model
+
+import placement
+
+NORM = """g (float[1,4,8,8] x, float[4] s, float[4] t, int64[2] to) => (float[A,B] y) {
+    [norm] a = GroupNormalization<num_groups=2>(x, s, t)  [flat] y = Reshape(a, to) }"""
+
+
+def test_every_finding_on_a_body_names_the_node_that_ort_expands():
+    model = parse_model(NORM, opset=21)
+    record = placement.plan(model, "cuda,cpu", python=other_python("gpu-1.23"))
+    norm, flat = node(record, "norm"), node(record, "flat")
+    gaps = {f.facts["op"]: f for f in record.findings if f.kind == "opset_gap"}
+
+    assert {op: finding.nodes for op, finding in gaps.items()} == {
+        "Cast": [norm.id],
+        "Shape": [norm.id],
+        "Reshape": [norm.id, flat.id],
+    }
+    for finding in gaps.values():
+        assert "expands GroupNormalization 'norm'" in finding.message
+        assert finding.facts["expanded"] == [norm.id]
+    assert gaps["Reshape"].message.startswith("Reshape has no CUDA kernel")
+    (answer,) = norm.answers
+    assert answer.provider == CUDA
+    assert answer.reason.startswith("ONNX Runtime expands it")
+    assert all(f"{op} has no CUDA kernel at opset 21" in answer.reason for op in gaps)
+    assert "expands" not in flat.answers[0].reason
