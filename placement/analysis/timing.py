@@ -37,7 +37,7 @@ def join_profile(
 
     def join_level(ours: list[FinalKernel], theirs: list[ProfiledKernel]) -> None:
         seen = group_by(theirs, _key)
-        untaken = _untaken_branches(ours, seen)
+        untaken = _untaken_branches(ours, seen) or {k.body for k in ours if k.untaken}
         never_ran([kernel for kernel in ours if kernel.body in untaken])
         for key, group in group_by((k for k in ours if k.body not in untaken), _key).items():
             if not seen[key] and group[0].parent and not profile.truncated:
