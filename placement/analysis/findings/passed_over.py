@@ -12,6 +12,7 @@ from placement.analysis.findings.context import Context
 from placement.analysis.kernels.types import FinalKernel
 from placement.analysis.lineage.names import without_tokens
 from placement.analysis.lineage.operators import same_kind
+from placement.evidence.log.types import Limit
 from placement.model.graph import Node
 from placement.providers import CPU
 
@@ -158,7 +159,10 @@ def _only_logged(
         by_name[name] += nodes
     said: dict[tuple[str | None, str], None] = {}
     said |= {(line.op, line.name): None for line in log.passed_over if line.op not in calls}
-    said |= {(block.op, block.name or ""): None for block in log.parser_refusals}
+    for block in log.parser_refusals:
+        is_lacking = block.is_about_operator and block.limit == Limit.OPERATOR
+        of_its_type = [key for key in twins if key[0] == block.op] if is_lacking else []
+        said |= dict.fromkeys(of_its_type or [(block.op, block.name or "")])
     done: set[Node] = set()
     for op, name in said:
         key = logged_name(name)
