@@ -66,12 +66,16 @@ def repeat(record: Record, times: int, *, named: bool) -> Record:
             return f"{value}.{number}" if number and value in ids else value
 
         row = {key: relink(value) if key in LINKS else value for key, value in row.items()}
+        if row.get("module") is not None:
+            row["module"] = f"copy.{number}.{row['module']}".rstrip(".") if named else None
         if row.get("name"):
             row["name"] = f"/copy.{number}{row['name']}" if named else ""
         return row
 
     for table in TABLES:
         fields[table] = [copy(row, number) for number in range(times) for row in fields[table]]
+    paths = (f"copy.{n}.{path}".rstrip(".") for n in range(times) for path in record.modules)
+    fields["modules"] = dict.fromkeys(paths if named else (), "")
     return msgspec.convert(fields, Record)
 
 

@@ -18,7 +18,7 @@ INSTALLED = re.compile(r"(?:^|[/\\])((?:site|dist)-packages[/\\].*)")
 # Installed, or in a checkout, where a folder of the user's may be called torch as well.
 _TORCH = re.compile(
     r"-packages/(torch|onnxscript)/|^<eval_with_key>|^<frozen "
-    r"|(^|/)torch/(nn/(modules/|functional\.py)|(onnx|jit|fx|export|_[a-z]\w+)/|_[a-z]\w+\.py)"
+    r"|(^|/)torch/(nn/(modules/|functional\.py)|(jit|fx|_[a-z]\w+)/|_[a-z]\w+\.py)"
 )
 
 

@@ -34,7 +34,7 @@ _QUOTED = r"""'([^'\\]*)'|"([^"\\]*)\""""
 _LIST = re.compile(rf"\[(?:(?:{_QUOTED})(?:, ?|(?=\])))+\]")
 _FRAME = re.compile(r'^ *File "(.{1,1000}?)", line (\d{1,9}), in .*(?:\n(?! *File ")(.*))?', re.M)
 _TRACED_FRAME = re.compile(r"^(.+\.py|<.+>)\((\d{1,9})\): \S+$", re.M)
-_EXPORTER = re.compile(r"torch[/\\](onnx[/\\]|jit[/\\]_trace\.py)")
+_EXPORTER = re.compile(r"torch[/\\](onnx[/\\](_|utils\.py)|jit[/\\]_trace\.py)")
 _CALL_WRAPPER = re.compile(r"torch[/\\]nn[/\\]modules[/\\]module\.py$")
 _REPEATED_CALL = re.compile(r"@\d+")
 _PADDLE_WEIGHT = re.compile(r"(\w+_\d+)\.[wb]_\d")
