@@ -5,6 +5,7 @@ divided. It goes to the deepest branch that holds all of the kernel's nodes of k
 """
 
 from collections.abc import Mapping
+from itertools import starmap
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -43,11 +44,9 @@ class Breakdown(Struct):
 def break_down(record: Record, kernel_us: Mapping[str, float]) -> dict[str, Breakdown]:
     """By "modules" and by "lines", where the record knows any. `kernel_us` is by kernel id."""
     tree, nodes = ModuleTree(record), placed_nodes(record.nodes)
-    modules = {
-        node.id: tuple(Step(*module) for module in around)
-        for node in nodes
-        if node.module is not None and (around := tree.around(node)) is not None
-    }
+    samples = {node.module: node for node in nodes if node.module is not None}
+    steps = {path: tuple(starmap(Step, tree.around(node) or ())) for path, node in samples.items()}
+    modules = {node.id: steps[node.module] for node in nodes if node.module is not None}
     lines = {
         node.id: tuple(Step(f"{f.file}:{f.line}", location(f), f.code) for f in user_stack(node))
         for node in nodes

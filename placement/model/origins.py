@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -68,11 +68,13 @@ def modules_in_name(name: str) -> tuple[str, ...]:
     if "/" not in name or name.endswith(("_QuantizeLinear", "_DequantizeLinear")):
         return ()
     if ";" in name:  # TensorFlow Lite joins the names of the operators that it fuses
-        return common_prefix(filter(None, (_scopes(part) for part in name.split(";"))))
+        return common_prefix({_scopes(part) for part in name.split(";")} - {()})
     return _scopes(name)
 
 
-def common_prefix(paths: Iterable[Sequence[Step]]) -> tuple[Step, ...]:
+def common_prefix(paths: Collection[tuple[Step, ...]]) -> tuple[Step, ...]:
+    if len(paths) == 1:
+        return next(iter(paths))
     shared = takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False))
     return tuple(steps[0] for steps in shared)
 

@@ -32,7 +32,11 @@ def print_lines(stream: IO[str], parts: list[RenderableType]) -> None:
     console = make_console(stream)
     with console.capture() as captured:
         for part in parts:
-            console.print(part)
+            if isinstance(part, Text):  # whose own settings print() would drop
+                crop = part.overflow != "ignore"
+                console.print(part, no_wrap=part.no_wrap, overflow=part.overflow, crop=crop)
+            else:
+                console.print(part)
     stream.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
     stream.flush()
 

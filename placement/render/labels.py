@@ -34,8 +34,8 @@ def label_partitions(record: Record) -> dict[str, str]:
 
 def label_engines(record: Record) -> dict[str, str]:
     """Such as "Engine 2", numbered as its partition is, by the kernel's id."""
-    partitions = label_partitions(record)
     labels = {kernel.id: "Engine" for kernel in record.kernels if kernel.engine}
+    partitions = label_partitions(record) if labels else {}
     for partition in record.partitions:
         for id in filter(labels.__contains__, partition.kernels):
             labels[id] = f"Engine {partitions[partition.id].rpartition(' ')[2]}"

@@ -55,6 +55,12 @@ def test_findings_that_are_left_out_are_told_by_their_message():
     assert "shape_math" not in summary(record)
 
 
+def test_the_pages_path_is_never_wrapped():
+    stream, path = io.StringIO(), "/a long folder" * 12 + "/page.html"
+    print_summary(gpu_run(), stream, path)
+    assert stream.getvalue().splitlines()[-1].endswith(f" {path}")
+
+
 @pytest.mark.parametrize(("old", "new", "flagged"), [(CPU, CUDA, 0), (CUDA, CPU, 1)])
 def test_diff_warns_only_of_a_move_for_the_worse(show, old, new, flagged):
     before, after = gpu_run(), gpu_run()
