@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 
@@ -28,10 +29,7 @@ from placement.runtime.ort import Ort, release_numbers
 
 _STEERS_NODES = re.compile(r"session\.\w*(layer_assignment|partitioning)\w*")
 _LEFT_OUT = "ONNX Runtime would fail with it, so this plan leaves it out"
-_UNFUSED = (
-    "Kernels are shown as they are partitioned. Fusions and casts that ONNX Runtime makes after "
-    "that are left out, and can remove some nodes and copies."
-)
+_UNFUSED = "Most fusions come after the partition, and are not shown: real kernels are fewer."
 
 
 def plan_from_tables(
@@ -48,17 +46,18 @@ def plan_from_tables(
     release, notes = _choose_release(ort)
     _check_loads(model, release)
     entries, requests = _providers(options, release, graph)
-    basic, doubts = make_basic_graph(ort, model, release, meanwhile)
+    basic, doubts = make_basic_graph(ort, model, graph, release, meanwhile)
 
-    prediction, missing_shape = predict(graph, basic, release, requests), None
+    plan_for = partial(predict, graph, basic, release, opt_level=options.opt_level)
+    prediction, missing_shape = plan_for(requests), None
     if prediction.missing_shape:
         name, tensor = prediction.missing_shape
         add_ranks(basic, infer_shapes(basic, input_shapes(inputs), measured or {}))
-        prediction = predict(graph, basic, release, requests)
+        prediction = plan_for(requests)
         missing_shape = MissingShape(name, tensor, inferred=not prediction.missing_shape)
         if prediction.missing_shape:
             entries = [_without_shape(e, tensor) if e.name == name else e for e in entries]
-            prediction = predict(graph, basic, release, [r for r in requests if r.name != name])
+            prediction = plan_for([r for r in requests if r.name != name])
 
     if because:
         notes.append(f"This plan is from tables, not from ORT's own providers ({because}).")

@@ -1,7 +1,7 @@
 """ORT's partition, worked out from a release's kernel tables with no provider loaded.
 
 It starts from the basic graph, which any build of ORT can make: the model after the optimisers
-that come before the partition. Those that come after it, such as most fusions, are left out.
+that come before the partition. Of those that come after it, only two are followed.
 """
 
 from collections.abc import Sequence
@@ -32,13 +32,17 @@ class Prediction:
 
 
 def predict(
-    file: Graph, basic: onnx.ModelProto, release: Release, requests: Sequence[ProviderRequest]
+    file: Graph,
+    basic: onnx.ModelProto,
+    release: Release,
+    requests: Sequence[ProviderRequest],
+    opt_level: str,
 ) -> Prediction:
     """`basic` is left as it is. The requests end with CPU."""
     partition = Partitioner(restore_functions(basic, file), file, release, requests)
     partition.run()
-    failure = partition.failure()
-    final = FinalGraph() if failure else build_final_graph(partition)
+    failure, fuses = partition.failure(), opt_level in ("extended", "all")
+    final = FinalGraph() if failure else build_final_graph(partition, fuses)
     log = write_log(final, partition.passed_over)
     if not failure:
         final = rebase(final, trace(file, partition.graph))

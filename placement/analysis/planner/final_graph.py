@@ -8,6 +8,7 @@ from placement import providers
 from placement.analysis.kernels.engines import engine_interface
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.lineage.operators import COPIES, with_bodies
+from placement.analysis.planner.late_rewrites import absorb_transposes, drop_cast_pairs
 from placement.analysis.planner.partitioner import Partitioner
 from placement.common.grouping import group_by
 from placement.evidence.log.types import AddedCopy, PassedOver, Placed, SessionLog
@@ -15,9 +16,9 @@ from placement.model.graph import Node, Scope, Value
 from placement.providers import CPU
 
 
-def build_final_graph(partition: Partitioner) -> FinalGraph:
+def build_final_graph(partition: Partitioner, fuses: bool) -> FinalGraph:
     """Its members and values are those of the partitioned graph, not yet the file's."""
-    builder = _Builder(partition)
+    builder = _Builder(partition, fuses)
     builder.final.kernels = list(builder.kernels_in(partition.graph.root, None, ""))
     return builder.final
 
@@ -35,7 +36,8 @@ def write_log(final: FinalGraph, passed_over: list[PassedOver]) -> SessionLog:
 
 
 class _Builder:
-    def __init__(self, partition: Partitioner) -> None:
+    def __init__(self, partition: Partitioner, fuses: bool) -> None:
+        self._rewrites = [*[absorb_transposes] * fuses, drop_cast_pairs]
         self.final, self._claims = FinalGraph(), partition.claims
         self._copier = next((r.name for r in partition.requests if r.name != CPU), CPU)
         self._numbers = itertools.count()
@@ -45,6 +47,11 @@ class _Builder:
     ) -> Iterator[FinalKernel]:
         groups = group_by(scope.nodes, self._engine_or_node)
         kernels = _producers_first([self._kernel(nodes, parent) for nodes in groups.values()])
+        for rewrite in self._rewrites:
+            gone = rewrite({k.node: k for k in kernels if k.node and k.provider})
+            kernels = [kernel for kernel in kernels if kernel.node not in gone]
+            self.final.fates |= gone
+        self.final.fates |= {k.node: "fused" for k in kernels if k.node and len(k.members) > 1}
         copies = self._add_copies(kernels, scope)
         for kernel in itertools.chain(copies[None], *((k, *copies[k]) for k in kernels)):
             kernel.parent, kernel.body = parent, body

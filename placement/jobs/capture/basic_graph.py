@@ -14,6 +14,7 @@ from placement.evidence.ort_errors import own_words
 from placement.evidence.registry import Release
 from placement.jobs.capture.session import refuse_bad_input
 from placement.jobs.loaded_model import LoadedModel
+from placement.model.graph import Graph
 from placement.model.load import read_model
 from placement.model.protos import all_graphs, producers_first
 from placement.model.shapes.as_ort_knows import with_types
@@ -23,48 +24,70 @@ from placement.runtime.ort import Ort, release_numbers
 from placement.runtime.process import CallFailed
 
 _FILE, _STEP = "basic.onnx", "optimising the model"
+_CREATE, _COMPILE = "session.create", "session.save_partitioned"
 _COMPILE_API = (1, 23)
 _DISABLED = "optimization.disable_specified_optimizers"
 _NO_KERNEL = ("NOT_IMPLEMENTED", "Could not find an implementation", "Failed to find kernel")
 
 
 def make_basic_graph(
-    ort: Ort, model: LoadedModel, release: Release, meanwhile: Callable[[], None] | None = None
+    ort: Ort,
+    model: LoadedModel,
+    file: Graph,
+    release: Release,
+    meanwhile: Callable[[], None] | None = None,
 ) -> tuple[onnx.ModelProto, list[str]]:
     """Also gives notes on where it may differ from the real one."""
     installed, path = ort.installation["ort_version"], ort.worker.folder / _FILE
-    path.unlink(missing_ok=True)
-    # The compile API writes the graph before casts go in, and before a missing kernel is an error.
-    early = release_numbers(installed) >= _COMPILE_API
-    function = "session.save_partitioned" if early else "session.create"
     options = _session_options(ort.options, tables.nearest_release(installed), release)
-    ort.begin_session(model.file, [ProviderRequest(CPU)], options, function, graph=_FILE)
-    if meanwhile:
-        meanwhile()
-    try:
-        ort.worker.receive(_STEP)
-    except CallFailed as error:
-        refuse_bad_input(error, ort, model)
-        if not (path.exists() and path.stat().st_size):
-            if not any(words in str(error) for words in _NO_KERNEL):
-                raise PlacementError(
-                    f"ONNX Runtime {installed} cannot load {model.path}: {own_words(str(error))}"
-                ) from error
-            note = (
-                f"ONNX Runtime {installed} can't optimise a model that its CPU provider lacks a "
-                "kernel for (1.23 can), so nodes that it would fold or remove are planned too."
-            )
-            return with_types(_unoptimised(model.proto)), [note]
+
+    def attempt(function: str, meanwhile: Callable[[], None] | None = None) -> CallFailed | None:
+        path.unlink(missing_ok=True)
+        ort.begin_session(model.file, [ProviderRequest(CPU)], options, function, graph=_FILE)
+        if meanwhile:
+            meanwhile()
+        try:
+            ort.worker.receive(_STEP)
+        except CallFailed as error:
+            refuse_bad_input(error, ort, model)
+            return None if path.exists() and path.stat().st_size else error
+        return None
+
+    for function in _ways_to_save(installed, file):
+        error, meanwhile = attempt(function, meanwhile), None
+        if error is None:
+            break
+    if error and not any(words in str(error) for words in _NO_KERNEL):
+        reason = own_words(str(error))
+        raise PlacementError(f"ONNX Runtime {installed} cannot load {model.path}: {reason}")
+    if error:
+        note = (
+            f"ONNX Runtime {installed} did not optimise the model, since its CPU provider lacks a "
+            "kernel for it. So nodes that it would fold or remove are planned too."
+        )
+        return with_types(_unoptimised(model.proto)), [note]
     basic = read_model(path)
     for graph in all_graphs(basic.graph):
         constants_to_initializers(graph)
     notes = []
-    if not early and _remove_casts(basic):
+    if function == _CREATE and _remove_casts(basic):
         notes.append(
-            f"ONNX Runtime {installed} had put casts around float16 nodes (1.23 need not), so the "
+            f"ONNX Runtime {installed} had put casts around float16 nodes, so the "
             "model's own casts may be missing from this plan."
         )
     return with_types(basic), notes
+
+
+def _ways_to_save(installed: str, file: Graph) -> list[str]:
+    """The compile API writes the graph before casts go in, and before a missing kernel is an error.
+
+    But it can write a body as it was before optimisation, or fail on one.
+    """
+    if release_numbers(installed) < _COMPILE_API:
+        return [_CREATE]
+    has_bodies = any(node.bodies for node in file.nodes)
+    gets_casts = any(value.dtype == "float16" for value in file.values)
+    return [_CREATE, _COMPILE] if has_bodies and not gets_casts else [_COMPILE, _CREATE]
 
 
 def _session_options(options: Options, installed: Release, planned: Release) -> Options:
