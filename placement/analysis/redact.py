@@ -10,6 +10,7 @@ import msgspec
 
 from placement.analysis.origins import INSTALLED, file_name, user_stack
 from placement.record import Boundary, Frame, Kernel, Node, Partition, Run, Span, Tensor
+from placement.record.application import Application
 
 Result = TypeVar("Result")
 
@@ -58,6 +59,9 @@ class _Redactor:
         if isinstance(value, dict):
             return {key: self.copy(item) for key, item in value.items()}
         fields = {k: self.copy(v) for k, v in _fields(value).items() if k not in _NAME_FIELDS}
+        if isinstance(value, Application):  # python -c and node -e take source text
+            pairs = zip(["", *value.command], fields["command"], strict=False)
+            fields["command"] = ["..." if flag in ("-c", "-e") else word for flag, word in pairs]
         if not fields or isinstance(value, _WITHOUT_PATHS):
             return value
         is_struct = isinstance(value, msgspec.Struct)
@@ -90,5 +94,7 @@ def _texts(value: Any, field: str) -> Iterator[tuple[str, str]]:
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item, field)
     else:
+        if isinstance(value, Application):
+            yield from (("path", word) for word in value.command)
         for key, item in _fields(value).items():
             yield from _texts(item, key)

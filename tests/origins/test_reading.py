@@ -10,6 +10,7 @@ from placement.analysis.redact import redact
 from placement.model.graph import build_graph
 from placement.model.origins import modules_in_name, read_origins
 from placement.record import Finding, Frame, Model, Node, Record
+from placement.record.application import Application
 
 RELU = "main (float[2] x) => (float[2] y) { y = Relu(x) }"
 TORCH = "pkg.torch.onnx."
@@ -151,3 +152,8 @@ def test_redaction_tells_paths_from_names(text, expected):
     assert shared.findings[0].log == [expected or text]
     assert (shared.model.path, shared.nodes[0].name) == ("m.onnx", "/stem/conv/Conv")
     assert record.findings[0].log == [text]
+
+
+def test_redaction_covers_a_programs_command():
+    command = ["/opt/env/bin/python", "-c", "import acme", "my data/in.wav"]
+    assert redact(Application(command=command)).command == ["python", "-c", "...", "in.wav"]
