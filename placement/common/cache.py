@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache
@@ -52,7 +53,7 @@ def _find_or_fill(folder: Path, fill: Callable[[Path], None]) -> list[Path]:
     if not folder.is_absolute() or set(":;$") & set(str(folder)):
         raise OSError("the loader needs a full path without ':', ';' or '$'")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    if os.statvfs(folder.parent).f_flag & os.ST_NOEXEC:
+    if sys.platform == "linux" and os.statvfs(folder.parent).f_flag & os.ST_NOEXEC:
         raise OSError("its file system does not let libraries load")
     with (folder.parent / f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

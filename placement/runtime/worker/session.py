@@ -105,12 +105,15 @@ def save_partitioned(
     for name, provider_options in requests:
         if name != providers.CPU:
             options.add_provider(name, provider_options)
+    # On Windows this API misreads paths beyond ASCII. So it gets the bytes, and relative outputs.
+    if os.name == "nt" and not model.isascii():
+        data_folder = data_folder or os.path.dirname(model)
     ort.ModelCompiler(
         options,
         _source(model, data_folder, options, settings),
         external_initializers_file_path=f"{graph}.weights",
         graph_optimization_level=options.graph_optimization_level,
-    ).compile_to_file(os.path.abspath(graph))
+    ).compile_to_file(os.path.join(os.curdir, graph))
 
 
 def _source(
