@@ -9,6 +9,7 @@ from placement.analysis.observations import Observations
 from placement.common.errors import PlacementError
 from placement.common.options import Options
 from placement.common.text import join_words
+from placement.jobs.capture.branches import mark_untaken_branches
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.registry import own_registry
 from placement.jobs.capture.runs import take_runs
@@ -47,6 +48,7 @@ def measure(ort: Ort, model: LoadedModel, meanwhile: Callable[[], None] | None =
         final = trace_saved()
     else:
         final = find_final_graph(ort, model, graph, replace(session, log=runs.log), runs.profile)
+    mark_untaken_branches(ort, model, graph, final, runs.profile, feed.values)
     failure = with_blame(runs.failure, ort, model, session.requests, feed)
     ort.worker.stop()
     observed = replace(
