@@ -155,6 +155,18 @@ def test_nnapi_refuses_a_unit_for_one_reason_and_its_last_answer_holds(read):
     assert finding.facts["ops"] == {"Conv": 1}
 
 
+def test_a_kernel_that_cpu_renamed_keeps_its_nodes_reason(read):
+    record = read(
+        line("V", "Validation FAILED for 2 nodes in NodeUnit (Conv) :"),
+        "\tOperator type: DequantizeLinear Node name: dq Node index: 3",
+        "\tOperator type: Conv Node name: conv Node index: 4",
+        "\tREASON : base_op_builder.cc:162 ProcessInput Cannot get shape",
+        *placements(QNN=engines("QNN", "QNN", 1), CPU=["QLinearConv (conv_token_9)"]),
+    )
+    (finding,) = record.findings
+    assert (finding.facts["reason"], finding.evidence) == ("Cannot get shape", "inferred")
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [

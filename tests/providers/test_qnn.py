@@ -21,6 +21,13 @@ MIXED = """g (float[8, 8] x) => (float[8, 8] y)
     [det] d = Det(b)
     [scale] y = Mul(b, d)
 }"""
+QUANTISED = """g (float[batch, 8] x) => (float[batch, 8] y) <float s = {0.1}, uint8 z = {0}> {
+    [q] a = QuantizeLinear(x, s, z)
+    [dq] b = DequantizeLinear(a, s, z)
+    [sigmoid] c = Sigmoid(b)
+    [q2] d = QuantizeLinear(c, s, z)
+    [dq2] y = DequantizeLinear(d, s, z)
+}"""
 
 
 def plan(path, **options):
@@ -53,6 +60,16 @@ def test_the_advice_on_a_dynamic_batch_puts_everything_on_the_npu(tmp_path):
     result = run_cli(*shlex.split(command)[1:], "--budget", "0", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert {n.provider for n in plan(tmp_path / "fixed.onnx").nodes} == {QNN}
+
+
+def test_a_quantised_unit_goes_to_the_npu_or_is_refused_as_a_whole(tmp_path):
+    record = plan(save_model(tmp_path, QUANTISED.replace("batch", "1")))
+    assert node(record, "sigmoid").provider == QNN
+    assert {f.kind for f in record.findings} <= {"engines", "refused"}
+    record = plan(save_model(tmp_path, QUANTISED))
+    (finding,) = record.findings
+    assert finding.message.startswith("QNN needs fixed shapes, and refused 5 nodes")
+    assert {n.provider for n in record.nodes} == {CPU}
 
 
 def test_a_run_is_marked_as_emulated(tmp_path):

@@ -21,7 +21,8 @@ _SIZED_BY_DATA = frozenset({"NonZero", "Compress", "NonMaxSuppression", "Unique"
 
 
 def summarise(finding: Finding, group: Group, context: Context) -> None:
-    provider, ops = providers.get(group.provider or ""), commonest(group.ops)
+    provider = providers.get(group.provider or "")
+    ops = commonest(group.ops) or finding.facts["op"]
     limit, count = finding.facts.get("limit"), plural(group.evidence.total(), "node")
     if limit == Limit.DYNAMIC_SHAPE:
         finding.message = (

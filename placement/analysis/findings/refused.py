@@ -10,13 +10,15 @@ from placement.analysis.findings import limits, quantized, totals
 from placement.analysis.findings.context import Context, commonest, compare_without
 from placement.analysis.findings.passed_over import OfferedNode, PassedOverNode, logged_name
 from placement.analysis.findings.reasons import Group, Reason
+from placement.analysis.lineage.names import without_tokens
+from placement.analysis.lineage.operators import is_built_on
 from placement.common.text import plural
 from placement.evidence.log.types import Limit, ParserRefusal, Totals
 from placement.model.graph import Node
 from placement.record import Finding, Provider
 
 _LONGEST_REASON = 200
-_PARTICULARS = re.compile(r"\d+|\[.*?\]|`.*?`")
+_PARTICULARS = re.compile(r"\d+|\[.*?\]|`.*?`|'.*?'|\{.*?\}|[Ii]nput: ?\S+")
 _DROPPED_SILENTLY = (
     "The parser did not refuse these nodes, and ORT drops groups without a log line."
 )
@@ -48,10 +50,12 @@ class ParserReasons:
         self._excluded = set(entry.options.get(self._exclude, "").split(","))
         blocks = _refusals(context, entry.name)
         self._by_output = {(block.op, block.output): block for block in blocks if block.output}
-        self._by_name: dict[tuple[str, str | None], list[ParserRefusal]] = defaultdict(list)
+        namesakes: dict[tuple[str, str | None], list[ParserRefusal]] = defaultdict(list)
         for block in blocks:
             name = None if block.is_about_operator else logged_name(block.name or "")
-            self._by_name[block.op, name].append(block)
+            namesakes[block.op, name].append(block)
+        self._by_name = {key: _one_of(each) for key, each in namesakes.items()}
+        self._by_stem = {without_tokens(block.name): block for block in blocks if block.name}
         self._whole = _left_everything(context, entry.name)
         self._has_failed = context.observed.failure is not None
         # A parser that says nothing may have refused any of the nodes.
@@ -62,7 +66,7 @@ class ParserReasons:
         if op and op in self._excluded:
             text = f"{self._exclude} keeps {op} off {self._label}"
             return _reason("excluded", None, text, "observed", "The provider's options.", op)
-        block = self._block(offered)
+        block = self._block(offered) or self._before_renaming(offered)
         if block is None:
             return None
         words = " ".join(block.reason.split())
@@ -74,21 +78,27 @@ class ParserReasons:
             text += ". The log calls this an error, but it is not fatal" * (not self._has_failed)
             basis = f"{self._refuser} found neither the operator nor a plugin of its name."
         else:
-            text = f"{self._refuser} refused {block.unit or op}" + f": {words}" * bool(words)
+            text = f"{self._refuser} refused {block.unit or block.op}" + f": {words}" * bool(words)
             basis = f"{self._refuser} gave this reason."
-        reason = _reason("parser", _key(block), text, "observed", basis, block.unit or op)
+        evidence = "observed" if block.op == op else "inferred"
+        reason = _reason("parser", _key(block), text, evidence, basis, block.unit or block.op)
         facts = {"reason": block.reason} | ({"limit": block.limit.value} if block.limit else {})
-        return replace(
-            reason, line=block.line, facts=reason.facts | facts, follows=bool(block.unit)
-        )
+        # The conversions around a quantised node count as nodes, but are not what was refused.
+        counted = "" if block.unit else block.op
+        return replace(reason, line=block.line, facts=reason.facts | facts, op=counted)
 
     def _block(self, offered: OfferedNode) -> ParserRefusal | None:
         outputs = offered.node.writes[:1] if offered.node else []
         found = [self._by_output.get((offered.op, value.name)) for value in outputs]
         # The output of an unnamed node is its only key, unless inlining has renamed that too.
         names = [name for name in offered.names if name or not outputs or outputs[0].call]
-        found += [_one_of(self._by_name.get((offered.op, name), [])) for name in [*names, None]]
+        found += [self._by_name.get((offered.op, name)) for name in [*names, None]]
         return next(filter(None, found), None)
+
+    def _before_renaming(self, offered: OfferedNode) -> ParserRefusal | None:
+        """CPU makes a QLinearConv of a Conv, for one, and keeps most of its name."""
+        block = None if offered.member else self._by_stem.get(without_tokens(offered.names[0]))
+        return block if block and is_built_on(offered.op, block.op) else None
 
     def by_elimination(
         self, passed_over: list[PassedOverNode], leads: Mapping[PassedOverNode, Reason]
@@ -118,11 +128,11 @@ class ParserReasons:
         return found
 
 
-def _one_of(blocks: list[ParserRefusal]) -> ParserRefusal | None:
+def _one_of(blocks: list[ParserRefusal]) -> ParserRefusal:
     """Nodes without names share their lines, and each has one of the reasons."""
     reasons = {_key(block): block.reason for block in blocks}
     if len(reasons) < 2:
-        return next(iter(blocks), None)
+        return blocks[0]
     return blocks[0]._replace(reason="; or: ".join(reasons.values()), limit=None, unit=None)
 
 
@@ -131,10 +141,9 @@ def _key(block: ParserRefusal) -> str:
     op = block.unit or block.op
     if block.limit in limits.ACROSS_OPERATORS:
         return block.limit
-    if quantized.is_quantised(op):
-        return "quantized"
-    if block.output:
-        return op
+    # For a parser, any quantised operator's refusal comes down to the scheme.
+    if block.output or not block.provider or providers.get(block.provider).has_parser:
+        return "quantized" if quantized.is_quantised(op) else op
     # Without names and numbers, what is left is the check that failed.
     words = block.reason.replace(block.name, "") if block.name else block.reason
     return f"{op} {_PARTICULARS.sub('', words)}"
