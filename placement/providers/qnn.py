@@ -13,7 +13,7 @@ NAME = "QNNExecutionProvider"
 _HIGHEST_RANK = 5
 _DEFAULT_SOC = "60"  # in the numbering of Qualcomm's SDK: Snapdragon X Elite
 _NOT_COMPILED = re.compile(r"Failed to (?:finalize|compose) Q(?:NN|nn) graph")
-_CPU_QUANTISED = re.compile(r"DynamicQuantize|\w+Integer|QLinear|QGemm")
+_QUANTISED = re.compile(r"DynamicQuantize|\w+Integer|QLinear|QGemm")
 _OBJECTION = r"QNN\.backendValidateOpConfig\(\) failed for "
 _LOG = LogRules(
     bare=rf"Validation (?:PASS|FAIL)ED for \d+ nodes|{_OBJECTION}", objections=_OBJECTION
@@ -29,6 +29,7 @@ _LIMITS = {
     # To QNN an input is "dynamic" if it is no constant.
     Limit.CONSTANT: r"support dynamic|must be .*(constant|initializer)|^Initializer not found"
     r"|get initializer value",
+    Limit.OPTION: r"is configured to not take",
     Limit.TYPE: r"data type|input dtypes",
 }
 
@@ -114,8 +115,12 @@ class Qnn(ExecutionProvider):
                 "your chip with --provider-option qnn.soc_model=N, or quantise "
                 "the model to QDQ form."
             )
-        is_quantised = any(map(_CPU_QUANTISED.match, finding.facts.get("ops", ())))
-        if finding.kind == "refused" and finding.provider == NAME and is_quantised:
+        if finding.kind != "refused" or finding.provider != NAME:
+            return None
+        if finding.facts.get("limit") == Limit.OPTION:
+            return "To have the NPU do it: --provider-option qnn.offload_graph_io_quantization=0"
+        is_quantised = any(map(_QUANTISED.match, finding.facts["ops"]))
+        if is_quantised and finding.facts.get("limit") != Limit.DYNAMIC_SHAPE:
             return "Quantise the float model statically, in QDQ form (QuantFormat.QDQ)"
         return None
 

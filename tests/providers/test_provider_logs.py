@@ -239,6 +239,22 @@ def test_copies_name_their_tensors_and_with_the_model_the_node_between(read):
     assert [node.name for node in record.nodes if node.id in finding.nodes] == ["mirror"]
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "INVALID_ARGUMENT: getPluginCreator could not find plugin Pad version 1",
+        "3: getPluginCreator could not find plugin: Pad version: 1",
+        "IPluginRegistry::getCreator: Error Code 4: API Usage Error (Cannot find plugin: Pad, "
+        "version: 1, namespace:.)",
+    ],
+)
+def test_a_missing_plugin_is_an_operator_that_tensorrt_lacks(read, words):
+    record = read(line("E", f"[2026-03-02 09:13:26   ERROR] {words}"), model=PADDED)
+    (finding,) = record.findings
+    assert finding.message.startswith("TensorRT has no Pad") and "not fatal" in finding.message
+    assert (record.outcome, len(finding.nodes)) == ("ok", 1)
+
+
 FAILED = "Non-zero status code returned while running Sigmoid node. Name:'act' Status Message: "
 
 

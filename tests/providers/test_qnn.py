@@ -65,7 +65,11 @@ def test_the_advice_on_a_dynamic_batch_puts_everything_on_the_npu(tmp_path):
 def test_a_quantised_unit_goes_to_the_npu_or_is_refused_as_a_whole(tmp_path):
     record = plan(save_model(tmp_path, QUANTISED.replace("batch", "1")))
     assert node(record, "sigmoid").provider == QNN
-    assert {f.kind for f in record.findings} <= {"engines", "refused"}
+    (finding,) = record.findings
+    assert (finding.severity, len(finding.nodes)) == ("info", 2)
+    key, value = finding.advice.rpartition("qnn.")[2].split("=")
+    record = plan(tmp_path / "model.onnx", provider_options={"qnn": {key: value}})
+    assert {n.provider for n in record.nodes} == {QNN}
     record = plan(save_model(tmp_path, QUANTISED))
     (finding,) = record.findings
     assert finding.message.startswith("QNN needs fixed shapes, and refused 5 nodes")

@@ -12,7 +12,7 @@ from placement.model.graph import Graph, Node
 from placement.record import Dimension, Finding, Record
 
 # These have one cause whatever the operator, and so make one finding.
-ACROSS_OPERATORS = (Limit.DYNAMIC_SHAPE, Limit.RANK)
+ACROSS_OPERATORS = (Limit.DYNAMIC_SHAPE, Limit.RANK, Limit.OPTION)
 _ADVICE: dict[object, str] = {
     Limit.TYPE: "Cast the inputs of {} to a type that it takes, such as float",
     Limit.CONSTANT: "Make that input of {} a constant, as fixing the inputs' sizes often does",
@@ -24,18 +24,22 @@ def summarise(finding: Finding, group: Group, context: Context) -> None:
     provider = providers.get(group.provider or "")
     ops = commonest(group.ops) or finding.facts["op"]
     limit, count = finding.facts.get("limit"), plural(group.evidence.total(), "node")
+    reason = finding.facts.get("reason")
     if limit == Limit.DYNAMIC_SHAPE:
         finding.message = (
-            f"{provider.label} needs fixed shapes, and refused {count} ({ops}): "
-            + finding.facts["reason"]
+            f"{provider.label} needs fixed shapes, and refused {count} ({ops}): {reason}"
         )
         finding.advice = _fix_the_shapes(finding, group, context)
+        return
+    if limit == Limit.OPTION:
+        finding.severity = "info"
+        finding.message = f"{provider.label} leaves {count} ({ops}) on purpose: {reason}"
         return
     if limit == Limit.RANK and provider.highest_rank:
         rank = finding.facts["highest_rank"] = provider.highest_rank
         finding.message = (
             f"{provider.label} takes no tensor of more than {rank} dimensions, and refused "
-            f"{count} ({ops}): {finding.facts['reason']}"
+            f"{count} ({ops}): {reason}"
         )
         finding.advice = f"Merge axes that stay together, so that at most {rank} are left"
         return

@@ -40,6 +40,7 @@ class Limit(StrEnum):
     RANK = "rank"
     TYPE = "type"
     CONSTANT = "constant"  # an input must be one
+    OPTION = "option"  # it could take the node, and is set not to
 
 
 class ParserRefusal(NamedTuple):
