@@ -8,7 +8,7 @@ import click
 
 from placement.cli import fail
 from placement.cli.options import PATH, Flags, read_options, run_flags
-from placement.cli.outputs import Outputs, document_flags
+from placement.cli.outputs import Outputs, document_flags, redact_flag
 from placement.common.errors import PlacementError
 
 _NUMBERS = r"\d+(?:,\d+)*"
@@ -27,6 +27,7 @@ _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 @click.option("--max-wait", metavar="TIME", help="For a batch to fill. [default: 10ms]")
 @click.option("--duration", metavar="TIME", help="Of the load at each concurrency. [default: 2s]")
 @document_flags(page="The page. [default: MODEL.placement.html]", json="The comparison.")
+@redact_flag
 def compare(models: tuple[Path, ...], **flags: Any) -> None:
     """Time each MODEL under each list of providers, on the same inputs.
 
@@ -41,11 +42,12 @@ def compare(models: tuple[Path, ...], **flags: Any) -> None:
     trial = Trial(**_read_trial(flags))
     outputs = Outputs(flags, models[0], [*models, *options.input_files()])
     comparison = compare_models(models, flags["providers"], options, trial, outputs.protect)
+    shared = outputs.redacted(comparison)
     outputs.write(
         {
-            "html": lambda: render_html(comparison),
-            "json": comparison.to_json,
-            "markdown": lambda: render_markdown(comparison),
+            "html": lambda: render_html(shared),
+            "json": shared.to_json,
+            "markdown": lambda: render_markdown(shared),
         }
     )
     print_comparison(comparison, outputs.summary_stream, outputs.page)
