@@ -32,6 +32,15 @@ class Unfixed:
     reason: str
 
 
+@dataclass(frozen=True)
+class SourceEdit:
+    """PyTorch that exports without an operator that fell back."""
+
+    lines: list[str]  # of the user's that made it, each with its place
+    function: str  # to call there
+    code: str  # which defines it
+
+
 @dataclass
 class FixResult:
     before: Record
@@ -40,6 +49,7 @@ class FixResult:
     remedies: list[Kept] = field(default_factory=list)
     settings: list[Kept] = field(default_factory=list)  # what the search kept
     unfixed: list[Unfixed] = field(default_factory=list)
+    source_edits: list[SourceEdit] = field(default_factory=list)
     differences: list[OutputDifference] = field(default_factory=list)  # of each output, the worst
     compared_runs: int = 0
     speed_test: SpeedTest | None = None

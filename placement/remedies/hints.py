@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from placement.analysis.findings.context import model_argument
 from placement.providers import DEFAULT_ORDER, short_name
 from placement.record import Finding, Record
-from placement.remedies import REFUSALS, Remedy, remedies_for
+from placement.remedies import EXPANDED, REFUSALS, Remedy, remedies_for
 
 if TYPE_CHECKING:
     from placement.model.graph import Graph, Node
@@ -25,10 +25,14 @@ def add_fix_hint(finding: Finding, record: Record, graph: "Graph | None" = None)
     # Inference does not cure what it failed to cure in a plan.
     if facts.get("inferred") is False or finding.kind not in {*REFUSALS, "missing_shape"}:
         return
+    kind = EXPANDED if facts.get("expanded") else finding.kind
+    ops = facts.get("ops") or [facts.get("op", "")]
+    if kind == EXPANDED:
+        ops = {node.op for node in record.nodes if node.id in facts["expanded"]}
     remedies = (
         remedy
-        for op in facts.get("ops") or [facts.get("op", "")]
-        for remedy in remedies_for(finding.kind, op, facts)
+        for op in ops
+        for remedy in remedies_for(kind, op, facts)
         if remedy.whole_model or not graph or _holds(remedy, op, finding, record, graph)
     )
     if (remedy := next(remedies, None)) is None:

@@ -22,6 +22,10 @@ _MOST_OUTPUTS, _MOST_UNFIXED = 4, 8
 def print_fix(result: FixResult, stream: IO[str], page: str | None, unsaved: str) -> None:
     """`unsaved` says why a fixed model was not written."""
     print_lines(stream, list(_summary(result)))
+    for edit in result.source_edits:
+        stream.write(f"\nOr export again, with this {edit.function} in PyTorch\n")
+        lines = [*(f"# for {printable(line)}" for line in edit.lines), *edit.code.splitlines()]
+        stream.writelines(f"  {line}".rstrip() + "\n" for line in lines)
     if result.settings:
         # Past the console, which would wrap them.
         stream.write("\nAs flags\n  " + " ".join(as_flags(result.options)) + "\n\nIn Python\n")

@@ -19,6 +19,9 @@ def conclude(comparison: Comparison) -> None:
     for entry in timed[1:]:
         entry.ratio = time_ratio(entry.rounds_us, timed[0].rounds_us, len(timed))
     winner = find_winner([entry.rounds_us for entry in timed])
+    if emulated := [entry.label for entry in timed if any(p.emulated for p in entry.providers)]:
+        comparison.verdict = f"No winner: {join_words(emulated)} ran on an emulator."
+        return
     if winner is None:
         comparison.verdict = _without_winner(comparison)
     else:

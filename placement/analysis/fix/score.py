@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from placement.providers import CPU
 from placement.record import Record
 
+_NODES_AN_ENGINE = 10  # one more engine is worth it if it takes so many off CPU
+
 
 @dataclass(frozen=True)
 class Score:
@@ -57,6 +59,13 @@ def rewrite_helps(new: Score, old: Score) -> bool:
     """Sending more work to CPU also removes copies, and is no remedy."""
     if not (new.works and old.works):
         return new.works
+
+    more_engines = max(new.engines - old.engines, 1)
+    if (
+        new.crossings <= old.crossings
+        and old.stranded - new.stranded >= _NODES_AN_ENGINE * more_engines
+    ):
+        return True
 
     def rank(each: Score) -> tuple[float, ...]:
         engines = max(each.engines, 1) if old.engines else 0  # any are better than none

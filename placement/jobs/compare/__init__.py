@@ -1,6 +1,7 @@
 """Each model under each list of providers: first its report, then the timing, in turns."""
 
 import contextlib
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,14 @@ from placement.common.files import Guard
 from placement.common.options import InputOptions, Options, Providers
 from placement.common.text import path_text
 from placement.jobs.compare import feeds, load, provider_lists, reports, sweep
-from placement.jobs.compare.timed_session import Entry, TimedSession, reason, spread, take_rounds
+from placement.jobs.compare.timed_session import (
+    Entry,
+    TimedSession,
+    reason,
+    spread,
+    take_rounds,
+    with_engine_cache,
+)
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.working_inputs import WorkingInputs, failed_on_inputs, find_working_inputs
 from placement.model.edits import random_nodes
@@ -30,6 +38,18 @@ def compare_models(
     options: Options,
     trial: Trial,
     guard: Guard | None = None,
+) -> Comparison:
+    with tempfile.TemporaryDirectory(prefix="placement-") as engines:
+        return _compare(paths, lists, options, trial, guard, Path(engines))
+
+
+def _compare(
+    paths: Sequence[Path],
+    lists: Sequence[Providers],
+    options: Options,
+    trial: Trial,
+    guard: Guard | None,
+    engines: Path,
     searched: WorkingInputs | None = None,
 ) -> Comparison:
     by_path = {path: _load(path, options, guard) for path in dict.fromkeys(paths)}
@@ -42,7 +62,7 @@ def compare_models(
     tried, environment = provider_lists.try_lists(lists, options)
 
     sessions = [
-        _configure(by_path[path], entry, by_model[by_path[path]])
+        _configure(by_path[path], entry, by_model[by_path[path]], engines)
         for path in paths
         for entry in tried
     ]
@@ -53,7 +73,7 @@ def compare_models(
         searched = _search_inputs(sessions, options)
         if searched.inputs:
             options = replace(options, inputs=searched.inputs)
-            return compare_models(paths, lists, options, trial, guard, searched)
+            return _compare(paths, lists, options, trial, guard, engines, searched)
     _label(sessions)
     for session in _working(sessions):
         sweep.profile_sizes(session, sweep_feeds, trial)
@@ -96,11 +116,13 @@ def _working(sessions: Sequence[TimedSession]) -> list[TimedSession]:
 
 
 def _configure(
-    model: LoadedModel, entry: provider_lists.ProviderList, fed: feeds.ModelFeed
+    model: LoadedModel, entry: provider_lists.ProviderList, fed: feeds.ModelFeed, engines: Path
 ) -> TimedSession:
     providers = [msgspec.structs.replace(provider) for provider in entry.providers]
     result = Configuration(label="", model=path_text(model.path), providers=providers)
-    session = TimedSession(result, model, entry.options, fed)
+    session = TimedSession(
+        result, model, with_engine_cache(entry.options, model.path, engines), fed
+    )
     reports.refuse_if_unavailable(session)
     return session
 

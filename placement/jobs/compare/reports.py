@@ -45,6 +45,11 @@ def add_report(session: TimedSession) -> None:
     result.engines = sum(kernel.engine for kernel in record.kernels)
     result.copy_share = time_share(record, "copies")
     result.notes += [
+        f"{display_name(provider.name)} ran on an emulator, so these are not the device's times."
+        for provider in record.providers
+        if provider.emulated
+    ]
+    result.notes += [
         f"It was timed without {display_name(provider.name)}, which did not load."
         for provider in record.providers
         if provider.status != "active" and session.ok
@@ -52,7 +57,9 @@ def add_report(session: TimedSession) -> None:
 
 
 def report_on(session: TimedSession, fed: ModelFeed) -> Record:
-    with start_ort(replace(session.options, inputs=fed.options)) as ort:
+    # Another size would put its own engine in the place of the one that is to be timed.
+    cache = session.options.engine_cache if fed is session.fed else None
+    with start_ort(replace(session.options, inputs=fed.options, engine_cache=cache)) as ort:
         record = measure(ort, session.model)
     if fed.borrowed:
         record.command = None

@@ -1,12 +1,15 @@
 """A configuration's session in its own worker, and rounds in which sessions take turns."""
 
 import contextlib
+import hashlib
 import math
+import os
 import statistics
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from placement import providers
@@ -94,6 +97,13 @@ class TimedSession:
             step = f"running {result.label} for the first time"
             self.outputs, result.first_run_us = run_for_outputs(self.ort, step)
             self.ort.run(max(self.options.warmup - 1, 0), f"warming up {result.label}")
+        if (
+            (timing := result.record and result.record.timing)
+            and result.engines
+            and self.options.engine_cache
+        ):
+            # The report built the engines, and this session only read them.
+            result.load_us, result.first_run_us = timing.session_us, timing.first_run_us
         if on_gpu:
             result.gpu = self._gpu_use(on_gpu[0], [gpu.used_bytes for gpu in on_gpu[1]])
         self.call("rounds.settle")
@@ -197,3 +207,9 @@ def _take_turn(entry: Entry, rounds: int) -> None:
 
 def spread(times: Sequence[float]) -> Latency | None:
     return latency([Run(us=us, warmup=False, profiled=False) for us in times])
+
+
+def with_engine_cache(options: Options, model: Path, folder: Path) -> Options:
+    """A provider's own key for an engine ignores the weights, so each model gets a folder."""
+    key = hashlib.sha256(os.fsencode(model.absolute())).hexdigest()[:16]
+    return replace(options, engine_cache=folder / key)

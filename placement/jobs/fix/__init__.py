@@ -20,6 +20,7 @@ from placement.providers.loading import load_providers
 from placement.record import Finding, Record
 from placement.record.fix import FixResult
 from placement.remedies import FREEZE_DIMS
+from placement.remedies.pytorch import source_edits
 from placement.runtime.ort import start_ort
 
 _NOT_FAULTS = ("shape_math", "by_option")
@@ -35,7 +36,7 @@ def fix_model(
 ) -> FixResult:
     """`flags` are those of the remedies that may be tried besides the exact ones."""
     with tempfile.TemporaryDirectory(prefix="placement-") as folder:
-        evaluator = _set_up(path, options, guard)
+        evaluator = _set_up(path, options, guard, Path(folder))
         # Sizes that were only searched for must not be frozen into the model.
         input_notes = () if FREEZE_DIMS in flags else _use_working_inputs(evaluator)
         versions = ModelVersions(evaluator, Path(folder))
@@ -53,6 +54,7 @@ def fix_model(
             unfixed=rewrites.unfixed(_faults(best.record, search.record)),
             notes=[*input_notes, *search.notes],
         )
+        result.source_edits = [*source_edits(result.before, _faults(result.before, result.before))]
         if not evaluator.planned and (result.remedies or result.settings):
             _time(result, evaluator, best.path)
         final = best.path
@@ -71,7 +73,7 @@ def fix_model(
         return result
 
 
-def _set_up(path: Path, options: Options, guard: Guard) -> Evaluator:
+def _set_up(path: Path, options: Options, guard: Guard, folder: Path) -> Evaluator:
     with start_ort(options) as ort:
         model = LoadedModel(path, options.initializers, guard)
         providers = load_providers(ort).providers
@@ -80,7 +82,7 @@ def _set_up(path: Path, options: Options, guard: Guard) -> Evaluator:
         providers=[ProviderRequest(provider.name) for provider in providers],
         provider_options={p.name: p.options for p in providers if p.options},
     )
-    return Evaluator(model, options, providers)
+    return Evaluator(model, options, providers, folder / "engines")
 
 
 def _use_working_inputs(evaluator: Evaluator) -> tuple[str, ...]:

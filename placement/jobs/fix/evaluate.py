@@ -11,7 +11,7 @@ import numpy as np
 from placement.analysis.compare.noise import fewest_rounds, time_ratio
 from placement.common.options import Options, ProviderRequest
 from placement.jobs.compare.feeds import ModelFeed
-from placement.jobs.compare.timed_session import Entry, TimedSession, take_rounds
+from placement.jobs.compare.timed_session import Entry, TimedSession, take_rounds, with_engine_cache
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.report import plan_model, report_model
 from placement.model.edits import load_editable, random_nodes
@@ -31,18 +31,24 @@ _MOST_REFERENCE_NODES = 20
 
 
 class Evaluator:
-    def __init__(self, model: LoadedModel, options: Options, providers: list[Provider]) -> None:
-        self.model, self.options = model, options
+    def __init__(
+        self, model: LoadedModel, options: Options, providers: list[Provider], engines: Path
+    ) -> None:
+        self.model, self.options, self._engines = model, options, engines
         missing = {provider.name for provider in providers if provider.status != "active"}
         emulated = any(provider.emulated for provider in providers)  # its times prove nothing
         self.planned = bool(options.ort or emulated or plannable(missing))
 
     def inspect(self, path: Path, options: Options) -> Record:
-        options = writing_no_files(options)
+        options = self._for_trial(path, options)
         if self.planned:
             return plan_model(path, options)
         # Other inputs would hide a rewrite that broke the model.
         return report_model(path, options, with_plan=False, search_inputs=False)
+
+    def _for_trial(self, path: Path, options: Options) -> Options:
+        """It leaves the user's caches alone, and builds each engine once for all its sessions."""
+        return with_engine_cache(writing_no_files(options), path, self._engines)
 
     def inspect_trial(self, path: Path, options: Options) -> Record:
         """A trial's file is gone by the time anyone reads about it."""
@@ -111,7 +117,7 @@ class Evaluator:
             for label, (path, options) in (("the model before", old), ("the model after", new)):
                 result = Configuration(label=label, model=path.name, providers=[])
                 model = LoadedModel(path, options.initializers)
-                session = TimedSession(result, model, writing_no_files(options), fed)
+                session = TimedSession(result, model, self._for_trial(path, options), fed)
                 session.start(workers)
                 entries.append(Entry(session, fed))
             take_rounds(entries, 2 * fewest_rounds(), "timing before and after")

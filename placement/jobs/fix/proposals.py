@@ -50,6 +50,9 @@ class Proposer:
             in_functions = any(map(self._in_function, nodes))
             for kind, facts in self._readings(finding, nodes):
                 for remedy in remedies_for(kind, op, facts):
+                    # What is said of an operator in its body is no reason to rewrite the node.
+                    if kind != EXPANDED and "expanded" in facts and not remedy.whole_model:
+                        continue
                     for choice in remedy.choices(op, facts):
                         yield Proposal(remedy, Target(op, outputs, in_functions, choice))
 
@@ -61,7 +64,7 @@ class Proposer:
     ) -> Iterator[tuple[str, Mapping[str, Any]]]:
         """Where the evidence can't tell the kinds of gap apart, trying each remedy will."""
         yield finding.kind, finding.facts
-        if any(node.fate == "expanded" for node in nodes) and finding.kind != "refused":
+        if "expanded" in finding.facts or any(node.fate == "expanded" for node in nodes):
             yield EXPANDED, {}
         if finding.kind != "kernel_not_found":
             return

@@ -12,6 +12,7 @@ from placement.providers import display_name
 from placement.record import Finding, Record
 from placement.record.fix import Kept, Unfixed
 from placement.remedies import FREEZE_DIMS
+from placement.remedies.convert_opset import CONVERT
 from placement.remedies.editor import Refusal, Target
 from placement.remedies.freeze_dims import FREEZE, Sizes
 from placement.remedies.hints import without_fix_hint
@@ -93,7 +94,7 @@ class RewriteSearch:
             layer = [
                 proposal
                 for proposal in self._proposals(version)
-                if proposal.key not in seen or proposal.remedy is RANKS
+                if proposal.key not in seen or proposal.remedy in (RANKS, CONVERT)
             ]
             seen.update(proposal.key for proposal in layer)
         return False
@@ -141,6 +142,10 @@ class RewriteSearch:
                 )
         self._taken.update(step.proposal.key for step in steps if step.proposal)
         self.best = version
+        # A node that stood in the way of an opset may be gone.
+        for proposal in self._proposals(version):
+            if proposal.remedy is CONVERT and proposal.key not in self._idle:
+                self._reasons.pop(proposal.key, None)
 
     def _plainly(self, error: Exception) -> str:
         text = words(error)
@@ -179,6 +184,8 @@ class RewriteSearch:
                 reasons.setdefault(proposal.title, self._reasons[proposal.key])
         if reasons:
             return ". ".join(f"{title}: {reason}" for title, reason in reasons.items())
+        if finding.facts.get("limit") == "dynamic_shape":
+            return finding.advice
         return f"There is no remedy for it. {without_fix_hint(finding.advice)}".strip()
 
 

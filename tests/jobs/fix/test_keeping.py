@@ -27,6 +27,7 @@ def score(copies, stranded, engines=0, works=True):
         (score(2, 1), score(2, 2), True),
         (score(0, 0, engines=1), score(0, 3), True),
         (score(9, 9), score(0, 0, works=False), True),
+        (score(0, 4, engines=3), score(0, 153, engines=1), True),
         (score(3, 1), score(2, 2), False),
         (score(0, 5), score(2, 1), False),
         (score(2, 1, engines=3), score(2, 2, engines=2), False),
