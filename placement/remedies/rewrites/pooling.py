@@ -29,7 +29,7 @@ def global_lp_pool(new: Replacement, x: Tensor) -> Tensor:
     return new.Pow(total, new.constant(1 / power, x.dtype))
 
 
-@rewrite("MaxPool", "as the Max of Slices", kinds={"opset_gap", "kernel_not_found"}, opset=12)
+@rewrite("MaxPool", "as the Max of Slices", kinds={"opset_gap"}, opset=12)
 def max_pool(new: Replacement, x: Tensor) -> Tensor:
     """For a model that can't move to an opset with a kernel. One axis is pooled at a time.
 
