@@ -17,7 +17,7 @@ from pathlib import Path
 import onnx
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from agreement import Oracle, Planner, disagreements
+from agreement import Oracle, Planner, counts, disagreements
 from random_graphs import random_model
 from random_placements import random_placement_model
 from support import REAL_MODELS, real_model
@@ -70,15 +70,17 @@ def measure(name, oracle, planner, arguments):
             continue
         predicted = planner.answer(path)
         nodes, faults = disagreements(answers[key], predicted)
-        same_copies = predicted is not None and answers[key]["copies"] == predicted["copies"]
+        same_copies = counts(answers[key]) == counts(predicted)
         total.update(models=1, nodes=nodes, wrong=len(faults), same_copies=int(same_copies))
         total.update(same=int(same_copies and not faults))
         if faults or not same_copies:
-            copies = answers[key]["copies"], predicted and predicted["copies"]
-            print(f"  {key}: copies {copies}, {len(faults)} of {nodes} nodes {faults[:3]}")
+            copies = counts(answers[key]), counts(predicted)
+            print(
+                f"  {key}: copies and engines {copies}, {len(faults)} of {nodes} nodes {faults[:3]}"
+            )
     print(
         f"{oracle.release} {name}: {total['nodes'] - total['wrong']} of {total['nodes']} nodes; "
-        f"of {total['models']} models, {total['same_copies']} with the same number of copies and "
+        f"of {total['models']} models, {total['same_copies']} with the same copies and engines, "
         f"{total['same']} the same in both; {sum(a is None for a in answers.values())} left out",
         flush=True,
     )

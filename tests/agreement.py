@@ -29,6 +29,7 @@ def outline(record):
     kernels = {kernel.id: short_name(kernel.provider) for kernel in record.kernels}
     return {
         "copies": sum(kernel.role == "copy" for kernel in record.kernels),
+        "engines": sum(kernel.engine for kernel in record.kernels),
         "nodes": {
             f"{node.id} {node.op}": "+".join(sorted({kernels[k] for k in node.kernels}))
             or (node.provider and short_name(node.provider))
@@ -42,6 +43,10 @@ def disagreements(expected, predicted):
     real, ours = expected["nodes"], predicted["nodes"] if predicted else {}
     nodes = [node for node in real | ours if real.get(node, "removed")]
     return len(nodes), [(n, real.get(n), ours.get(n)) for n in nodes if real.get(n) != ours.get(n)]
+
+
+def counts(answer):
+    return answer and (answer["copies"], answer.get("engines", 0))
 
 
 class Oracle(contextlib.ExitStack):

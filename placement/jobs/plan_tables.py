@@ -62,7 +62,7 @@ def plan_from_tables(
     if because:
         notes.append(f"This plan is from tables, not from ORT's own providers ({because}).")
     if options.ort and record.environment:
-        record.environment.ort_version = release.version
+        record.environment.ort_version, record.environment.ort_distributions = release.version, []
     failure = prediction.failure or _forbidden_fallback(prediction, options)
     observed = Observations(
         "planned",

@@ -1,0 +1,57 @@
+"""The release that closes a gap, and what each release leaves on CPU."""
+
+import json
+
+from records import CPU
+from support import other_python, run_cli, save_model
+
+RESIZE = """g (float[1,4,8,8] x) => (float[1,4,16,16] y) <float[4] s = {1,1,2,2}> {
+    [before] a = Sigmoid(x) [up] b = Resize(a, "", s) [angle] y = Atan(b) }"""
+BITS = "g (int32[4] x) => (int32[4] y) { [flip] y = BitwiseNot(x) }"
+
+
+def test_the_first_release_with_the_kernel_is_named(plan):
+    found = plan(RESIZE, opset=19, python=other_python("gpu-1.23"))
+    assert found.of("up").facts["fixed_in"] == "1.25.0"
+    assert found.of("up").advice.startswith("Upgrade to ONNX Runtime 1.25.0, the first release")
+    assert "Or export at opset 18" in found.of("up").advice
+    assert "CUDA 13" not in found.of("up").advice
+    assert "fixed_in" not in found.of("angle").facts
+    assert "no release up to" in found.of("angle").advice
+
+
+def test_another_cuda_is_mentioned_and_the_upgrade_works(plan):
+    finding = plan(BITS, opset=18, python=other_python("gpu-1.23")).of("flip")
+    assert finding.facts["fixed_in"] == "1.32.0"
+    assert "needs CUDA 13, not CUDA 12" in finding.advice
+    assert plan(BITS, opset=18).node("flip").provider != CPU
+    assert "CUDA 13" not in plan(BITS, opset=18, ort="1.27").of("flip").advice
+
+
+def test_a_kernel_that_would_refuse_the_attribute_closes_nothing(plan):
+    text = "g (float[4] x) => (int64[1] y) {{ [top] y = ArgMax<select_last_index={}>(x) }}"
+    assert "fixed_in" in plan(text.format(0), ort="1.20").of("top").facts
+    assert "fixed_in" not in plan(text.format(1), ort="1.20").of("top").facts
+
+
+def test_fallbacks_by_release(plan):
+    releases = {entry.release: entry for entry in plan(RESIZE, opset=19).record.releases}
+    assert releases["1.24.4"].ops == {"Resize": 1, "Atan": 1}
+    assert (releases["1.24.4"].nodes, releases["1.25.1"].nodes) == (2, 1)
+    assert [name for name, entry in releases.items() if entry.current] == ["1.32.0"]
+    assert (releases["1.26.0"].needs, releases["1.27.0"].needs) == ("CUDA 12", "CUDA 13")
+
+
+def test_a_release_that_cannot_load_the_model_has_no_count(plan):
+    first, second, *_ = plan(RESIZE, opset=22).record.releases
+    assert (first.nodes, second.nodes) == (None, 2)
+
+
+def test_import_explains_a_log_by_the_release_that_wrote_it(tmp_path):
+    save_model(tmp_path, RESIZE, opset=19)
+    old = "--python", other_python("gpu-1.23")
+    run_cli("plan", "model.onnx", "--providers=cuda", *old, "--save-evidence=.", cwd=tmp_path)
+    run_cli("import", "model.onnx", "--log=ort.log", "--ort=1.23", "--json=r.json", cwd=tmp_path)
+    findings = json.loads((tmp_path / "r.json").read_text())["findings"]
+    (gap,) = [finding for finding in findings if finding["kind"] == "opset_gap"]
+    assert (gap["facts"]["op"], gap["facts"]["fixed_in"]) == ("Resize", "1.25.0")
