@@ -26,7 +26,9 @@ from placement.analysis.fix.score import score_of
 from placement.common.options import InputOptions, Options
 from placement.jobs.fix import fix_model
 from placement.providers import parse_providers
-from placement.remedies import ALLOW_LOSSY
+from placement.remedies import ALLOW_LOSSY, catalogue
+from placement.remedies.editor import ModelEditor, Refusal, Target
+from placement.remedies.weights import Weights
 
 CASES = Path(__file__).with_name("cuda_gaps.txt").read_text().split()
 SETTINGS = {
@@ -38,6 +40,10 @@ SETTINGS = {
     "block_shape",
     "shape",
     "size",
+    "pads",
+    "axes",
+    "dft_length",
+    "window",
 }
 
 
@@ -47,8 +53,7 @@ def as_array(value):
     )
 
 
-def attempt(case, constant_settings):
-    """The outcome, and what was done or why nothing was."""
+def prepare(case, constant_settings):
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     inputs, expected = ([*map(as_array, values)] for values in case.data_sets[0])
     feed = dict(zip((value.name for value in model.graph.input), inputs, strict=True))
@@ -58,6 +63,62 @@ def attempt(case, constant_settings):
                 numpy_helper.from_array(feed.pop(value.name), value.name)
             )
             model.graph.input.remove(value)
+    return model, feed, expected
+
+
+def check(path, feed, expected, case):
+    for got, want in zip(run(path, feed), expected, strict=True):
+        np.testing.assert_allclose(
+            got.astype(float), want.astype(float), case.rtol, case.atol, strict=True
+        )
+
+
+def rewrite_everywhere(cases):
+    """Each rewrite on all of onnx's one-node cases for its operators, wherever they would run."""
+    totals = Counter()
+    for case in cases:
+        node, *others = case.model.graph.node
+        for remedy in catalogue().values():
+            if others or remedy.whole_model or node.op_type not in (remedy.ops or ()):
+                continue
+            totals[outcome := _rewrite(case, remedy)] += 1
+            if outcome == "wrong":
+                print(f"{remedy.name} is wrong on {case.name}")
+    return totals
+
+
+def _rewrite(case, remedy):
+    """A case that the unchanged model fails too, as opsets beyond ORT's do, decides nothing."""
+    try:
+        model, feed, expected = prepare(case, constant_settings=True)
+    except ValueError:  # sequences and optionals
+        return "undecided"
+    with tempfile.TemporaryDirectory() as folder:
+        original, fixed = Path(folder, "model.onnx"), Path(folder, "fixed.onnx")
+        onnx.save(model, original)
+        node, editor = model.graph.node[0], ModelEditor(model, Weights(Path(folder)))
+        try:
+            remedy.apply(editor, Target(node.op_type, frozenset(node.output)))
+        except Refusal:
+            return "refused"
+        editor.weights.export(editor.finish(), fixed, Path(folder, "fixed.data"))
+        errors = [_error(path, feed, expected, case) for path in (fixed, original)]
+    if errors[0] is None:
+        return "right"
+    return "undecided" if errors[1] or "NOT_IMPLEMENTED" in str(errors[0]) else "wrong"
+
+
+def _error(*arguments):
+    try:
+        check(*arguments)
+    except Exception as error:
+        return error
+    return None
+
+
+def attempt(case, constant_settings):
+    """The outcome, and what was done or why nothing was."""
+    model, feed, expected = prepare(case, constant_settings)
     with tempfile.TemporaryDirectory() as folder:
         path, fixed = Path(folder, "model.onnx"), Path(folder, "fixed.onnx")
         onnx.save(model, path)
@@ -67,8 +128,7 @@ def attempt(case, constant_settings):
         if after.copies or after.cpu_kernels or not after.works:
             reason = "; ".join(f"{left.subject}. {left.reason}" for left in result.unfixed)
             return "no", reason or f"{after.cpu_kernels} kernels of shape arithmetic stay on CPU"
-        for got, want in zip(run(fixed if result.written else path, feed), expected, strict=True):
-            np.testing.assert_allclose(got.astype(float), want.astype(float), case.rtol, case.atol)
+        check(fixed if result.written else path, feed, expected, case)
     outcome = "lossy" if any(kept.caveat for kept in result.remedies) else "exact"
     done = "; ".join(kept.text for kept in result.remedies) or "ORT folds it"
     return outcome, f"{done} (kernels {before.kernels} to {after.kernels})"
@@ -111,6 +171,8 @@ def main(operators):
         totals.update([f"{first} as given", f"{second} with constant settings"])
         print(f"| {op} | {first} | {second} | {words} |", flush=True)
     print("\n" + ", ".join(f"{count} {what}" for what, count in sorted(totals.items())))
+    if not operators:
+        print("All cases of the rewritten operators:", dict(rewrite_everywhere(cases.values())))
 
 
 if __name__ == "__main__":

@@ -11,12 +11,15 @@ import numpy as np
 from onnx import TensorProto
 
 from placement.common.text import plural
+from placement.model.protos import find_schema
 from placement.remedies import ALLOW_LOSSY, LOSSY, REFUSALS, REWRITES, Remedy
 from placement.remedies.convert_opset import convert_opset
 from placement.remedies.editor import ModelEditor, Target
 from placement.remedies.replacement import Replacement, Tensor, replace_each
 
 Rule = Callable[..., Tensor | Sequence[Tensor | None] | None]
+# The last whose operators the rewrites were checked against. In 29, HammingWindow gains settings.
+_NEWEST_OPSET = 28
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
@@ -40,6 +43,9 @@ def rewrite(
         arity = rule.__code__.co_argcount - 1
 
         def replace(new: Replacement) -> None:
+            schema = find_schema(new.node.op_type, "", new.editor.opset)
+            version = schema.since_version if schema and ops else 0
+            new.require(version <= _NEWEST_OPSET, f"the rewrite predates its version, {version}")
             inputs = [new.tensor(name) if name else None for name in new.node.input]
             inputs += [None] * (arity - len(inputs))
             if in_float:

@@ -13,8 +13,8 @@ from placement.remedies.rewrites import rewrite
 # frame. A DFT's of 1,024 takes up to 17 MB, and 80 times the arithmetic of an FFT.
 _MOST_STFT_POINTS, _MOST_DFT_POINTS = 4096, 1024
 _ROUNDING = (
-    "it rounds differently from an FFT, by under 1e-6 of the signal's summed magnitude, "
-    "which can flip the phase of a bin near zero"
+    "it differs from an FFT by under 1e-6 of the signal's summed magnitude, or more under a GPU's "
+    "TF32, and that can flip the phase of a bin near zero"
 )
 _WINDOWS = {"Hann": (0.5, -0.5), "Hamming": (25 / 46, -21 / 46), "Blackman": (0.42, -0.5, 0.08)}
 
