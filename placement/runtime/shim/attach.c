@@ -112,11 +112,11 @@ EXPORTED const ApiBase *OrtGetApiBase(void) {
   return entry();
 }
 
+/* A program that probes for ORT must not find our entry where there is no other. */
 static __attribute__((noinline)) void *look_up_entry(void *handle) {
   void *found = system_dlsym()(handle, ENTRY);
-  /* A program that probes for ORT must not find ours where there is no other. */
-  if (found && is_ours(found) && !any_entry()) return system_dlsym()(RTLD_NEXT, ENTRY);
   if (found && !is_ours(found)) attach((Entry)found);
+  else if (found && !any_entry()) found = system_dlsym()(RTLD_NEXT, ENTRY);
   if (found) dlerror();
   return found;
 }

@@ -49,6 +49,8 @@ static void log_for_session(void *param, int severity, const char *category, con
                             const char *location, const char *message) {
   Capture *capture = param;
   LogSink sink = capture->log;
+  /* Such as that a model which did not load has none. The program asked for no profile. */
+  if (!capture->own_profile && strstr(location, "EndProfiling")) return;
   if (run_log_severity >= 0) sink.severity = run_log_severity;
   handle(capture, sink, severity, category, logger, location, message);
 }

@@ -1,0 +1,196 @@
+"""Programs in C and JavaScript, each run as it is and under `run`."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import load_tensor, numpy_helper
+from programs import CPU, CUDA, MODEL, assert_traced, kinds, profiled_calls
+from support import ROOT, lacking, other_python, run_cli, save_model
+
+from placement.jobs.run import native, run_program
+from placement.jobs.run.options import Watch
+
+HOSTS = Path(__file__).with_name("hosts")
+# ORT warns of the weight that nothing uses.
+NOISY = MODEL.replace("{", "<float[1] unused = {1}> {", 1)
+
+
+def wheel_library(environment=None):
+    if environment:
+        (package,) = other_python(environment).parents[1].glob("lib/*/site-packages/onnxruntime")
+    else:
+        package = Path(importlib.util.find_spec("onnxruntime").origin).parent
+    (library,) = package.glob("capi/libonnxruntime.so.1.*")
+    return library
+
+
+def compile_c(source, program, *flags):
+    subprocess.run(["cc", source, "-o", program, *flags, "-ldl", "-lpthread"], check=True)
+    return str(program)
+
+
+def opening_host(folder, environment=None, *flags):
+    """Finds ORT with dlopen and dlsym, as Rust's `ort` with load-dynamic, Go and C# do."""
+    define = f'-DLIBRARY="{wheel_library(environment)}"'
+    return compile_c(HOSTS / "host.c", folder / "host", define, *flags)
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    """Linked against the wheel's library."""
+    folder = tmp_path_factory.mktemp("host")
+    (folder / "libonnxruntime.so.1").symlink_to(wheel_library())
+    return compile_c(HOSTS / "host.c", folder / "host", wheel_library(), f"-Wl,-rpath,{folder}")
+
+
+@pytest.fixture
+def watch(tmp_path, monkeypatch, capfd):
+    """Holds the program's stdout and exit status against those of a run without placement."""
+    monkeypatch.chdir(tmp_path)
+    save_model(tmp_path, NOISY)
+
+    def run(*command, **options):
+        command = list(map(str, command))
+        plain = subprocess.run(command, capture_output=True, text=True)
+        capfd.readouterr()
+        result = run_program(command, Watch(**options))
+        printed = capfd.readouterr()
+        assert printed.out == plain.stdout
+        assert result.exit_status in (plain.returncode, 128 - plain.returncode)
+        assert printed.err.count("onnxruntime:") == plain.stderr.count("onnxruntime:")
+        return result
+
+    return run
+
+
+def shapes(session):
+    return [(use.inputs[0].shape, use.calls) for use in session.usage.shapes]
+
+
+@pytest.mark.parametrize("words", ["", "bytes leak", "bind end", "async logger"])
+def test_a_c_program(watch, host, words):
+    result = watch(host, "model.onnx", 40, "vary", *words.split())
+    (session,) = result.sessions
+    assert_traced(session)
+    assert (result.exit_status, result.notes, session.usage.complete) == (7, [], True)
+    assert [node.provider for node in session.nodes] == [CPU] * 3
+    assert (session.usage.calls, profiled_calls(session)) == (40, 16)
+    assert shapes(session) == [((1, 4), 20), ((2, 4), 20)]
+    assert session.usage.stack[-1].file == host
+    assert session.options["opt-level"] == "basic"
+
+
+def test_a_node_program(watch):
+    package = ROOT / ".envs" / "node" / "node_modules" / "onnxruntime-node"
+    if not (package.exists() and shutil.which("node")):
+        lacking("no onnxruntime-node; .ci/environments installs it")
+    (session,) = watch("node", HOSTS / "host.cjs", package, "model.onnx").sessions
+    assert_traced(session)
+    assert (shapes(session), profiled_calls(session)) == ([((1, 4), 20)], 16)
+
+
+def test_a_program_that_opens_an_old_library_itself(watch, tmp_path):
+    (session,) = watch(opening_host(tmp_path, "ort-1.20"), "model.onnx", 3).sessions
+    assert_traced(session)
+    assert (session.environment.ort_version, profiled_calls(session)) == ("1.20.1", 3)
+
+
+def test_a_provider_that_did_not_load(watch, tmp_path):
+    (session,) = watch(opening_host(tmp_path), "model.onnx", 3, "cuda").sessions
+    assert [(p.name, p.status) for p in session.providers] == [
+        (CUDA, "unavailable"),
+        (CPU, "active"),
+    ]
+
+
+def test_busy_threads_do_not_keep_the_profile_open(watch, host):
+    (session,) = watch(host, "model.onnx", 500, "threads").sessions
+    assert session.usage.calls == 2500 and 16 <= profiled_calls(session) < 20
+
+
+def test_the_programs_own_profile_stays_whole(watch, host, tmp_path):
+    (session,) = watch(host, "model.onnx", 20, "profile", "end").sessions
+    assert [file.read_text().count('"model_run"') for file in tmp_path.glob("own_*")] == [20, 20]
+    assert profiled_calls(session) == 20
+
+
+def test_a_session_for_each_request_takes_bounded_space(watch, host):
+    result = watch(host, "model.onnx", 1, "again", "bytes")
+    assert [session.usage.sessions for session in result.sessions] == [1] * 16 + [24]
+    assert sum(session.usage.calls for session in result.sessions) == 40
+
+
+@pytest.mark.parametrize(("words", "timed"), [("kill", False), ("idle kill", True)])
+def test_a_program_that_is_killed(watch, host, words, timed):
+    result = watch(host, "model.onnx", 3, *words.split())
+    (session,) = result.sessions
+    assert (result.signal, session.usage.calls, session.usage.complete) == ("SIGKILL", 3, False)
+    assert [node.provider for node in session.nodes] == [CPU] * 3
+    assert any(kernel.calls for kernel in session.kernels) == timed
+
+
+def test_failures_reach_the_program_and_the_report(watch, host):
+    (session,) = watch(host, "model.onnx", 3, "wrong").sessions
+    assert session.usage.failed_calls == 1 and "run_failed" in kinds(session)
+    result = watch(host, "absent.onnx", 3)
+    assert (result.exit_status, result.sessions[0].outcome) == (3, "session_failed")
+
+
+def test_a_forked_child_runs_on(watch, host):
+    result = watch(host, "model.onnx", 20, "fork")
+    assert result.sessions[0].usage.calls == 20 and "forked" in result.notes[0]
+
+
+def test_inputs_are_saved_only_when_asked(watch, host, tmp_path):
+    watch(host, "model.onnx", 3, save_evidence=tmp_path / "evidence")
+    assert not [*tmp_path.rglob("*.pb"), *tmp_path.rglob("*.npz")]
+    watch(host, "model.onnx", 3, save_inputs=tmp_path / "saved")
+    (file,) = tmp_path.glob("saved/**/input_0.pb")
+    assert np.array_equal(numpy_helper.to_array(load_tensor(file)), [[1, -2, 3, 0]])
+
+
+def test_a_program_under_address_sanitizer(watch, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+    program = opening_host(tmp_path, "ort-1.20", "-fsanitize=address")
+    assert watch(program, "model.onnx", 20, "threads", "bind").sessions[0].usage.calls == 100
+
+
+def test_other_lookups_are_answered_as_without_the_shim(watch, tmp_path):
+    """RTLD_NEXT means after the caller, so the shim must not appear to be the caller."""
+    (tmp_path / "library.c").write_text("""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        int is_last(void) { return !dlsym(RTLD_NEXT, "is_last"); }""")
+    (tmp_path / "main.c").write_text("""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        int is_last(void);
+        int main(void) { return is_last() + 2 * !dlsym(RTLD_DEFAULT, "OrtGetApiBase"); }""")
+    library = compile_c("library.c", tmp_path / "library.so", "-shared", "-fPIC")
+    assert watch(compile_c("main.c", tmp_path / "main", library)).exit_status == 3
+
+
+def test_static_linking_is_named(watch, tmp_path):
+    source = tmp_path / "static.c"
+    source.write_text('const char *event = "SequentialExecutor::Execute"; int main(void) {}')
+    result = watch(compile_c(source, tmp_path / "static"))
+    assert "statically" in result.notes[0] and "placement import" in result.notes[1]
+
+
+def test_without_a_compiler_the_program_still_runs(host, tmp_path):
+    save_model(tmp_path, MODEL)
+    env = os.environ | {"CC": "no-such-compiler", "PLACEMENT_CACHE": str(tmp_path / "cache")}
+    result = run_cli("run", "--", host, "model.onnx", 1, cwd=tmp_path, env=env)
+    assert (result.returncode, len(result.stdout.splitlines())) == (7, 1)
+    assert "needs a C compiler" in " ".join(result.stderr.split())
+
+
+def test_another_system_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(native.sys, "platform", "darwin")
+    assert native.environment(tmp_path, ["app"], {}) == {}
+    assert "needs Linux" in native.explain_no_session(["app"])
