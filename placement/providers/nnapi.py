@@ -2,7 +2,7 @@
 
 from placement.evidence.log.rules import LogRules, Message
 from placement.providers.base import ExecutionProvider
-from placement.providers.op_builders import read_verdict
+from placement.providers.op_builders import NO_REASON, read_verdict
 
 NAME = "NnapiExecutionProvider"
 _TOO_OLD = "All ops will fallback to CPU EP, because "
@@ -16,7 +16,7 @@ _LOG = LogRules(bare=rf"Node supported: \[[01]\] |{_TOO_OLD}", bare_words=("fall
 )
 def _verdict(message: Message) -> None:
     """A unit is one node, or one with the QuantizeLinear and DequantizeLinear around it."""
-    read_verdict(message, NAME)
+    read_verdict(message, NAME, f"{NO_REASON}, or when the default logger is not verbose")
 
 
 @_LOG.on(_TOO_OLD, r"(?P<reason>.*NNAPI.*)")

@@ -23,17 +23,18 @@ _LIMITS = {
 _TYPE_NUMBER = re.compile(r"(?<=put type: \[)\d{1,2}(?=\])")
 _UNIT = re.compile(r"NodeUnit type: \[\w+\] index: \[\d+\]")
 _MOST_BETWEEN = 1000
-_NO_REASON = "it logs no reason, as for an operator that it lacks"
+_LONGEST = 1000
+NO_REASON = "it logs no reason, as for an operator that it lacks"
 
 
-def read_verdict(message: Message, provider: str) -> None:
+def read_verdict(message: Message, provider: str, if_silent: str = NO_REASON) -> None:
     """For a pattern with the groups `op`, `name` and `supported`, and maybe `unit`."""
     op, name = message.match.group("op", "name")
     if message.match["supported"] == "1":
         message.session(Stage.PARTITIONING).accept(provider, op, name)
         return
     target = message.match.groupdict().get("unit")
-    reason = _objection(message) or _of_its_unit(message, target) or _NO_REASON
+    reason = _objection(message) or _of_its_unit(message, target) or if_silent
     limit = next((limit for limit, pattern in _LIMITS.items() if re.search(pattern, reason)), None)
     message.refuse(provider, op, name, reason, limit, unit=None if target == op else target)
 
@@ -41,7 +42,7 @@ def read_verdict(message: Message, provider: str) -> None:
 def _objection(message: Message) -> str:
     said = []
     for record in reversed(message.preceding):
-        text = record.lines()[0][0].strip()
+        text = record.lines()[0][0][:_LONGEST].strip()
         has_file = ".cc:" in record.header
         if not (_BUILDER_FILE.search(record.header) if has_file else _OBJECTION.search(text)):
             break

@@ -1,6 +1,7 @@
 """CPU, and the providers of which little more than the name is known."""
 
 from placement.evidence.log.rules import LogRules
+from placement.providers import webgpu
 from placement.providers.base import ExecutionProvider
 from placement.record import CPU
 
@@ -31,7 +32,15 @@ PROVIDERS = (
     ExecutionProvider(
         "CANNExecutionProvider", "CANN", "cann", build="onnxruntime-cann", takes_device_id=True
     ),
-    ExecutionProvider("JsExecutionProvider", "JS", "js", compiles=False, leaves_shapes_on_cpu=True),
+    # The one behind onnxruntime-web's "webgpu" in older builds.
+    ExecutionProvider(
+        "JsExecutionProvider",
+        "JS",
+        "js",
+        compiles=False,
+        leaves_shapes_on_cpu=True,
+        log_rules=LogRules(logs_as=webgpu.NAME),
+    ),
     ExecutionProvider("AzureExecutionProvider", "Azure", "azure", runs_nodes=False),
     *(
         ExecutionProvider(f"{stem}ExecutionProvider", label, stem.lower())

@@ -19,7 +19,7 @@ _LOG = LogRules(
     bare=rf"Validation (?:PASS|FAIL)ED for \d+ nodes|{_OBJECTION}", objections=_OBJECTION
 )
 _NODE = re.compile(r"^\s*Operator type: (\S+) Node name: ?(.*?) Node index: \d+", re.M | re.S)
-_REASON = re.compile(r"^\s*REASON : (.*)", re.M)
+_REASON = re.compile(r"^\s*REASON : (.{0,1000})", re.M)
 _OP_CONFIG = re.compile(r"Qnn_OpConfig node name: .*? QNN_op_type: (\w+)")
 _TENSOR = re.compile(r"dataType=QNN_DATATYPE_(\w+) rank=\d+ dimensions=\(([\d ]*)\)")
 _SOURCE_LINE = re.compile(r"^(?:\S+\.(?:cc|h):\d+ \S+ )?(?:QNN EP: )?")

@@ -222,6 +222,15 @@ def test_directml_is_known_by_its_one_line_and_gives_no_reasons(read):
     assert finding.names == ["det"] and finding.advice.startswith("DirectML logs no reasons")
 
 
+def test_a_browsers_provider_logs_under_webgpus_name(read):
+    record = read(
+        line("I", "webgpu kernel not found in registries for Op type: Det node name: det"),
+        *placements(Js=["Relu (relu)"], CPU=["Det (det)"]),
+    )
+    assert [p.name for p in record.providers] == ["JsExecutionProvider", "CPUExecutionProvider"]
+    assert [f.names for f in record.findings if f.kind != "unexplained"] == [["det"]]
+
+
 COPIES = [
     line("I", "Add MemcpyFromHost after b for CUDAExecutionProvider"),
     line("I", "Add MemcpyToHost before a for CUDAExecutionProvider"),

@@ -29,7 +29,8 @@ def describe(totals: Totals) -> str:
 
 
 def find(context: Context) -> Iterator[Finding]:
-    if context.record.kernels:
+    failure = context.observed.failure
+    if context.record.kernels or (failure and failure.outcome == "session_failed"):
         return
     for provider, totals in main_totals(context.log).items():
         if context.log.counts and totals.partitions:
@@ -60,6 +61,6 @@ def _advice(totals: Totals, context: Context) -> str:
         return compare
     which = "that cut it" if totals.partitions > 1 else "that it left"
     return (
-        f"To find the nodes {which}, set log_severity_level = 0 and import that log. "
+        f"To find the nodes {which}, set both of ORT's loggers to verbose and import that log. "
         + compare * (totals.partitions > 0)
     ).strip()

@@ -105,6 +105,7 @@ def _read_listed_node(record: Record, session: Session) -> bool:
 def _finish(session: Session, providers: KnownProviders) -> None:
     log, display_name = session.log, providers.display_name
     _complete_names(session)
+    _undo_borrowed_names(session, providers)
     _attribute_forced_fallbacks(session, providers.leaving_shapes_on_cpu)
     log.parser_refusals = _standing_refusals(session)
 
@@ -145,6 +146,18 @@ def _complete_names(session: Session) -> None:
         for name in filter(placed.__contains__, longer):
             line = entry.line + COLOUR.sub("", name.removeprefix(entry.name))
             log.passed_over[index] = entry._replace(name=name, line=line)
+
+
+def _undo_borrowed_names(session: Session, providers: KnownProviders) -> None:
+    log = session.log
+    present = {*log.counts, *(copy.provider for copy in log.copies)}
+    for name, rules in providers.rules.items():
+        if rules.logs_as and name in present and rules.logs_as not in present:
+            session.kernel_providers = session.kernel_providers - {rules.logs_as} | {name}
+            log.passed_over = [
+                entry._replace(provider=name) if entry.provider == rules.logs_as else entry
+                for entry in log.passed_over
+            ]
 
 
 def _attribute_forced_fallbacks(session: Session, possible: Collection[str]) -> None:

@@ -80,6 +80,7 @@ class LogRules:
     bare_words: tuple[str, ...] = ()  # one of these or of ORT's own is in each such line
     not_loaded: str = ""  # a pattern for errors that mean that the provider did not load
     missing_shape: str = ""  # one for its refusal to start, with the tensor as its group
+    logs_as: str = ""  # the provider whose name its lines on kernels bear
     objections: str = ""  # one for its warnings that a node or tensor does not suit it
     # Patterns for errors that any node might have met first, to what is wrong and what to do.
     faults: Mapping[str, tuple[str, str]] = field(default_factory=dict)
