@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from placement.common.text import format_bytes, format_us, join_words, plural, times
 from placement.providers import CPU, display_name
-from placement.record import Finding, Node, Provider, Record, TimeShare
+from placement.record import Finding, Node, Provider, Record, TimeShare, Timing
 from placement.render.palette import providers_in
 
 LAUNCH_NOTE = (
@@ -107,14 +107,15 @@ def on_emulator(record: Record) -> str:
 
 def profiler_note(record: Record) -> tuple[str, bool]:
     """What the table of times is a table of, and whether that should be a warning."""
-    timing = record.timing
-    if not (timing and timing.shares):
+    if not (record.timing and record.timing.shares):
         return "", False
-    if emulated := [provider for provider in record.providers if provider.emulated]:
-        return (
-            f"{names_of(emulated)} ran on an emulator, whose times say nothing of the device.",
-            True,
-        )
+    note, distorted = _against_latency(record.timing)
+    if emulated := names_of([provider for provider in record.providers if provider.emulated]):
+        return f"{emulated} ran on an emulator, whose times say nothing of the device. {note}", True
+    return note, distorted
+
+
+def _against_latency(timing: Timing) -> tuple[str, bool]:
     total, latency = sum(row.us for row in timing.shares), timing.latency
     note = "Times are from profiled runs"
     if not (latency and latency.median_us) or latency.profiled:

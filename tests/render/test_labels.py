@@ -45,6 +45,7 @@ def test_an_emulators_times_are_labelled(show):
     record.providers[0].emulated = True
     for view in (summary(record), render_markdown(record), show(record).text("#summary")):
         assert "TensorRT ran on an emulator" in view
+        assert "Times are from profiled runs" in view
     assert ",emulated," in render_csv(record)
     assert any("emulator's" in note for note in placement.diff(gpu_run(), record).notes)
 
