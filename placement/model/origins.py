@@ -36,6 +36,7 @@ _FRAME = re.compile(r'^ *File "(.{1,1000}?)", line (\d{1,9}), in .*(?:\n(?! *Fil
 _TRACED_FRAME = re.compile(r"^(.+\.py|<.+>)\((\d{1,9})\): \S+$", re.M)
 _EXPORTER = re.compile(r"torch[/\\](onnx[/\\](_|utils\.py)|jit[/\\]_trace\.py)")
 _CALL_WRAPPER = re.compile(r"torch[/\\]nn[/\\]modules[/\\]module\.py$")
+_FUSED = re.compile(r"(/\w+Fusion/?)+(_token_\d+)?$")  # added by ORT, in a model that it saved
 _REPEATED_CALL = re.compile(r"@\d+")
 _PADDLE_WEIGHT = re.compile(r"(\w+_\d+)\.[wb]_\d")
 _PADDLE_OUTPUT = re.compile(r"(\w+_\d+)\.tmp_\d")
@@ -67,6 +68,7 @@ def modules_in_name(name: str) -> tuple[str, ...]:
     # Quantisers name their nodes after a tensor, whose path is the producer's and not theirs.
     if "/" not in name or name.endswith(("_QuantizeLinear", "_DequantizeLinear")):
         return ()
+    name = _FUSED.sub("", name)
     if ";" in name:  # TensorFlow Lite joins the names of the operators that it fuses
         return common_prefix({_scopes(part) for part in name.split(";")} - {()})
     return _scopes(name)

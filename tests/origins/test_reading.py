@@ -38,6 +38,7 @@ def node_from(*files, name=""):
         ("/0/0.1/Relu", "0.1"),
         ("/encoder/layer.0/attention/self/MatMul", "encoder.layer.0.attention.self"),
         ("/Relu", ""),
+        ("/norm/Mul/LayerNormFusion/", "norm"),
         ("model/dense_1/BiasAdd", "model.dense_1"),
         ("model/conv/Conv2D__120", "model.conv"),
         ("model/block/re_lu/Relu;model/block/conv/BiasAdd;Const", "model.block"),
