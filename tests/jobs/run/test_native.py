@@ -62,7 +62,9 @@ def watch(tmp_path, monkeypatch, capfd):
         printed = capfd.readouterr()
         assert printed.out == plain.stdout
         assert result.exit_status in (plain.returncode, 128 - plain.returncode)
-        assert printed.err.count("onnxruntime:") == plain.stderr.count("onnxruntime:")
+        # ORT leaves out its advice to be verbose when it is.
+        messages = plain.stderr.count("onnxruntime:") - plain.stderr.count("Rerunning with verbose")
+        assert printed.err.count("onnxruntime:") == messages
         return result
 
     return run
@@ -106,6 +108,16 @@ def test_a_provider_that_did_not_load(watch, tmp_path):
         (CUDA, "unavailable"),
         (CPU, "active"),
     ]
+
+
+def test_a_split_under_openvino(watch, tmp_path):
+    text = """g (float[N,4] x) => (float[N,4] y) <int64[3] square = {-1, 2, 2}> {
+        [act] a = Relu(x)  [fold] b = Reshape(a, square)  [det] c = Det(b)
+        [squash] d = Tanh(c)  [shift] y = Add(a, d) }"""
+    save_model(tmp_path, text)
+    (session,) = watch(opening_host(tmp_path, "openvino"), "model.onnx", 3, "openvino").sessions
+    on_cpu = [node.name for node in session.nodes if node.provider == CPU]
+    assert on_cpu == ["det"] and sum(kernel.engine for kernel in session.kernels) == 2
 
 
 def test_busy_threads_do_not_keep_the_profile_open(watch, host):
