@@ -58,7 +58,9 @@ def models_of(name, cache):
 
 
 def measure(name, oracle, planner, arguments):
-    models = models_of(name, arguments.cache)
+    models = {
+        k: path for k, path in models_of(name, arguments.cache).items() if arguments.only in k
+    }
     file = arguments.cache / f"{oracle.release}-{arguments.providers}-{Path(name).name}.json"
     answers = json.loads(file.read_text()) if file.exists() else {}
     answers |= {key: oracle.answer(path) for key, path in models.items() if key not in answers}
@@ -66,12 +68,13 @@ def measure(name, oracle, planner, arguments):
 
     total = Counter()
     for key, path in models.items():
-        if answers[key] is None or arguments.only not in key:
+        if answers[key] is None:
             continue
         predicted = planner.answer(path)
         nodes, faults = disagreements(answers[key], predicted)
         same_copies = counts(answers[key]) == counts(predicted)
         total.update(models=1, nodes=nodes, wrong=len(faults), same_copies=int(same_copies))
+        total.update(elsewhere=sum(bool(real and ours) for _, real, ours in faults))
         total.update(same=int(same_copies and not faults))
         if faults or not same_copies:
             copies = counts(answers[key]), counts(predicted)
@@ -79,9 +82,10 @@ def measure(name, oracle, planner, arguments):
                 f"  {key}: copies and engines {copies}, {len(faults)} of {nodes} nodes {faults[:3]}"
             )
     print(
-        f"{oracle.release} {name}: {total['nodes'] - total['wrong']} of {total['nodes']} nodes; "
+        f"{oracle.release} {name}: {total['nodes'] - total['wrong']} of {total['nodes']} nodes, "
+        f"{total['elsewhere']} on another provider; "
         f"of {total['models']} models, {total['same_copies']} with the same copies and engines, "
-        f"{total['same']} the same in both; {sum(a is None for a in answers.values())} left out",
+        f"{total['same']} the same in both; {len(models) - total['models']} left out",
         flush=True,
     )
 

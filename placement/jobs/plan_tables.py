@@ -87,7 +87,7 @@ def _choose_release(ort: Ort) -> tuple[Release, list[str]]:
         release = tables.find_release(ort.options.ort)
         note = (
             f"The installed ONNX Runtime {installed} made the optimisations that come before the "
-            f"partition, and those of {release.version} can differ."
+            f"partition, so it may remove nodes that {release.version} keeps, or the reverse."
         )
         return release, [note] * (release_numbers(installed) != release_numbers(release.version))
     release = tables.nearest_release(installed)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import onnx
 import onnx.inliner
 
-from placement.analysis.lineage.names import CAST_PREFIX, plain_name
 from placement.analysis.planner.functions import constants_to_initializers
+from placement.analysis.planner.inserted_casts import undo_inserted_casts
 from placement.common.errors import PlacementError
 from placement.common.options import Options, ProviderRequest
 from placement.evidence.ort_errors import own_words
@@ -70,10 +70,10 @@ def make_basic_graph(
     for graph in all_graphs(basic.graph):
         constants_to_initializers(graph)
     notes = []
-    if function == _CREATE and _remove_casts(basic):
+    if function == _CREATE and undo_inserted_casts(basic, model.proto):
         notes.append(
-            f"ONNX Runtime {installed} had put casts around float16 nodes, so the "
-            "model's own casts may be missing from this plan."
+            f"ONNX Runtime {installed} had merged casts of its own with the model's, so the plan "
+            "can be off around casts to and from float16. From 1.23 it has no need to."
         )
     return with_types(basic), notes
 
@@ -108,20 +108,3 @@ def _unoptimised(model: onnx.ModelProto) -> onnx.ModelProto:
         del graph.node[:]
         graph.node.extend(holder.node)
     return model
-
-
-def _remove_casts(model: onnx.ModelProto) -> bool:
-    """Those that let the CPU provider compute float16 nodes in float. Says if there were any."""
-    found = False
-    for graph in all_graphs(model.graph):
-        for at in reversed(range(len(graph.node))):
-            node = graph.node[at]
-            for names in (node.input, node.output):
-                names[:] = [plain_name(n) if n.startswith(CAST_PREFIX) else n for n in names]
-            if node.name.startswith(CAST_PREFIX):
-                found = True
-                if node.input == node.output:
-                    del graph.node[at]
-                else:  # merged with a cast of the model's
-                    node.name = ""
-    return found

@@ -1,0 +1,68 @@
+"""Undo the casts with which the CPU provider computes float16 nodes in float.
+
+A graph that a session saved has them, and lacks those of the model's own that they cancelled.
+"""
+
+from collections import defaultdict
+
+from onnx import GraphProto, ModelProto, NodeProto
+
+from placement.analysis.lineage.names import CAST_PREFIX, plain_name
+from placement.analysis.planner.functions import INLINED
+from placement.model.protos import all_graphs, producers_first
+
+
+def undo_inserted_casts(basic: ModelProto, file: ModelProto) -> bool:
+    """Says whether there were any."""
+    originals = {graph.name: graph for graph in all_graphs(file.graph)}
+    found = False
+    for graph in reversed(list(all_graphs(basic.graph))):
+        if not any(name.startswith(CAST_PREFIX) for n in graph.node for name in n.output):
+            continue
+        found = True
+        for node in graph.node:
+            for names in (node.input, node.output):
+                names[:] = [plain_name(n) if n.startswith(CAST_PREFIX) else n for n in names]
+        nodes = [node for node in graph.node if node.op_type != "Cast" or node.input != node.output]
+        nodes = _with_own_casts(nodes, originals.get(graph.name, GraphProto()))
+        holder = GraphProto(node=producers_first(nodes))
+        del graph.node[:]
+        graph.node.extend(holder.node)
+    return found
+
+
+def _with_own_casts(nodes: list[NodeProto], original: GraphProto) -> list[NodeProto]:
+    makers = {name: node for node in nodes for name in node.output}
+    computed = {*makers, *(info.name for info in original.input)}
+    readers, own_readers = _readers(nodes), _readers(list(original.node))
+    for cast in (node for node in original.node if node.op_type == "Cast"):
+        source, result = cast.input[0], cast.output[0]
+        if merged := makers.get(result):
+            if merged.op_type == "Cast" and merged.name.startswith(CAST_PREFIX):
+                merged.name = cast.name
+                del merged.attribute[:]
+                merged.attribute.extend(cast.attribute)
+            continue
+        moved = readers[source] if source in computed else []
+        if len(own_readers[source]) > 1:
+            moved = [n for n in moved if any(_stands_for(n, own) for own in own_readers[result])]
+        if moved:
+            for node in moved:
+                node.input[:] = [result if name == source else name for name in node.input]
+            readers[source] = [node for node in readers[source] if source in node.input]
+            readers[result] = moved
+            computed.add(result)
+            nodes.append(cast)
+    return nodes
+
+
+def _readers(nodes: list[NodeProto]) -> dict[str, list[NodeProto]]:
+    readers = defaultdict(list)
+    for node in nodes:
+        for name in set(node.input):
+            readers[name].append(node)
+    return readers
+
+
+def _stands_for(node: NodeProto, own: NodeProto) -> bool:
+    return any(n in own.output or n.startswith(f"{INLINED}{own.op_type}_") for n in node.output)
