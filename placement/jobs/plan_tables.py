@@ -7,11 +7,13 @@ from functools import partial
 import msgspec
 
 from placement import providers
+from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.observations import Failure, MissingShape, Observations
 from placement.analysis.planner import Prediction, predict
 from placement.common.errors import PlacementError
 from placement.common.options import Options, ProviderRequest
 from placement.common.text import join_words
+from placement.evidence.log.types import SessionLog
 from placement.evidence.registry import Release
 from placement.jobs.capture.basic_graph import make_basic_graph
 from placement.jobs.loaded_model import LoadedModel, input_shapes
@@ -67,14 +69,14 @@ def plan_from_tables(
     observed = Observations(
         "planned",
         entries,
-        prediction.log,
+        SessionLog(passed_over=prediction.log.passed_over) if failure else prediction.log,
         failure=failure,
         missing_shape=missing_shape,
         predicted_refusals=prediction.refusals,
         registry=release.registry,
         notes=[*notes, *doubts, *_not_applied(options, requests), _UNFUSED],
     )
-    return complete_record(record, graph, prediction.final, observed)
+    return complete_record(record, graph, FinalGraph() if failure else prediction.final, observed)
 
 
 def is_predictable(provider: str) -> bool:
@@ -152,11 +154,13 @@ def _forbidden_fallback(prediction: Prediction, options: Options) -> Failure | N
     option = "session.disable_cpu_ep_fallback"
     on_cpu = any(k.provider == CPU and not k.parent for k in prediction.final.kernels)
     if on_cpu and options.session_options.get(option) == "1":
-        return Failure("session_failed", f"Some nodes fall back to CPU, which {option} forbids")
+        text = "Some nodes need CPU, but fallback to CPU EP has been explicitly disabled"
+        return Failure("session_failed", text)
     return None
 
 
 def _not_applied(options: Options, requests: Sequence[ProviderRequest]) -> list[str]:
     keys = [key for key in options.session_options if _STEERS_NODES.fullmatch(key)]
     keys += [key for r in requests if r.name in providers.KERNEL_BASED for key in r.options]
-    return [f"A plan from tables does not apply {join_words(keys)}."] if keys else []
+    notes = [f"A plan from tables does not apply {join_words(keys)}."] if keys else []
+    return notes + ["A plan from tables has no log to save."] * bool(options.save_evidence)

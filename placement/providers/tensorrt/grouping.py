@@ -16,6 +16,11 @@ from placement.providers.tensorrt.standin_parser.refusals import find_refusals
 
 Group = list[Node]
 
+# Operators whose output shapes depend on the data, which this one release keeps from the parser.
+_WITHHELD: dict[tuple[int, ...], tuple[str, ...]] = {
+    (1, 20, 2): ("NonMaxSuppression", "NonZero", "RoiAlign")
+}
+
 
 def predict_engines(offer: Offer) -> PredictedEngines:
     grouper = _Grouper(offer)
@@ -61,6 +66,11 @@ class _Grouper:
                 if not all(members.issuperset(body.nodes) for body in node.bodies.values()):
                     blocked.add(node)
 
+        for node in scope.nodes:
+            if node.op in _WITHHELD.get(self._offer.release, ()):
+                self._refuse(node, f"This release of ONNX Runtime keeps {node.op} from TensorRT")
+                blocked.add(node)
+
         def is_offered(node: Node) -> bool:
             return node not in blocked and node.op not in self._excluded
 
@@ -76,6 +86,10 @@ class _Grouper:
         groups = [group for group in groups if self._offer.taken.keys().isdisjoint(group)]
         compiled = {node for group in groups for node in group}
         return [g for node, found in inner.items() if node not in compiled for g in found] + groups
+
+    def _refuse(self, node: Node, reason: str) -> None:
+        output = next((value.name for value in node.writes), "")
+        self.refusals[ParserRefusal(node.op, output, node.name, reason, "")] = None
 
     def _in_priority_order(self, scope: Scope) -> Iterator[Node]:
         """Of the nodes that are ready: Shape and Size first, then the oldest."""
@@ -120,9 +134,7 @@ class _Grouper:
             yield group
             return
         for at, reason in refused.items():
-            node = group[at]
-            output = next((value.name for value in node.writes), "")
-            self.refusals[ParserRefusal(node.op, output, node.name, reason, "")] = None
+            self._refuse(group[at], reason)
         for is_refused, run in itertools.groupby(range(len(group)), refused.__contains__):
             if not is_refused:
                 yield from self._ask([group[at] for at in run], depth + 1)

@@ -98,13 +98,16 @@ def test_without_a_compiler_the_sample_has_the_same_plan(tmp_path, monkeypatch):
     assert causes(predicted) == causes(simulated)
 
 
-def test_the_oldest_cpu_build_plans_float16(tmp_path):
-    text = "g (float16[4] x) => (float16[4] y) { a = Relu(x) b = Atan(a) y = Softmax(b) }"
+def test_the_oldest_cpu_build_plans_float16():
+    text = """g (float[4] x) => (float[4] y) {
+        h = Cast<to=10>(x) a = Relu(h) b = Atan(a) c = Softmax(b) y = Cast<to=1>(c) }"""
     record = placement.plan(parse_model(text, opset=18), "cuda", python=other_python("ort-1.20"))
     assert [(k.op, k.provider) for k in record.kernels if k.role != "copy"] == [
+        ("Cast", CUDA),
         ("Relu", CUDA),
         ("Atan", CPU),
         ("Softmax", CUDA),
+        ("Cast", CUDA),
     ]
 
 
@@ -150,3 +153,15 @@ def test_what_the_tables_cannot_follow_is_said():
     assert [provider.status for provider in record.providers] == ["unavailable", "active", "active"]
     assert "A plan from tables does not apply prefer_nhwc." in record.notes
     assert record.environment.ort_version == "1.23.2"
+
+
+def test_one_release_keeps_data_dependent_shapes_from_tensorrt():
+    text = "g (float[4] x) => (int64[1,N] y) { a = Tanh(x) y = NonZero(a) }"
+    plans = [placement.plan(parse_model(text), "trt,cuda", ort=ort) for ort in ("1.20.2", "1.21")]
+    assert [record.nodes[1].provider == CUDA for record in plans] == [True, False]
+
+
+def test_forbidding_cpu_fails_the_session_and_names_the_cause():
+    options = {"session.disable_cpu_ep_fallback": "1"}
+    record = placement.plan(parse_model(GAP), "cuda", ort="1.23", session_options=options)
+    assert [finding.kind for finding in record.findings] == ["session_failed", "no_kernel"]
