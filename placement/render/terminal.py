@@ -74,6 +74,8 @@ def _title(record: Record) -> Text:
         build = (
             f"{distributions or 'ONNX Runtime ' + environment.ort_version} in {environment.python}"
         )
+        if record.options.get("ort"):
+            build = f"for ONNX Runtime {environment.ort_version}, from its tables"
     name = record.model.name if record.model else "No model"
     return Text.assemble((printable(name), "bold"), "  ", (printable(build), "dim"))
 
