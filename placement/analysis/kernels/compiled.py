@@ -16,9 +16,10 @@ from placement.analysis.kernels.layout_transform import is_added
 from placement.analysis.kernels.pairing import namesakes
 from placement.analysis.kernels.placeholders import PREFIX, engine_index
 from placement.analysis.kernels.saved import kernels_of, providers_of
-from placement.analysis.kernels.types import FinalGraph, FinalKernel
+from placement.analysis.kernels.types import FinalGraph, FinalKernel, op_and_name
 from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import COPIES
+from placement.common.grouping import group_by
 from placement.evidence.log.types import Placed, SessionLog
 from placement.model.edits import original_name
 from placement.model.graph import Graph, Node, Value
@@ -55,6 +56,7 @@ def from_compiled_graph(
         kernel.name = original_name(kernel.name)
     if listed is not None:
         _keep_real(final, listed, {original_name(n.name) for n in basic.nodes}, only_provider)
+        _restore_survivors(final, basic)
     for kernel in final.kernels:
         kernel.provider = only_provider or kernel.provider
         if kernel.engine:
@@ -136,6 +138,27 @@ def _keep_real(
         role = "inserted" if is_new else role_of(Placed(op, name, provider))
         final.kernels.append(FinalKernel(name, op, provider, role))
     final.fates.update((node, "unknown") for kernel in rejected for node in kernel.members)
+
+
+def _restore_survivors(final: FinalGraph, basic: Graph) -> None:
+    """Loading the basic graph optimises it once more, which can fold nodes that really run."""
+    untraced = group_by((k for k in final.kernels if not (k.members or k.node)), op_and_name)
+    if not untraced:
+        return
+    nodes = group_by(basic.root.walk(), lambda node: (node.op, original_name(node.name)))
+    holders = {node: kernel for kernel in final.kernels for node in kernel.members}
+    position = {kernel: number for number, kernel in enumerate(final.kernels)}
+    for key, (node, *twins) in nodes.items():
+        if twins or len(untraced[key]) != 1 or node in holders:
+            continue
+        (kernel,) = untraced[key]
+        kernel.members, kernel.role = [node], "compute"
+        kernel.wire_as(node, holders.get(node.scope.owner) if node.scope.owner else None)
+        final.fates[node], holders[node] = "kernel", kernel
+        producers = (value.producer for value in node.reads if value.producer)
+        before = (position[holders[other]] for other in producers if other in holders)
+        position[kernel] = max(before, default=position[kernel.parent] if kernel.parent else -1)
+    final.kernels.sort(key=position.__getitem__)
 
 
 def rebase(final: FinalGraph, to_basic: Lineage) -> FinalGraph:
