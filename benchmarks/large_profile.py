@@ -98,8 +98,8 @@ def main():
         print(f"Profile of {large.stat().st_size / 1e6:.0f} MB, {events:,} events")
     for name, result in [("json.load", baseline), ("import", ours), ("a tenth", tenth)]:
         print(f"  {name:<14}{result['seconds']:6.2f} s {result['mb']:6.0f} MB")
-    print(f"Speed against json.load: {baseline['seconds'] / ours['seconds']:.1f}x (at least 4x)")
-    print(f"Peak memory: {ours['mb']:.0f} MB (under 300 MB)")
+    print(f"Speed against json.load: {baseline['seconds'] / ours['seconds']:.1f}x (aim: 8x)")
+    print(f"Peak memory: {ours['mb']:.0f} MB (under 120 MB)")
     print(
         f"Ten times the events: {ours['seconds'] / tenth['seconds']:.1f}x the time, "
         f"{ours['mb'] / tenth['mb']:.1f}x the memory (at most 12x)"

@@ -3,6 +3,7 @@
 import codecs
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -51,9 +52,11 @@ class TextFile:
         self.path = path
         self.head = b""
         self.cut_short = False  # known only for gzip, once every block has been read
+        self.share_read = 1.0  # of the file on disk; all of it for a pipe, whose size is unknown
+        self._unused = 0  # bytes read from a gzip file and not yet unpacked
 
     def blocks(self) -> Iterator[bytes]:
-        blocks = self._decoded(self._unpacked())
+        blocks = self._decoded(self._looking_ahead())
         first = next(blocks, b"")
         self._refuse_binary(first)
         blocks = chain([first], blocks)
@@ -84,8 +87,30 @@ class TextFile:
         matches = (kind for pattern, kind in _LOOKALIKES if re.search(pattern, self.head))
         return next(matches, "plain text" if self.head else "blank space")
 
+    def count(self, text: bytes, most: int) -> int:
+        """How often `text` occurs at least, by a pass of its own that stops beyond `most`."""
+        found = 0
+        for block in TextFile(self.path)._unpacked():
+            found += block.count(text)
+            if found > most:
+                break
+        return found
+
+    def _looking_ahead(self) -> Iterator[bytes]:
+        """A gzip file that is heading for a limit is first only unpacked, which is far quicker."""
+        total, size, looked = 0, self._size(), False
+        most = min(limits.MAX_UNPACKED_BYTES, limits.MAX_GZIP_RATIO * size)
+        for block in self._unpacked():
+            total += len(block)
+            too_fast = size and total > max(most * self.share_read, limits.MIB)
+            # One endless line soon meets its own limit, whose message says more.
+            if too_fast and not looked and b"\n" in block:
+                deque(TextFile(self.path)._unpacked(), maxlen=0)
+                looked = True
+            yield block
+
     def _unpacked(self) -> Iterator[bytes]:
-        size = self.path.stat().st_size
+        size = self._size()
         self._check_size(size)
         with self.path.open("rb") as file:
             first = file.read(max(BLOCK_BYTES, _HEAD_BYTES))
@@ -96,6 +121,7 @@ class TextFile:
                     self._refuse_archive(block)
                 total += len(block)
                 self._check_size(total)
+                self.share_read = (file.tell() - self._unused) / size if size else 1.0
                 yield block
 
     def _gunzipped(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -111,7 +137,7 @@ class TextFile:
                     stream = zlib.decompressobj(_GZIP_WINDOW)
                 block = stream.decompress(data, BLOCK_BYTES)
                 data = stream.unused_data if stream.eof else stream.unconsumed_tail
-                unpacked += len(block)
+                unpacked, self._unused = unpacked + len(block), len(data)
                 allowed = limits.MAX_GZIP_RATIO * (packed - len(data))
                 if unpacked > max(allowed, limits.GZIP_RATIO_APPLIES_FROM):
                     raise PlacementError(
@@ -121,6 +147,10 @@ class TextFile:
                 yield block
         yield stream.flush()
         self.cut_short = not stream.eof
+
+    def _size(self) -> int:
+        """0 for a pipe, which can be read only once."""
+        return self.path.stat().st_size if self.path.is_file() else 0
 
     def _check_size(self, size: int) -> None:
         if size > limits.MAX_UNPACKED_BYTES:

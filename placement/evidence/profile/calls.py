@@ -10,6 +10,7 @@ from placement.evidence import limits
 from placement.evidence.profile.events import Events, Ints, Mask
 
 NONE = -1
+_ROW = np.int32  # the limit on events keeps every row's number within it
 KERNEL_SUFFIX = "_kernel_time"
 # ORT rounds start and duration down separately, so an end may seem this much early.
 _ROUNDING_US = 1
@@ -31,7 +32,7 @@ class Calls:
 
 def nest_calls(events: Events, rows: Ints) -> Calls:
     """A call's descendants are those before it on its thread that ended after it began."""
-    rows = _in_completion_order(events, rows)
+    rows = _in_completion_order(events, rows).astype(_ROW)
     thread, start, us = events.thread[rows], events.start[rows], events.us[rows]
     first_descendant = np.arange(len(rows))
     for span in _spans(thread):
@@ -43,16 +44,16 @@ def nest_calls(events: Events, rows: Ints) -> Calls:
         encloses = begins[firsts] >= begins[parents]
         first_descendant[span.start + parents[encloses]] = span.start + firsts[encloses]
     # Each call deepens the rows from its first descendant up to itself.
-    depth = np.cumsum(np.bincount(first_descendant, minlength=len(rows)) - 1)
+    depth = np.cumsum(np.bincount(first_descendant, minlength=len(rows)) - 1, dtype=_ROW)
     if depth.max(initial=0) > limits.MAX_BODY_DEPTH:
         raise PlacementError(
             f"the profile's events nest deeper than the limit of {limits.MAX_BODY_DEPTH}"
         )
-    parent = np.full(len(rows), NONE)
+    parent = np.full(len(rows), NONE, _ROW)
     for level in range(1, depth.max(initial=0) + 1):
         outer, inner = np.flatnonzero(depth < level), np.flatnonzero(depth == level)
         parent[inner] = outer[np.searchsorted(outer, inner)]
-    unset = np.full(len(rows), NONE)
+    unset = np.full(len(rows), NONE, _ROW)
     return Calls(rows, thread, start, us, depth, parent, run=unset, kernel=unset.copy())
 
 
@@ -150,8 +151,10 @@ def number_nameless(calls: Calls, events: Events) -> Ints | None:
 def assign_kernels(calls: Calls, events: Events, turn: Ints) -> list[tuple[int, int]]:
     """Fill in `calls.kernel`. Returns each kernel's parent kernel and identity, parents first."""
     identity = events.identity[calls.event]
-    _, node = np.unique(identity * (turn.max(initial=0) + 1) + turn, return_inverse=True)
-    node_count = node.max(initial=0) + 1
+    node = identity
+    if turn.any():
+        _, node = np.unique(turn * len(events.identities) + identity, return_inverse=True)
+    node_count = int(node.max(initial=0)) + 1
     kernels: list[tuple[int, int]] = []
     numbers: dict[tuple[int, int], int] = {}
 
@@ -159,14 +162,15 @@ def assign_kernels(calls: Calls, events: Events, turn: Ints) -> list[tuple[int, 
         for level in range(calls.depth.max(initial=0) + 1):
             rows = np.flatnonzero(chosen & (calls.depth == level))
             parent = calls.kernel[calls.parent[rows]] if level else np.full(len(rows), NONE)
-            pairs = (parent + 1) * node_count + node[rows]
-            _, first, which = np.unique(pairs, return_index=True, return_inverse=True)
+            pairs = (parent.astype(np.int64) + 1) * node_count + node[rows]
+            distinct, first = np.unique(pairs, return_index=True)
             keys = list(zip(parent[first].tolist(), node[rows[first]].tolist(), strict=True))
             for key, named in zip(keys, identity[rows[first]].tolist(), strict=True):
                 if key not in numbers:
                     numbers[key] = len(kernels)
                     kernels.append((key[0], named))
-            calls.kernel[rows] = np.array([numbers[key] for key in keys], dtype=np.int64)[which]
+            found = np.array([numbers[key] for key in keys], dtype=_ROW)
+            calls.kernel[rows] = found[np.searchsorted(distinct, pairs)]
 
     assign(calls.run != NONE)
     # A Loop is written after its body, so a cut leaves the body's calls without a parent.

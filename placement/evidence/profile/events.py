@@ -2,23 +2,25 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import Raw
 from numpy.typing import NDArray
 
 from placement.common.errors import PlacementError
 from placement.evidence import limits
 from placement.evidence.profile.names import read_names
-from placement.evidence.profile.scan import EventReader
+from placement.evidence.profile.scan import Event, EventReader
 
-Ints = NDArray[np.int64]
+Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 _T = TypeVar("_T", bound=Hashable)
 UNKNOWN = -1
+_SAMPLE = 10_000  # events, from which to tell how many a file has
 # Beyond this a float no longer holds whole numbers, and sums could overflow.
 _LARGEST_NUMBER = 2**53
 
@@ -41,12 +43,12 @@ class Events:
     other_readings: dict[str, str]  # of names whose backslashes are in doubt
     identity: Ints
     thread: Ints
+    input_shapes: Ints
+    output_shapes: Ints
     start: Ints
     us: Ints
     output_bytes: Ints  # or UNKNOWN
     activation_bytes: Ints  # or UNKNOWN
-    input_shapes: Ints
-    output_shapes: Ints
 
     def of(self, wanted: list[bool]) -> Mask:
         """The rows whose identity is wanted."""
@@ -61,44 +63,64 @@ def _numbering() -> defaultdict[_T, int]:
 
 
 def _whole_numbers(column: "array[float]") -> Ints:
+    """In place, since the columns are most of the memory."""
     numbers = np.asarray(column)
-    is_sound = (numbers >= 0) & (numbers < _LARGEST_NUMBER)
-    return np.where(is_sound, numbers.round(), UNKNOWN).astype(np.int64)
+    numbers[~((numbers >= 0) & (numbers < _LARGEST_NUMBER))] = UNKNOWN
+    whole = numbers.view(np.int64)
+    whole[:] = numbers.round()
+    return whole
 
 
 def read_events(reader: EventReader) -> Events:
     identities: defaultdict[tuple[str, str, str, str, int | None, int | None], int] = _numbering()
     threads: defaultdict[int | str, int] = _numbering()
     shapes: defaultdict[bytes, int] = _numbering()
-    columns = [array("d") for _ in range(8)]
-    total = 0
+    identity, thread, inputs, outputs = (array("i") for _ in range(4))
+    start, us, output_bytes, activation_bytes = (array("d") for _ in range(4))
     dropped = None
-    for batch in reader.batches():
-        total += len(batch)
-        if total > limits.MAX_EVENTS:
-            raise PlacementError(
-                f"{reader.file.path} has more than the limit of {limits.MAX_EVENTS:,} events; "
-                "capture fewer runs"
-            )
+    for batch in _within_limit(reader):
         args = [event.args for event in batch]
         keys = [
-            (event.cat, event.name, one.op_name, one.provider, one.node_index, one.graph_index)
-            for event, one in zip(batch, args, strict=True)
+            identities[event.cat, event.name, a.op_name, a.provider, a.node_index, a.graph_index]
+            for event, a in zip(batch, args, strict=True)
         ]
-        columns[0].extend(map(identities.__getitem__, keys))
-        columns[1].fromlist([threads[event.tid] for event in batch])
-        columns[2].fromlist([event.ts for event in batch])
-        columns[3].fromlist([event.dur for event in batch])
-        columns[4].fromlist([one.output_size for one in args])
-        columns[5].fromlist([one.activation_size for one in args])
-        columns[6].fromlist([shapes[bytes(one.input_type_shape)] for one in args])
-        columns[7].fromlist([shapes[bytes(one.output_type_shape)] for one in args])
+        identity.fromlist(keys)
+        thread.fromlist([threads[event.tid] for event in batch])
+        start.fromlist([event.ts for event in batch])
+        us.fromlist([event.dur for event in batch])
+        output_bytes.fromlist([one.output_size for one in args])
+        activation_bytes.fromlist([one.activation_size for one in args])
+        inputs.fromlist(_numbered([one.input_type_shape for one in args], shapes))
+        outputs.fromlist(_numbered([one.output_type_shape for one in args], shapes))
         dropped = next(filter(None, [one.dropped_event_count for one in args]), dropped)
 
-    written = {name for identity in identities for name in identity[1:3]}
+    written = {name for key in identities for name in key[1:3]}
     meant, other_readings = read_names(written, reader.in_ort_layout, reader.has_memory_stats)
     decoded = [
         Identity(cat, meant.get(name, name), meant.get(op, op), ep, old if new is None else new)
         for cat, name, op, ep, new, old in identities
     ]
-    return Events(decoded, list(shapes), dropped, other_readings, *map(_whole_numbers, columns))
+    numbered = map(np.asarray, (identity, thread, inputs, outputs))
+    measured = map(_whole_numbers, (start, us, output_bytes, activation_bytes))
+    return Events(decoded, list(shapes), dropped, other_readings, *numbered, *measured)
+
+
+def _numbered(texts: list[Raw], numbers: defaultdict[bytes, int]) -> list[int]:
+    """Joining and splitting turns them into bytes several times faster than `bytes` does."""
+    return [numbers[text] for text in b"\0".join(texts).split(b"\0")] if texts else []
+
+
+def _within_limit(reader: EventReader) -> Iterator[list[Event]]:
+    """If the events so far point to too many, the rest are counted before any more are read."""
+    total, counted = 0, 0
+    for batch in reader.batches():
+        total += len(batch)
+        expected = max(limits.MAX_EVENTS * reader.file.share_read, _SAMPLE)
+        if not counted and expected < total <= limits.MAX_EVENTS:
+            counted = max(reader.file.count(b'"ph"', limits.MAX_EVENTS), 1)
+        if max(total, counted) > limits.MAX_EVENTS:
+            raise PlacementError(
+                f"{reader.file.path} has more than the limit of {limits.MAX_EVENTS:,} events; "
+                "capture fewer runs"
+            )
+        yield batch

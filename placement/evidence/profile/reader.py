@@ -121,7 +121,8 @@ def _duration(events: Events, *names: str) -> int | None:
 
 
 def _in_first_order(values: Ints) -> list[int]:
-    return list(dict.fromkeys(values.tolist()))
+    distinct, first = np.unique(values, return_index=True)
+    return list(distinct[np.argsort(first)].tolist())
 
 
 def _shape_groups(calls: Calls, events: Events, run_count: int) -> list[int | None]:
@@ -151,23 +152,23 @@ def _kernels(
     in_run = calls.run != NONE
     cells = calls.kernel[in_run] * run_count + calls.run[in_run]
 
-    def total(values: Ints | Mask) -> list[int]:
+    def total(values: Ints | Mask | None = None) -> list[int]:
         sums: list[int] = np.bincount(calls.kernel, values, kernel_count).astype(np.int64).tolist()
         return sums
 
-    def per_run(values: Ints) -> Ints:
-        sums = np.bincount(cells, values[in_run], kernel_count * run_count)
-        return sums.astype(np.int64).reshape(kernel_count, run_count)
+    def per_run(values: Ints | None = None) -> list[list[int]]:
+        weights = None if values is None else values[in_run]
+        sums = np.bincount(cells, weights, kernel_count * run_count)
+        return list(map(_as_list, sums.reshape(kernel_count, run_count)))
 
-    nested = calls.parent != NONE
-    children_us = np.bincount(calls.parent[nested], calls.us[nested], len(calls.us))
-    own_us = per_run((calls.us - children_us.astype(np.int64)).clip(0))
-    each_call = np.ones_like(calls.us)
-    run_calls, call_counts, total_us = per_run(each_call), total(each_call), total(calls.us)
+    own_us = per_run(_own_us(calls))
+    run_calls, call_counts, total_us = per_run(), total(), total(calls.us)
     sizes = events.output_bytes[calls.event]
     run_sizes, unsized = per_run(sizes), total(sizes == UNKNOWN)
+    del sizes
     device_us, on_device, unplaced = device_times(calls, events)
-    run_device_us, device_calls = per_run(device_us), total(on_device)
+    run_device_us = per_run(device_us) if on_device.any() else []
+    device_calls = total(on_device)
     if unplaced:
         profile.warnings.append(
             f"{unplaced:,} device events could not be matched to a kernel call and are left out."
@@ -188,14 +189,29 @@ def _kernels(
                 parent=None if parent == NONE else kernels[parent],
                 calls=call_counts[number],
                 total_us=total_us[number],
-                own_us=own_us[number].tolist(),
-                run_calls=run_calls[number].tolist(),
-                run_output_bytes=None if unsized[number] else run_sizes[number].tolist(),
-                device_us=run_device_us[number].tolist() if device_calls[number] else None,
+                own_us=own_us[number],
+                run_calls=run_calls[number],
+                run_output_bytes=None if unsized[number] else run_sizes[number],
+                device_us=run_device_us[number] if device_calls[number] else None,
                 alternative_name=other and other.removesuffix(KERNEL_SUFFIX),
             )
         )
     return kernels
+
+
+def _own_us(calls: Calls) -> Ints:
+    nested = calls.parent != NONE
+    if not nested.any():
+        return calls.us
+    children_us = np.bincount(calls.parent[nested], calls.us[nested], len(calls.us))
+    return (calls.us - children_us.astype(np.int64)).clip(0)
+
+
+def _as_list(row: Ints) -> list[int]:
+    """Counts and sizes are mostly the same in every run, and then share one object."""
+    if len(row) and row.min() == row.max():
+        return [int(row[0])] * len(row)
+    return list(row.astype(np.int64).tolist())
 
 
 def _add_shapes(

@@ -104,6 +104,8 @@ class EventReader:
 
     def _last_start(self, text: bytes, position: int) -> int:
         """Where the last event begins, or 0 if none does from `position` on."""
+        if self.in_ort_layout:
+            return max(text.rfind(_ORT_LAYOUT, position), 0)
         near_end = max(position, len(text) - 8192)
         last = max(self._starts(text, near_end), default=0)
         return last or max(self._starts(text, position), default=0)

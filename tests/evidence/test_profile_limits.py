@@ -1,0 +1,55 @@
+"""A file past a limit is refused before most of it is parsed, and one just within it is read."""
+
+import gzip
+import os
+import threading
+
+import pytest
+from evidence.written_profiles import node, profile_text, run
+
+from placement.common.errors import PlacementError
+from placement.evidence import limits
+from placement.evidence.profile.reader import read_profile
+from placement.evidence.profile.scan import EventReader
+from placement.evidence.text import TextFile
+
+RUNS = 20_000
+TEXT = profile_text(
+    *(e for n in range(RUNS) for e in (node("a", 10 * n + 11, 1), run(10 * n + 10, 5)))
+)
+EVENTS = TEXT.count("\n{")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_too_many_events_are_counted_and_not_parsed(saved, monkeypatch, pack):
+    path, parsed, batches = saved(pack(TEXT.encode())), [], EventReader.batches
+
+    def counting(reader):
+        for batch in batches(reader):
+            parsed.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(EventReader, "batches", counting)
+    monkeypatch.setattr(limits, "MAX_EVENTS", EVENTS * 3 // 5)
+    with pytest.raises(PlacementError, match="more than the limit"):
+        read_profile(path)
+    assert sum(parsed) < EVENTS // 2
+
+    monkeypatch.setattr(limits, "MAX_EVENTS", EVENTS)
+    assert len(read_profile(path).runs) == RUNS
+
+
+def test_a_gzip_file_that_unpacks_too_far_is_refused_early(saved):
+    path, given = saved(gzip.compress(b"\n" * limits.MIB) * 1000), 0
+    with pytest.raises(PlacementError, match="times its size"):
+        for block in TextFile(path).blocks():
+            given += len(block)
+    assert given <= 2 * limits.MIB
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_a_pipe_is_read_only_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_EVENTS", EVENTS)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[TEXT], daemon=True).start()
+    assert len(read_profile(pipe).runs) == RUNS
