@@ -37,6 +37,15 @@ CASES = {
         "g (float16[2] x) => (float16[2] y) { a = Atan(x)  b = Atan(a)  y = Cos(b) }",
         ["kernel", "kernel", "kernel"],
     ),
+    "expanded in half precision, before a no-op": (
+        "g (float16[2,3] x) => (float16[2,3] y) { a = LogSoftmax(x)  y = Identity(a) }",
+        ["expanded", "removed"],
+    ),
+    "expanded in half precision, which CPU never casts to": (
+        """g (float[2,3] x) => (float[2,3] y) {
+            h = Cast<to=10>(x)  a = LogSoftmax(h)  y = Cast<to=1>(a) }""",
+        ["removed", "expanded", "kernel"],
+    ),
     "constant condition": (
         """g (float[2] x) => (float[2] y) <bool c = {1}> {
             a = If(c) <then_branch = t () => (float[2] p) { q = Sin(x)  p = Cos(q) },
