@@ -1,0 +1,52 @@
+"""Saves the profiles where a process ends without atexit: on SIGTERM, SIGHUP and os._exit.
+
+Python runs a handler only between bytecodes, so the signal waits for a native call to return.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+_set_handler, _get_handler = signal.signal, signal.getsignal
+_SIGNALS = (signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
+
+
+class Termination:
+    """Stands in for a signal's default action, and to the program looks like it."""
+
+    def __init__(self, save: Callable[[], None]) -> None:
+        self._save = save
+
+    def __call__(self, number: int, frame: Any) -> None:
+        if _get_handler(number) is self:  # else the program's own handler is passing it on
+            _set_handler(number, signal.SIG_DFL)
+            self._save()
+            signal.raise_signal(number)
+
+    def catch(self) -> None:
+        self._replace(signal.SIG_DFL, self)
+
+    def release(self) -> None:
+        """In a forked child, until it has a session."""
+        self._replace(self, signal.SIG_DFL)
+
+    def _replace(self, old: Any, new: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number in _SIGNALS:
+                if _get_handler(number) is old:
+                    _set_handler(number, new)
+
+    def set_handler(self, original: Callable[..., Any], signalnum: int, handler: Any) -> Any:
+        """uvicorn, for one, restores the default and then raises the signal again."""
+        is_ours = signalnum in _SIGNALS and handler is signal.SIG_DFL
+        return self._disguised(original(signalnum, self if is_ours else handler))
+
+    def get_handler(self, original: Callable[..., Any], signalnum: int) -> Any:
+        return self._disguised(original(signalnum))
+
+    def _disguised(self, handler: Any) -> Any:
+        return signal.SIG_DFL if handler is self else handler

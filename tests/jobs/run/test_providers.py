@@ -1,0 +1,87 @@
+"""Programs on other providers: OpenVINO, WebGPU, and NVIDIA's, absent or over stand-ins."""
+
+from programs import CPU, CUDA, assert_traced, kinds, profiled_calls, watch_program
+from records import OPENVINO, TRT, WEBGPU, engines, node
+from support import cuda_only_env, other_python, save_model, use_software_webgpu
+
+import placement
+from placement.providers import parse_providers
+
+# Only CPU has Det.
+SPLIT = """g (float[4,8,8] x) => (float[4] y) {
+    [a] a = Sigmoid(x)  [b] b = Tanh(a)  [det] d = Det(b)  [c] c = Sigmoid(d)  [y] y = Tanh(c) }"""
+
+
+def test_a_split_under_openvino(tmp_path, monkeypatch):
+    save_model(tmp_path, SPLIT, "split.onnx")
+    # The first session moves on the numbers in the second one's engine names.
+    code = """
+    providers = [("OpenVINOExecutionProvider", {"device_type": "CPU"})]
+    for _ in range(2):
+        session = ort.InferenceSession("split.onnx", providers=providers)
+        call(session, 3, np.ones((4, 8, 8), np.float32))
+    """
+    sessions = watch_program(tmp_path, monkeypatch, code, other_python("openvino")).sessions
+    assert len(sessions) == 2
+    for session in sessions:
+        assert_traced(session)
+        assert (session.usage.asked, session.usage.got) == ([OPENVINO], [OPENVINO, CPU])
+        assert sorted(engines(session)) == [["a", "b"], ["c", "y"]]
+        assert [p.provider for p in session.partitions] == [OPENVINO, CPU, OPENVINO]
+        assert profiled_calls(session) == 3
+
+
+def test_a_plugin_keeps_quiet_and_gives_its_reasons(tmp_path, monkeypatch, capfd):
+    use_software_webgpu(monkeypatch)
+    save_model(tmp_path, SPLIT, "split.onnx")
+    code = """
+    import onnxruntime_ep_webgpu as plugin
+    ort.set_default_logger_severity(3)
+    ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+    options = ort.SessionOptions()
+    devices = [d for d in ort.get_ep_devices() if d.ep_name == plugin.get_ep_name()]
+    options.add_provider_for_devices(devices[:1], {})
+    call(ort.InferenceSession("split.onnx", options), 3, np.ones((4, 8, 8), np.float32))
+    """
+    application = watch_program(tmp_path, monkeypatch, code)
+    (session,) = application.sessions
+    assert application.exit_status == 0 and ":onnxruntime:" not in capfd.readouterr().err
+    assert_traced(session)
+    assert session.usage.asked == [WEBGPU]
+    (answer,) = node(session, "det").answers
+    assert (answer.provider, answer.evidence) == (WEBGPU, "observed")
+
+
+def test_a_provider_that_does_not_load(tmp_path, monkeypatch):
+    code = f"call(make(providers={[CUDA, CPU]}), 2, np.ones((7, 4), np.float32))"
+    application = watch_program(tmp_path, monkeypatch, code, providers=parse_providers("cuda"))
+    (session,) = application.sessions
+    assert (session.usage.asked, session.usage.got) == ([CUDA, CPU], [CPU])
+    assert kinds(session) == ["silent_fallback", "provider_unavailable"]
+    assert "libcu" in session.providers[0].detail
+    assert not placement.check(application).passed
+
+    # What it would do on a GPU, with the program's seven rows.
+    assert node(session.plan, "angle").provider == CPU
+    assert [boundary.bytes for boundary in session.plan.boundaries] == [7 * 4 * 4] * 2
+    (violation,) = placement.check(application, plan=True).violations
+    assert violation.message.startswith("model.onnx: Atan")
+    assert placement.check(application, plan=True, allow_ops=["Atan"]).passed
+
+
+def test_with_a_gpu(tmp_path, monkeypatch):
+    for name, value in cuda_only_env().items():
+        monkeypatch.setenv(name, value)
+    code = f"""
+    unasked = make(providers=None)
+    retried = make(providers={[TRT, CPU]})
+    asked = make(providers=[("{CUDA}", {{"device_id": 0}})])
+    """
+    unasked, retried, asked = watch_program(tmp_path, monkeypatch, code).sessions
+    (finding,) = unasked.findings
+    assert (finding.kind, finding.provider) == ("cpu_only", CUDA)
+    assert "app.py:11" in finding.message
+    assert kinds(retried) == ["silent_fallback", "provider_unavailable"]
+    assert retried.findings[0].facts == {"asked": [TRT, CPU], "got": [CPU], "retried": True}
+    assert kinds(asked) == ["no_kernel"]
+    assert [n.provider for n in asked.nodes] == [CUDA, CPU, CUDA]
