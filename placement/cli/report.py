@@ -38,7 +38,9 @@ def report(model: Path, strict: bool, no_plan: bool, session: int | None, **flag
     records: Sequence[Record]
     if saved is not None:
         refuse_model_flags(model)
-        outputs = Outputs(flags, model)
+        # One session's page must not replace the application's.
+        named = model.with_name(f"{model.stem}-{session}.json") if session else model
+        outputs = Outputs(flags, named, [model])
         if isinstance(saved, Application):
             if export := next((name for name in ("csv", "dot", "trace") if flags[name]), None):
                 raise PlacementError(f"--{export} is for one session; choose it with --session N")

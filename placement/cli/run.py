@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn
 import click
 
 from placement.cli.options import PATH
-from placement.cli.outputs import Outputs, document_flags
+from placement.cli.outputs import Outputs, document_flags, redact_flag
 from placement.common.errors import PlacementError
 from placement.common.text import printable
 from placement.providers import parse_providers
@@ -29,6 +29,7 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".sh")
 @click.option("--save-inputs", metavar="DIR", type=PATH, help="Keep each model's first inputs.")
 @click.option("--save-evidence", metavar="DIR", type=PATH, help="Keep the raw logs and profiles.")
 @document_flags(page="The page. [default: PROGRAM.placement.html]", json="Every session's record.")
+@redact_flag
 def run(command: Sequence[str], providers: str | None, **flags: Any) -> None:
     """Run a program, and report on every ONNX Runtime session that it makes.
 
@@ -58,7 +59,7 @@ def deliver(application: "Application", outputs: Outputs, stream: IO[str]) -> No
     from placement.render.run.html import render_html
     from placement.render.run.summary import print_application, render_markdown
 
-    shared = application
+    shared = outputs.redacted(application)
     outputs.write(
         {
             "html": lambda: render_html(shared),

@@ -39,7 +39,8 @@ class Usage(Struct, kw_only=True):
     stack: list[Frame] = []  # that created it, outermost first
     asked: list[str] | None = None  # providers; empty for ORT's default, null if not known
     got: list[str] = []
-    sessions: int = 1  # past a group's 16th, one record counts all the rest
+    # Past a group's 16th, one record counts all the rest. 0 where a fork's child used its parent's.
+    sessions: int = 1
     created_us: float | None = None  # of all of those
     calls: int = 0  # that succeeded
     failed_calls: int = 0

@@ -7,6 +7,7 @@ import msgspec
 
 from placement import providers
 from placement.analysis.run.groups import Group, locate
+from placement.analysis.run.observations import preload_advice
 from placement.common.grouping import group_by
 from placement.common.text import format_us, plural, some_of
 from placement.evidence.ort_errors import own_words
@@ -68,7 +69,7 @@ def _cpu_only(program: Program) -> Iterator[Finding]:
     usage, environment = program.group.usage, program.group.shown.environment
     if usage.asked is None or {*usage.asked} - {CPU} or usage.got != [CPU]:
         return
-    asked = "asked for CPU only" if usage.asked else "named no provider, which means CPU,"
+    asked = "asked for CPU only" if usage.asked else "named no provider"
     if program.usable_gpus:
         # One that compiles can take minutes to start, so it is not the first to try.
         name = min(program.usable_gpus, key=lambda name: providers.get(name).compiles)
@@ -79,7 +80,7 @@ def _cpu_only(program: Program) -> Iterator[Finding]:
             provider=name,
             message=f"{display_name(name)} loads here, but the program {asked}{program.line}",
             advice=f'Create the session with providers=["{name}", "{CPU}"], or use the '
-            "library's own setting for that; placement compare shows if it pays",
+            f"library's own setting for that. {preload_advice(name)}".strip(),
             basis="A session with that provider was created in the program's interpreter.",
             facts={"usable": list(program.usable_gpus)},
         )
@@ -102,7 +103,7 @@ def _session_per_request(program: Program) -> Iterator[Finding]:
     for same_process in group_by(program.watched, lambda pair: pair[0].pid).values():
         done = float("inf")  # when some earlier session had made its last call
         for facts, calls in same_process:
-            if calls.count and (facts.started_ns > done or 1 < calls.sessions <= calls.count):
+            if calls.count and facts.started_ns > done:
                 repeats += calls.sessions
             if calls.count:
                 busy_us = (facts.created_us or 0) + calls.total_us

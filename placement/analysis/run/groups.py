@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
 
+from placement.analysis.origins import INSTALLED, file_name
 from placement.analysis.timing import latency
 from placement.common.grouping import group_by
 from placement.common.text import format_share, format_us, plural
@@ -67,20 +67,14 @@ class Group:
     def lines(self) -> list[Frame]:
         """The program's own line, and if a library made the session, that library's."""
         stack = self.usage.stack
-        own = [frame for frame in stack if not is_library(frame)][-1:]
+        own = [frame for frame in stack if not INSTALLED.search(frame.file)][-1:]
         return own + [frame for frame in stack[-1:] if frame not in own]
-
-
-def is_library(frame: Frame) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(
-        frame.file.replace("\\", "/").split("/")
-    )
 
 
 def locate(frame: Frame) -> str:
     """Such as app.py:7, or with a library's package, fastembed/onnx_model.py:98."""
-    parts = PurePath(frame.file.replace("\\", "/").rpartition("-packages/")[2]).parts
-    file = "/".join(parts if is_library(frame) else parts[-1:])
+    _, installed, within = frame.file.replace("\\", "/").rpartition("-packages/")
+    file = within if installed else file_name(frame.file)
     return f"{file}:{frame.line}" if frame.line else file
 
 

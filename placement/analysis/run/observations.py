@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from placement import providers
 from placement.analysis.importing.gather import gather
 from placement.analysis.importing.sessions import run_failure
 from placement.analysis.observations import Failure, Observations
@@ -21,6 +22,8 @@ _LOADS_ALONE = (
     "It loads in a process of its own, so the program lacks its libraries on the path, or "
     "another package loaded other versions of them first."
 )
+# A program is not helped by another environment.
+_ELSEWHERE = " in an environment of its own and pass --python"
 
 
 def observe(
@@ -36,6 +39,8 @@ def observe(
     notes = [*facts.notes, *observed.notes]
     # The advice on how to capture more runs is for import.
     notes = [note.removesuffix(" Capture about ten.") for note in notes]
+    if facts.adopted == "fork" and profile and len(profile.runs) > calls.profiled:
+        notes.append("The profile includes the parent process's runs from before the fork.")
     failure = observed.failure
     if facts.error:
         failure = Failure("session_failed", own_words(facts.error))
@@ -104,9 +109,17 @@ def _providers(
             detail = (
                 f"The session failed: {own_words(facts.fallback)}" if facts.fallback else detail
             )
-            entry = Provider(name=name, status="unavailable", detail=detail)
-        entries.append(msgspec.structs.replace(entry, options=asked.get(name, {})))
+            advice = preload_advice(name) if entry and not facts.fallback else ""
+            entry = Provider(name=name, status="unavailable", detail=detail, advice=advice)
+        advice = entry.advice.replace(_ELSEWHERE, " in place of the program's ONNX Runtime")
+        entries.append(msgspec.structs.replace(entry, options=asked.get(name, {}), advice=advice))
     return entries
+
+
+def preload_advice(provider: str) -> str:
+    """placement's worker loads the libraries of pip's wheels first, and a program may not."""
+    advice = "If its libraries came from pip, first call onnxruntime.preload_dlls()"
+    return advice * bool(providers.get(provider).preload)
 
 
 def typical_inputs(shapes: Sequence[ShapeUse], profile: Profile | None) -> list[Input]:
@@ -135,7 +148,7 @@ def describe_usage(facts: Facts, calls: Calls, observed: Observations, group: in
         stack=facts.stack,
         asked=None if facts.asked is None else [request.name for request in facts.asked],
         got=[] if failed else observed.active,
-        sessions=calls.sessions,
+        sessions=0 if facts.adopted == "fork" else calls.sessions,
         created_us=calls.created_us or facts.created_us,
         calls=calls.count,
         failed_calls=calls.failed,

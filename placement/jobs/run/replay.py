@@ -24,7 +24,7 @@ from placement.model.edits import load_editable
 from placement.model.graph import Graph
 from placement.providers import CPU, DEFAULT_ORDER
 from placement.providers.loading import LoadedProviders, load_providers
-from placement.providers.options import safe_options, safe_session_options
+from placement.providers.options import safe_options, safe_session_options, writing_no_files
 from placement.record import Environment, Provider
 from placement.runtime.ort import ModelFile, Ort, start_ort
 
@@ -44,11 +44,13 @@ class Replay:
 
 def options_of(facts: Facts) -> Options:
     """Without what writes files or points into the program's memory."""
-    asked = {request.name: request.options for request in facts.asked or ()}
+    asked = {r.name: safe_options(r.name, r.options) for r in facts.asked or ()}
+    entries = safe_session_options(facts.session_options)
+    safe = writing_no_files(Options(provider_options=asked, session_options=entries))
     names = dict.fromkeys([*asked, *(facts.got or ()), CPU])
     return Options(
-        providers=[ProviderRequest(n, safe_options(n, asked.get(n, {}))) for n in names],
-        session_options=safe_session_options(facts.session_options),
+        providers=[ProviderRequest(name, safe.provider_options.get(name, {})) for name in names],
+        session_options=safe.session_options,
         opt_level=facts.opt_level,
         threads=facts.threads,
         python=Path(facts.python) if facts.python else None,
@@ -79,7 +81,7 @@ class Replayer(contextlib.ExitStack):
                 self.close()
                 ort = self.enter_context(start_ort(options, env=facts.variables))
             if (version := ort.installation["ort_version"]) != facts.ort_version:
-                raise PlacementError(f"{facts.python} now imports ONNX Runtime {version}")
+                raise PlacementError(f"the interpreter at hand has ONNX Runtime {version}")
             result.environment = describe_environment(ort.installation, with_gpus=True)
             if names == [CPU]:
                 if process not in self._gpus:

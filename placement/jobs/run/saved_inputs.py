@@ -53,8 +53,8 @@ def commands_for(model: Path, inputs: Path, options: Options) -> list[str]:
         compare += " --providers cpu"
         fixing = options
     else:
-        # On CPU alone there is nothing to fix, so these two get their default providers.
-        compare = command_line("compare", model, replace(options, providers=None))
+        # On CPU alone there is nothing to fix, so these two get their defaults.
         fixing = replace(options, providers=None, python=None)
+        compare = command_line("compare", model, fixing)
     fix = command_line("fix", model, fixing)
     return [command_line("report", model, options), compare, f"{fix} --output-model fixed.onnx"]

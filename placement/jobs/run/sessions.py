@@ -1,70 +1,22 @@
-"""A record for each watched session. Those made alike share one look at the model."""
+"""A record for each watched session, in order of creation."""
 
-import importlib.metadata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
 
-import msgspec
-
-from placement.analysis.importing.sessions import choose_session
-from placement.analysis.kernels.by_name import from_names, list_kernels
-from placement.analysis.kernels.types import FinalGraph
-from placement.analysis.observations import Observations
-from placement.analysis.run.agreement import agreeing_graph
-from placement.analysis.run.findings import Program, add_program_findings
-from placement.analysis.run.groups import Group
-from placement.analysis.run.observations import calls_in, describe_usage, observe, typical_inputs
 from placement.common.errors import PlacementError
-from placement.common.files import write_atomically
 from placement.common.grouping import group_by
-from placement.common.options import Capture, InputOptions, Options
-from placement.common.text import join_words, path_text
-from placement.evidence.log.types import SessionLog
-from placement.evidence.ort_errors import own_words
-from placement.evidence.profile.reader import read_profile
-from placement.evidence.profile.types import Profile
-from placement.evidence.watched import Calls, WatchedSession
-from placement.jobs.capture.registry import local_registry
-from placement.jobs.command import describe_options
-from placement.jobs.importing.trace import TracedModel
-from placement.jobs.loaded_model import LoadedModel, input_shapes
-from placement.jobs.records import complete_record
-from placement.jobs.report import add_plan
-from placement.jobs.run.models import FoundModel, find_model
+from placement.evidence.watched import WatchedSession
+from placement.jobs.run.group_report import GroupReport, read_evidence
+from placement.jobs.run.models import find_model
 from placement.jobs.run.options import Watch
 from placement.jobs.run.overflow import merge_overflow
-from placement.jobs.run.replay import Replay, Replayer, options_of
-from placement.jobs.run.saved_inputs import InputFolder, commands_for
-from placement.model.graph import Graph
-from placement.providers import CPU
-from placement.providers.logs import read_log
-from placement.record import Environment, Frame
+from placement.jobs.run.replay import Replayer
+from placement.jobs.run.saved_inputs import InputFolder
 from placement.record.application import LEFT_OUT, Session
 
 _SETTINGS = (
     *("host", "python", "variables", "asked", "got", "error", "fallback"),
     *("opt_level", "threads", "session_options", "free_dimensions", "custom_ops"),
 )
-_NO_TIMES = {
-    "earlier": "The session was created before the watch began, so its kernels are not timed.",
-    "shared": "Of sessions made alike only the first are profiled; this record counts the rest.",
-    "unused": "The program never called this session.",
-    "lost": "The kernels are not timed: the process was killed or crashed before ONNX Runtime "
-    "wrote its profile, or the program's own profile is still open.",
-}
-
-
-@dataclass
-class _Evidence:
-    """One session's files, read."""
-
-    watched: WatchedSession
-    number: int  # from 1, in order of creation
-    calls: Calls
-    log: SessionLog | None
-    profile: Profile | None
-    notes: list[str]
 
 
 def report_sessions(
@@ -94,197 +46,10 @@ def report_sessions(
         for index, group in enumerate(groups):
             found = models[group[0].folder]
             try:
-                evidence = [_read(session, numbers[session.folder]) for session in group]
-                made = _GroupReport(index, evidence, found, watch, inputs).make(replayer)
+                evidence = [read_evidence(session, numbers[session.folder]) for session in group]
+                made = GroupReport(index, evidence, found, watch, inputs).make(replayer)
                 records.update(zip((each.number for each in evidence), made, strict=True))
             except Exception as error:  # the program has run, and the others' reports are of use
                 cause = error if isinstance(error, PlacementError) else repr(error)
                 notes.append(f"{LEFT_OUT}{found.name}: {cause}.")
     return [records[number] for number in sorted(records)], notes
-
-
-def _read(session: WatchedSession, number: int) -> _Evidence:
-    log, profile, notes = None, None, []
-    try:
-        profile = read_profile(session.profile) if session.profile else None
-        profile = profile if profile and (profile.kernels or profile.runs) else None
-        log = choose_session(read_log(session.log), profile, None)[0] if session.log else None
-    except PlacementError as error:
-        notes.append(f"Some evidence is left out: {str(error).replace(str(session.folder), '')}.")
-    return _Evidence(session, number, session.calls or calls_in(profile), log, profile, notes)
-
-
-class _GroupReport:
-    def __init__(
-        self,
-        index: int,
-        evidence: Sequence[_Evidence],
-        found: FoundModel,
-        watch: Watch,
-        input_folder: InputFolder | None,
-    ) -> None:
-        self._index, self._evidence, self._found, self._watch = index, evidence, found, watch
-        self._facts = evidence[0].watched.facts
-        self._options = options_of(self._facts)
-        self._notes: list[str] = []
-        self._commands = self._save_inputs(input_folder) if input_folder else []
-        self._model: LoadedModel | None = None
-        self._graph: Graph | None = None
-        self._replay = Replay()
-
-    def make(self, replayer: Replayer) -> list[Session]:
-        inputs = [typical_inputs(each.calls.shapes, each.profile) for each in self._evidence]
-        called = [entries for entries in inputs if entries]
-        try:
-            self._model = self._found.load()
-            # The graph serves them all, so it takes shapes only if they all have the same.
-            alike = called and all(entries == called[0] for entries in called)
-            self._graph = self._model.graph(called[0] if alike else ())
-        except PlacementError as error:
-            self._notes.append(f"Kernels are not traced to nodes: {error}.")
-        if self._facts.host == "python":
-            evidence = self._evidence_folder(self._evidence[0])
-            self._replay = replayer.replay(self._facts, self._model, self._graph, evidence)
-        sessions = [self._record(each) for each in self._evidence]
-        group = Group(sessions)
-        if self._watch.providers and self._model and group.shown.outcome != "session_failed":
-            self._add_plan(group, self._model)
-        for session in sessions:
-            self._found.rename_in(session)
-        watched = [(each.watched.facts, each.calls) for each in self._evidence]
-        add_program_findings(Program(group, watched, self._replay.usable_gpus))
-        return sessions
-
-    def _record(self, each: _Evidence) -> Session:
-        facts, graph = each.watched.facts, self._graph
-        names = {node.name for node in graph.nodes} if graph else set()
-        observed = observe(facts, each.calls, each.log, each.profile, names, self._replay.diagnosed)
-        usage = describe_usage(facts, each.calls, observed, self._index)
-        usage.commands = self._commands
-        usage.stack = [
-            Frame(file=path_text(f.file), line=f.line, code=path_text(f.code)) for f in usage.stack
-        ]
-        flags = describe_options(self._options, "plan")
-        if facts.asked is None and facts.got is None:
-            del flags["providers"]
-        record = Session(
-            mode="measured",
-            outcome="ok",
-            usage=usage,
-            model=self._model.describe() if self._model else None,
-            environment=self._replay.environment or self._environment(),
-            options={k: path_text(v) if isinstance(v, str) else v for k, v in flags.items()},
-            inputs=typical_inputs(each.calls.shapes, each.profile),
-        )
-        self._trace(record, each, observed)
-        record.notes[:0] = [*each.notes, *self._notes, *_why_untimed(each, observed)]
-        if folder := self._evidence_folder(each):
-            for name, file in (
-                ("profile.json", each.watched.profile),
-                ("ort.log", each.watched.log),
-            ):
-                if file:
-                    write_atomically(folder / name, file.read_bytes())
-        return record
-
-    def _trace(self, record: Session, each: _Evidence, observed: Observations) -> None:
-        graph, replay, facts = self._graph, self._replay, each.watched.facts
-        if observed.failure and observed.failure.outcome == "session_failed":
-            complete_record(record, graph, FinalGraph(), observed)
-            return
-        problem = replay.problem and own_words(replay.problem)
-        if graph and replay.session and replay.final:
-            log, claims = replay.session.log, replay.session.claims
-            if final := agreeing_graph(graph, replay.final, log, claims, facts, observed.profile):
-                if not (observed.profile or (claims and facts.assignment)):
-                    final.notes.append(
-                        "Placement is that of the same session, created again afterwards."
-                    )
-                observed = replace(observed, log=log, claims=claims, registry=replay.registry)
-                complete_record(record, graph, final, observed)
-                return
-            problem = "it came out with other kernels"
-        if problem and graph:
-            observed.notes.append(
-                "ONNX Runtime's reasons are missing, since the session could not be created "
-                f"again as the program had it: {problem.rstrip('.')}."
-            )
-        self._trace_as_import(record, each, observed)
-
-    def _trace_as_import(self, record: Session, each: _Evidence, observed: Observations) -> None:
-        files, options = each.watched, self._options
-        python = options.python if self._replay.environment else None
-        observed = replace(observed, registry=local_registry(observed, python))
-        if self._model and (files.profile or files.log):
-            path = self._model.path
-            capture = Capture(
-                path, files.profile, files.log, python=python, custom_ops=options.custom_ops
-            )
-            try:
-                TracedModel(path, capture, None).report(record, observed)
-                return
-            except PlacementError as error:
-                observed.notes.append(f"Kernels were matched by name alone: {error}.")
-        listed = list_kernels(observed.log, observed.profile) or []
-        complete_record(
-            record, self._graph, from_names(self._graph, listed, observed.log), observed
-        )
-
-    def _environment(self) -> Environment:
-        facts = self._facts
-        return Environment(
-            placement=importlib.metadata.version("ort-placement"),
-            python=facts.python and path_text(facts.python),
-            python_version=facts.python_version,
-            ort_version=facts.ort_version,
-            built_in_providers=facts.built_in_providers,
-        )
-
-    def _evidence_folder(self, each: _Evidence) -> Path | None:
-        folder = self._watch.save_evidence
-        return folder and folder / f"session-{each.number}"
-
-    def _planning_options(self) -> Options:
-        """The program's ORT plans if it has the providers, and else placement's own does."""
-        wanted = self._watch.providers or ()
-        fits = all(r.name == CPU or r.name in self._facts.built_in_providers for r in wanted)
-        python = self._options.python if fits else None
-        return replace(self._options, providers=wanted, python=python, plugins=())
-
-    def _add_plan(self, group: Group, model: LoadedModel) -> None:
-        """One for each set of shapes."""
-        alike = group_by(group.sessions, lambda session: msgspec.json.encode(session.inputs))
-        for sessions in alike.values():
-            first = Group(sessions).shown
-            feed = InputOptions(shapes=input_shapes(first.inputs))
-            count = len(first.notes)
-            add_plan(first, model, replace(self._planning_options(), inputs=feed))
-            for session in sessions:
-                session.plan = first.plan
-                session.notes += first.notes[count:] if session is not first else []
-
-    def _save_inputs(self, folder: InputFolder) -> list[str]:
-        saved = [each.watched for each in self._evidence if each.watched.inputs]
-        if not (saved and saved[0].inputs):
-            if any(each.calls.count for each in self._evidence):
-                self._notes.append("This program's inputs could not be saved.")
-            return []
-        if left_out := saved[0].facts.unsaved_inputs:
-            self._notes.append(
-                f"The saved inputs lack {join_words(left_out)}: only tensors of numpy's types "
-                "can be saved, and none that is bound by its address on a device."
-            )
-        file, self._found = folder.save(saved[0].inputs, self._found)
-        options = self._planning_options() if self._watch.providers else self._options
-        return commands_for(self._found.path, file, options) if self._found.path else []
-
-
-def _why_untimed(each: _Evidence, observed: Observations) -> list[str]:
-    calls, facts = each.calls, each.watched.facts
-    if each.profile or observed.failure:
-        return []
-    if calls.final and not calls.count:
-        return [_NO_TIMES["unused"]]
-    if calls.final and not calls.profiled:
-        return [_NO_TIMES["earlier" if facts.adopted == "earlier" else "shared"]]
-    return [_NO_TIMES["lost"]]

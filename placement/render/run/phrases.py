@@ -33,6 +33,8 @@ def count_calls(group: Group) -> str:
 def describe_calls(group: Group) -> str:
     usage, latency = group.usage, group.latency
     parts = ["at least " * (not usage.complete) + plural(usage.calls, "call")]
+    if (processes := len({s.usage.pid for s in group.sessions if s.usage.calls})) > 1:
+        parts[0] += f" in {processes} processes"
     parts += [f"{usage.failed_calls:,} more that failed"] * bool(usage.failed_calls)
     if latency:
         parts.append(f"median {format_us(latency.median_us)}" + " (profiled)" * latency.profiled)

@@ -27,7 +27,7 @@ def print_application(application: Application, stream: IO[str], page: str | Non
     for group in groups[:_MOST_SESSIONS]:
         parts += ["", *_group(group, whole)]
     if rest := groups[_MOST_SESSIONS:]:
-        parts += ["", Text(f"{plural(len(rest), 'more model')} on the page", "dim")]
+        parts += ["", Text(f"{plural(len(rest), 'more session')} on the page", "dim")]
     parts += ["", labelled(("Note", note) for note in application.notes), *page_line(page)]
     print_lines(stream, parts)
     # Never wrapped, so that they can be pasted.
@@ -37,7 +37,7 @@ def print_application(application: Application, stream: IO[str], page: str | Non
 
 def _group(group: Group, whole: float) -> Iterator[RenderableType]:
     session, us = group.shown, group.usage.total_us
-    share = f"  {format_us(us)}, {format_share(us / whole)}" if whole else ""
+    share = f"  {format_us(us)}, {format_share(us / whole)}" if us else ""
     yield Text.assemble((printable(group.name), "bold"), share)
     rows = [
         ("" if number else "Created", f"{locate(frame)}  {frame.code}")
@@ -60,7 +60,7 @@ def _group(group: Group, whole: float) -> Iterator[RenderableType]:
 def _findings(record: Record) -> Iterator[RenderableType]:
     findings = phrases.worth_telling(record.findings)
     if findings:
-        yield findings_table(findings[:_MOST_FINDINGS])
+        yield findings_table(findings[:_MOST_FINDINGS], record)
     if rest := findings[_MOST_FINDINGS:]:
         yield Text(f"{plural(len(rest), 'more finding')} on the page", "dim")
 

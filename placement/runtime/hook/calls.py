@@ -14,10 +14,11 @@ _SAVE_EVERY_S = 1.0
 
 
 class Calls:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, is_shared: bool) -> None:
+        self.folder, self.is_shared = folder, is_shared  # by any number of sessions
         self.types: dict[str, str] = {}
-        self.sessions = self.open_sessions = self.count = self.failed = self.profiled = 0
+        self.is_final = False
+        self.sessions = self.count = self.failed = self.profiled = 0
         self.total_us = self.created_us = 0.0
         self.error: str | None = None
         self._last_ns: int | None = None
@@ -55,16 +56,24 @@ class Calls:
         if totals is not None:
             totals[0] += 1
             totals[1] += us
-        self._save_if_due()
+        self.save_if_due()
 
     def add_failure(self, message: str) -> None:
         self.failed += 1
         self.error = self.error or message
-        self._save_if_due()
+        self.save_if_due()
 
-    def _save_if_due(self) -> None:
+    def save_if_due(self) -> None:
         if self.count + self.failed <= _FIRST_CALLS or monotonic() > self._due:
             self.save()
+
+    def session_ended(self) -> None:
+        if not self.is_shared:
+            self.finish()
+
+    def finish(self) -> None:
+        self.is_final = True
+        self.save()
 
     def save(self) -> None:
         self._due = monotonic() + _SAVE_EVERY_S
@@ -91,6 +100,6 @@ class Calls:
             "last_ns": self._last_ns,
             "sessions": self.sessions,
             "created_us": self.created_us,
-            "final": not self.open_sessions,
+            "final": self.is_final,
         }
         write_json(os.path.join(self.folder, "calls.json"), content)

@@ -16,20 +16,23 @@ _MOST_FRAMES = 32
 _LEVELS = {"ORT_DISABLE_ALL": "disable", "ORT_ENABLE_BASIC": "basic"}
 _LEVELS["ORT_ENABLE_EXTENDED"] = "extended"
 _ATTRIBUTES = ("execution_mode", "execution_order", "use_deterministic_compute")
+_STEERS_ORT = re.compile(r"ORT_(?!DISABLE_TELEMETRY)|\w+_VISIBLE_DEVICES$")
 # Such as Gather's "out of data bounds, idx=30522".
 _QUOTED_VALUE = re.compile(r"\b((?:idx|index|indice|value)\s*=\s*)-?[\d.]+")
 
 
 def describe_process(ort: Any) -> dict[str, Any]:
     """What another process needs to load the same ORT with the same libraries."""
-    variables = {}
+    variables = {name: value for name, value in os.environ.items() if _STEERS_ORT.match(name)}
+    # Where Python is embedded, as in uWSGI, sys.executable is the host.
+    is_python = os.path.basename(sys.executable or "").lower().startswith("python")
     for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
         entries = map(os.path.abspath, filter(None, os.environ.get(name, "").split(os.pathsep)))
         variables[name] = os.pathsep.join(e for e in entries if not e.startswith(_HOOK))
     return {
         "host": "python",
         "pid": os.getpid(),
-        "python": sys.executable,
+        "python": sys.executable if is_python else None,
         "python_version": platform.python_version(),
         "variables": variables,
         "ort_version": ort.__version__,

@@ -10,15 +10,17 @@ import sys
 import threading
 from collections.abc import Callable
 from time import perf_counter_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .describe import as_text
 from .feeds import Buffer
 from .folder import Folder
 from .session import WatchedSession
+from .termination import Termination
 from .watcher import ASSIGNMENT_ENTRY, Watcher
 
-Function = Callable[..., Any]
+if TYPE_CHECKING:
+    Function = Callable[..., Any]
 
 
 def attach(
@@ -27,16 +29,18 @@ def attach(
     """Returns the function that ends the watch, given whether the process ends too."""
     watcher = Watcher(wrapper, folder, saves_inputs)
     patches = _Patches(watcher)
-    _patch_creation(patches, wrapper, whole_process)
+    _patch_creation(patches, wrapper)
     _patch_options(patches, wrapper.C)
     _patch_runs(patches, wrapper.Session)
     _patch_binding(patches, wrapper.IOBinding)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=watcher.after_fork)
     if whole_process:
-        # multiprocessing's children leave this way, which skips atexit.
+        watcher.termination = termination = Termination(watcher.close_all)
+        termination.catch()
+        patches.around(signal, "signal", termination.set_handler)
+        patches.around(signal, "getsignal", termination.get_handler)
         patches.before(os, "_exit", lambda *_, **__: watcher.close_all())
-        _catch_termination(watcher)
 
     def stop(is_over: bool) -> None:
         watcher.close_all(is_over)
@@ -90,7 +94,7 @@ class _Patches:
             setattr(owner, name, original)
 
 
-def _patch_creation(patches: _Patches, wrapper: Any, whole_process: bool) -> None:
+def _patch_creation(patches: _Patches, wrapper: Any) -> None:
     watcher, noting = patches.watcher, patches.watcher.folder.noting
 
     def create(original: Function, session: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -114,8 +118,6 @@ def _patch_creation(patches: _Patches, wrapper: Any, whole_process: bool) -> Non
                 watcher.after_creating(session, creation)
             else:
                 watcher.remarks_on(session)["unwatched"] = True
-            if whole_process:
-                _catch_termination(watcher)
         return result
 
     def end_profiling(original: Function, session: Any) -> Any:
@@ -272,19 +274,3 @@ def _patch_binding(patches: _Patches, binding_class: Any) -> None:
     patches.after(binding_class, "bind_cpu_input", array)
     patches.after(binding_class, "bind_ortvalue_input", value)
     patches.after(binding_class, "clear_binding_inputs", lambda self: inputs_of(self).clear())
-
-
-def _catch_termination(watcher: Watcher) -> None:
-    """Saves the profiles, and then dies of the signal as the program would have."""
-
-    def terminate(number: int, frame: Any) -> None:
-        if signal.getsignal(number) is not terminate:
-            return  # the program's own handler passes it on to whichever it found
-        signal.signal(number, signal.SIG_DFL)
-        watcher.close_all()
-        signal.raise_signal(number)
-
-    if os.name == "posix" and threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, terminate)

@@ -33,53 +33,66 @@ class WatchedSession:
         self.is_inherited = False  # through fork, and not yet called here
         self.descriptor: int | None = None  # of ORT's profile, after a fork
         self._root = root
-        self._turn = threading.Condition()
-        self._running: list[int | None] = []  # threads in a call; None for run_async
-        self._has_waited = False
-        calls.open_sessions += 1
+        self._lock = threading.RLock()
+        self._idle = threading.Condition(self._lock)
+        self._running: list[int | None] = []  # threads in a profiled call; None for run_async
+        self._is_steady = False
+        self._wait_from = 0  # the count of calls at which new ones may next be held back
 
-    def begin(self, feed: Any, thread: int | None) -> Any:
-        """Returns the shapes, for `end`."""
+    def begin(self, feed: Any, thread: int | None) -> tuple[Any, bool]:
+        """Returns what `end` needs: the shapes, and whether the call is profiled."""
         shapes = tuple([(name, shape_of(value)) for name, value in feed.items()])
-        with self._turn:
+        if self._is_steady:
+            return shapes, False
+        with self._lock:
             if self.profiler == "placement" and self._has_enough():
-                self._end_profile_when_idle(0 if self._has_waited else _DRAIN_S)
-                self._has_waited = True
+                self._hold_back_to_end_profile()
             if self.calls.is_new:
                 self.calls.expect(shapes)
             if self.saves_inputs:
                 self._save_inputs(feed)
-            self._running.append(thread)
-        return shapes
+            self._is_steady = not (self.profiler or self.saves_inputs)
+            if self.profiler:
+                self._running.append(thread)
+            return shapes, self.profiler is not None
 
     def end(
-        self, shapes: Any, thread: int | None, us: float, error: BaseException | str | None
+        self,
+        call: tuple[Any, bool],
+        thread: int | None,
+        us: float,
+        error: BaseException | str | None,
     ) -> None:
-        with self._turn:
-            self._running.remove(thread)
-            if self.profiler:
-                self._turn.notify_all()
+        shapes, profiled = call
+        with self._lock:
+            if profiled:
+                self._running.remove(thread)
+                self._idle.notify_all()
             if error is None:
-                self.calls.add(us, shapes, self.profiler is not None)
                 self.saves_inputs = False
+                self.calls.add(us, shapes, profiled)
             elif isinstance(error, (Exception, str)):  # as against Ctrl-C
                 self.calls.add_failure(describe_run_error(error))
             # run_async ends on one of the session's own threads, which must not hold the session.
             if self.profiler == "placement" and thread and self._has_enough():
                 self._end_profile_when_idle(0)
 
-    def is_running_here(self) -> bool:
-        return threading.get_ident() in self._running
-
     def _has_enough(self) -> bool:
         count = self.calls.count + self.calls.failed
         slow = count >= _LEAST_RUNS and self.calls.total_us > _PROFILED_US
         return slow or count >= _PROFILED_RUNS
 
+    def _hold_back_to_end_profile(self) -> None:
+        """A busy server is never idle by itself, and its profile would grow without end."""
+        calls = self.calls
+        if calls.count >= self._wait_from:
+            self._end_profile_when_idle(_DRAIN_S + 2 * calls.total_us / max(calls.count, 1) / 1e6)
+            self._wait_from = 2 * calls.count
+
     def _end_profile_when_idle(self, patience: float) -> None:
         """ORT can fail a run that is under way when its profiler stops."""
         this = threading.get_ident()  # a signal handler may have interrupted our own call
-        is_idle = self._turn.wait_for(lambda: all(t == this for t in self._running), patience)
+        is_idle = self._idle.wait_for(lambda: all(t == this for t in self._running), patience)
         if is_idle and self.profiler:
             profiler, self.profiler = self.profiler, None
             path = self.native.end_profiling()
@@ -103,22 +116,22 @@ class WatchedSession:
 
     def close(self, is_over: bool = True) -> None:
         """`is_over` says that the program can no longer end a profile of its own."""
-        with self._turn:
+        with self._lock:
             if self.native is None:
                 return
             try:
                 if self.is_inherited:
                     return
-                self.calls.open_sessions -= 1
                 if self.profiler == "placement" or (self.profiler and is_over):
                     self._end_profile_when_idle(_DRAIN_S)
-                self.calls.save()
+                self.calls.session_ended()
             finally:
                 self.native = self.profiler = None
 
     def after_fork(self) -> None:
         """The child shares ORT's open profile, and would write into the middle of the parent's."""
-        self._turn, self._running = threading.Condition(), []
+        self._lock, self._running = threading.RLock(), []
+        self._idle = threading.Condition(self._lock)
         if self.profiler == "placement" and not self.is_inherited:
             self.descriptor = _find_descriptor(self.calls.folder)
             self.redirect_profile(os.devnull)

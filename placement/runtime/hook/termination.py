@@ -22,7 +22,8 @@ class Termination:
         self._save = save
 
     def __call__(self, number: int, frame: Any) -> None:
-        if _get_handler(number) is self:  # else the program's own handler is passing it on
+        current: object = _get_handler(number)
+        if current is self:  # else the program's own handler is passing it on
             _set_handler(number, signal.SIG_DFL)
             self._save()
             signal.raise_signal(number)

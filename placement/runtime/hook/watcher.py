@@ -17,6 +17,7 @@ from .calls import Calls
 from .feeds import tensor_types
 from .folder import Folder, digest, write_json
 from .session import WatchedSession
+from .termination import Termination
 
 ASSIGNMENT_ENTRY = "session.record_ep_graph_assignment_info"
 # Of sessions made alike, so many get a folder and a profile. The rest share one count.
@@ -28,8 +29,8 @@ _ALIKE_IN = ("model_path", "model_stamp", "model_copy", "asked", "opt_level", "s
 class Creation:
     """One attempt at a session, or two where ORT's wrapper tries again."""
 
-    def __init__(self, facts: dict[str, Any], calls: Calls, is_shared: bool) -> None:
-        self.facts, self.calls, self.is_shared = facts, calls, is_shared
+    def __init__(self, facts: dict[str, Any], calls: Calls) -> None:
+        self.facts, self.calls, self.is_shared = facts, calls, calls.is_shared
         self.profiler: str | None = None
         self.started = perf_counter_ns()
 
@@ -42,6 +43,7 @@ class Watcher:
     def __init__(self, wrapper: Any, folder: Folder, saves_inputs: bool) -> None:
         self.folder, self.is_on = folder, True
         self.sessions: dict[int, WatchedSession] = {}  # by the id of ORT's native session
+        self.termination: Termination | None = None
         self._wrapper, self._saves_inputs = wrapper, saves_inputs
         self._remarks: dict[int, dict[str, Any]] = {}
         self._kinds: set[str] = set()
@@ -70,7 +72,7 @@ class Watcher:
         watched = self.sessions.get(id(session._sess))
         if watched:
             error = sys.exc_info()[1]
-            if error and watched.is_running_here():
+            if isinstance(error, self._wrapper.C.EPFail):
                 cause = watched.facts.get("asked"), describe.describe_run_error(error)
                 self.remarks_on(session)["failed_run"] = cause
             self._close(id(session._sess), watched)
@@ -100,11 +102,12 @@ class Watcher:
         if calls is None:
             names = (f"{kind}-{number}" for number in range(_MOST_ALIKE))
             path = next(filter(None, map(self.folder.claim, names)), None)
-            calls = Calls(path or self.folder.claim(f"{kind}-{os.urandom(6).hex()}") or "")
-            if path is None:
+            spare = path or self.folder.claim(f"{kind}-{os.urandom(6).hex()}")
+            calls = Calls(spare or "", is_shared=path is None)
+            if calls.is_shared:
                 calls = self._shared.setdefault(kind, calls)
         calls.sessions += 1
-        creation = Creation(facts, calls, is_shared=kind in self._shared)
+        creation = Creation(facts, calls)
         creation.save()
         return creation
 
@@ -144,7 +147,7 @@ class Watcher:
     def after_failing(self, session: Any, creation: Creation, error: Exception) -> None:
         creation.facts["error"] = str(error)[:4000]
         creation.save()
-        creation.calls.save()
+        creation.calls.save_if_due()
         self.remarks_on(session)["failed"] = creation
 
     def after_creating(self, session: Any, creation: Creation) -> None:
@@ -186,12 +189,14 @@ class Watcher:
         watched.saves_inputs = self._saves_inputs and not creation.is_shared
         self.sessions[id(native)] = watched
         weakref.finalize(session, self._close, id(native), watched).atexit = False
+        if self.termination:
+            self.termination.catch()
         creation.calls.types = tensor_types(native)
         facts["got"] = native.get_providers()
         if not creation.is_shared:
             facts["assignment"] = describe.read_assignment(native)
         creation.save()
-        creation.calls.save()
+        creation.calls.save_if_due()
         return watched
 
     def _close(self, key: int, watched: WatchedSession, is_over: bool = True) -> None:
@@ -204,9 +209,14 @@ class Watcher:
         self.is_on = False
         for key, watched in list(self.sessions.items()):
             self._close(key, watched, is_over)
+        for calls in list(self._shared.values()):
+            with self.folder.noting("saving a count"):
+                calls.finish()
 
     def after_fork(self) -> None:
         self._lock, self._shared = threading.RLock(), {}
+        if self.termination:
+            self.termination.release()
         for remarks in list(self._remarks.values()):
             remarks.pop("lock", None)
         for watched in list(self.sessions.values()):

@@ -58,7 +58,10 @@ def test_a_provider_that_does_not_load(tmp_path, monkeypatch):
     (session,) = application.sessions
     assert (session.usage.asked, session.usage.got) == ([CUDA, CPU], [CPU])
     assert kinds(session) == ["silent_fallback", "provider_unavailable"]
-    assert "libcu" in session.providers[0].detail
+    assert (
+        session.providers[0].detail
+        == placement.inspect("model.onnx", "cuda", plan=False).providers[0].detail
+    )
     assert not placement.check(application).passed
 
     # What it would do on a GPU, with the program's seven rows.
@@ -80,7 +83,7 @@ def test_with_a_gpu(tmp_path, monkeypatch):
     unasked, retried, asked = watch_program(tmp_path, monkeypatch, code).sessions
     (finding,) = unasked.findings
     assert (finding.kind, finding.provider) == ("cpu_only", CUDA)
-    assert "app.py:11" in finding.message
+    assert "app.py:7" in finding.message
     assert kinds(retried) == ["silent_fallback", "provider_unavailable"]
     assert retried.findings[0].facts == {"asked": [TRT, CPU], "got": [CPU], "retried": True}
     assert kinds(asked) == ["no_kernel"]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from programs import CPU, assert_traced, kinds, profiled_calls, watch_program, write_program
-from support import other_python
+from support import other_python, save_model
 
 from placement.jobs.run import run_program
 from placement.jobs.run.options import Watch
@@ -108,10 +108,7 @@ def test_the_programs_own_settings_work_as_before(tmp_path, monkeypatch, capfd):
     assert (first.timing.latency.runs, first.timing.latency.profiled) == (512, False)
     assert (second.usage.calls, profiled_calls(second)) == (40, 40)
     assert first.options["opt-level"] == "disable"
-    assert sorted(os.listdir(tmp_path)) in (
-        ["app.py", "custom", "model.onnx"],
-        ["__pycache__", "app.py", "custom", "model.onnx"],
-    )
+    assert sorted(os.listdir(tmp_path)) == ["app.py", "custom", "model.onnx"]
 
 
 def test_threads_share_a_session(tmp_path, monkeypatch):
@@ -258,3 +255,41 @@ def test_no_session(tmp_path):
     assert application.verdict.startswith("No ONNX Runtime session")
     assert "python -I skips the hook" in application.notes[0]
     assert json.loads(application.to_json())["sessions"] == []
+
+
+def test_a_provider_that_fails_in_a_run(tmp_path, monkeypatch):
+    # No provider that works here raises EPFail, after which ORT's wrapper makes a new session.
+    code = """
+    native = ort.capi._pybind_state
+    run = native.InferenceSession.run
+    def fail_once(*_):
+        native.InferenceSession.run = run
+        raise native.EPFail("[ONNXRuntimeError] : 11 : EP_FAIL : lost")
+    session = make(providers=["AzureExecutionProvider"])
+    native.InferenceSession.run = fail_once
+    call(session, 3)
+    """
+    application = watch_program(tmp_path, monkeypatch, code, other_python("ort-1.20"))
+    assert (application.exit_status, application.notes) == (0, [])
+    finding = application.sessions[1].findings[0]
+    assert finding.kind == "silent_fallback" and "disable_fallback()" in finding.advice
+    assert finding.facts == {"asked": ["AzureExecutionProvider"], "got": [CPU], "retried": True}
+
+
+def test_options_that_change_the_graph(tmp_path, monkeypatch):
+    sized = """g (float[N,4] x) => (float[M] y) {
+        s = Shape(x)  n = ReduceProd(s)  y = Reshape(x, n) }"""
+    save_model(tmp_path, sized, "sized.onnx")
+    code = """
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("N", 1)
+    options.optimized_model_filepath = "optimised.ort"
+    options.add_session_config_entry("session.save_model_format", "ORT")
+    call(ort.InferenceSession("sized.onnx", options), 2)
+    call(ort.InferenceSession("optimised.ort"), 2)
+    """
+    fixed, converted = watch_program(tmp_path, monkeypatch, code).sessions
+    assert_traced(fixed)
+    assert [node.fate for node in fixed.nodes] == ["folded", "folded", "kernel"]
+    assert [(kernel.op, kernel.calls) for kernel in converted.kernels] == [("Reshape", 2)]
+    assert converted.model.name == "optimised.ort" and "not traced" in converted.notes[0]

@@ -19,7 +19,7 @@ from placement.record.application import Application, load_any
 from placement.testing import assert_placement
 
 APP = """
-small = make()  # <b>bold</b>
+small = ort.InferenceSession("model.onnx")  # <b>bold</b>
 call(small, 1, X * 1234.5)
 large = ort.InferenceSession(open("model.onnx", "rb").read())
 call(large, 3, np.ones((100_000, 4), np.float32))
@@ -28,6 +28,7 @@ sys.exit(3)
 """
 SERVER = """
 session = make()
+assert signal.signal(signal.SIGTERM, signal.SIG_DFL) is signal.getsignal(15) is signal.SIG_DFL
 call(session, 3)
 try:
     print("ready", flush=True)
@@ -51,7 +52,7 @@ def test_the_program_keeps_its_streams_and_status(ran):
     folder, result = ran
     assert (result.stdout, result.returncode) == ("HI\n", 3)
     assert result.stderr.index("\nbytes-") < result.stderr.index("\nmodel.onnx")
-    assert "app.py:11  small = make()" in result.stderr
+    assert "app.py:11  small = ort.InferenceSession(" in result.stderr
     assert "| `model.onnx` | `app.py:11` |" in (folder / "app.md").read_text()
 
 
@@ -117,7 +118,16 @@ def test_the_page_ranks_sessions_and_holds_their_reports(ran):
 )
 def test_a_server_is_stopped(tmp_path, send, number, output, status):
     write_program(tmp_path, SERVER)
-    command = [sys.executable, "-m", "placement", "run", "--json", "s.json", sys.executable, "app.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "placement",
+        "run",
+        "--json",
+        "s.json",
+        sys.executable,
+        "app.py",
+    ]
     with subprocess.Popen(
         command,
         cwd=tmp_path,

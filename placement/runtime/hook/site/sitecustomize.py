@@ -1,34 +1,29 @@
-"""`placement run` puts this folder on PYTHONPATH, so that every Python below it starts the hook."""
+"""`placement run` puts this folder on PYTHONPATH, so that every Python below it starts the hook.
+
+That includes a helper script in Python 2, so this file keeps to syntax that any version reads.
+"""
 
 import os
 import sys
 
-
-def _start_hook(package: str) -> None:
+_here = os.path.dirname(os.path.abspath(__file__))
+sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
+try:
     import importlib.util
 
-    spec = importlib.util.spec_from_file_location(
-        "_placement_hook", os.path.join(package, "__init__.py")
-    )
-    assert spec and spec.loader
-    hook = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(hook)
-    hook.start_from_environment()
+    _file = os.path.join(os.path.dirname(_here), "__init__.py")
+    _spec = importlib.util.spec_from_file_location("_placement_hook", _file)
+    assert _spec and _spec.loader
+    _hook = sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
+    _spec.loader.exec_module(_hook)
+    _hook.start_from_environment()
+except Exception as error:
+    _notes = os.path.join(os.environ.get("PLACEMENT_RUN", os.devnull), "notes")
+    if os.access(_notes, os.W_OK):
+        with open(os.path.join(_notes, "start.txt"), "w") as note:
+            note.write("placement could not attach to Python " + sys.version.split()[0])
+            note.write(" (it needs 3.8 or later): " + repr(error) + ".")
 
-
-def _main() -> None:
-    here = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
-    try:
-        _start_hook(os.path.dirname(here))
-    except Exception as error:
-        notes = os.path.join(os.environ.get("PLACEMENT_RUN", ""), "notes")
-        if os.access(notes, os.W_OK):
-            with open(os.path.join(notes, "start.txt"), "w", encoding="utf-8") as note:
-                note.write(f"placement could not attach to {sys.executable}: {error!r}.")
-    # Now the one that this file hides. If there is none, Python expects the ImportError.
-    del sys.modules["sitecustomize"]
-    __import__("sitecustomize")
-
-
-_main()
+# Now the one that this file hides. If there is none, Python expects the ImportError.
+_this = sys.modules.pop("sitecustomize")  # Python 2 empties a module that nothing holds
+__import__("sitecustomize")
