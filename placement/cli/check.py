@@ -16,7 +16,7 @@ from placement.cli.options import (
     release_flag,
     run_flags,
 )
-from placement.cli.outputs import Outputs, document_flags
+from placement.cli.outputs import Outputs, document_flags, redact_flag
 from placement.record import is_record
 from placement.record.application import Application, load_any
 from placement.record.check import Check, Rules
@@ -38,6 +38,7 @@ _LIMIT = click.IntRange(min=0)
 @release_flag
 @document_flags(page="Also write the page.", json="The record, which can be the next baseline.")
 @evidence_flag
+@redact_flag
 def check(source: Path, **flags: Any) -> None:
     """Exit with 1 if a provider does not load or a node falls back to CPU.
 
@@ -67,11 +68,12 @@ def check(source: Path, **flags: Any) -> None:
         result = check_record(source, rules)
     else:
         result = check_model(source, options, rules, outputs.protect)
+    shared = outputs.redacted(result)
     outputs.write(
         {
-            "html": lambda: render_html(result),
-            "json": result.record.to_json,
-            "markdown": lambda: render_markdown(result),
+            "html": lambda: render_html(shared),
+            "json": shared.record.to_json,
+            "markdown": lambda: render_markdown(shared),
         }
     )
     print_check(result, outputs.summary_stream, outputs.page)
@@ -84,11 +86,12 @@ def _check_application(application: Application, rules: Rules, outputs: Outputs)
     from placement.render.run.summary import print_checks, render_checks_markdown
 
     result = check_application(application, rules)
+    shared, checked = outputs.redacted((application, result))
     outputs.write(
         {
-            "html": lambda: render_html(application, result.checks),
-            "json": application.to_json,
-            "markdown": lambda: render_checks_markdown(result),
+            "html": lambda: render_html(shared, checked.checks),
+            "json": shared.to_json,
+            "markdown": lambda: render_checks_markdown(checked),
         }
     )
     print_checks(result, outputs.summary_stream, outputs.page)

@@ -11,8 +11,13 @@ function startSessions(pages) {
     for (const row of rows) {
       row.querySelector("button").setAttribute("aria-pressed", row.dataset.session === session);
     }
-    for (const card of findAll("section[data-session]")) card.hidden = card.dataset.session !== session;
-    const settings = { title: "The session's report", sandbox: "allow-scripts", srcdoc: pages[session] };
+    for (const card of findAll("section[data-session]"))
+      card.hidden = card.dataset.session !== session;
+    const settings = {
+      title: "The session's report",
+      sandbox: "allow-scripts",
+      srcdoc: pages[session],
+    };
     fill(find("#report"), pages[session] ? element("iframe", settings) : "");
   }
 

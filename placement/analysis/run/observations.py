@@ -102,18 +102,25 @@ def _providers(
         entry = known.get(name)
         # A log does not show a provider that loaded and took nothing.
         is_quiet = facts.got is None and entry is None
-        if name in got or is_quiet or (never_made and entry and entry.status == "active"):
-            entry = Provider(name=name, status="active")
-        elif entry is None or entry.status == "active":
-            detail = _LOADS_ALONE if entry else "This build of ONNX Runtime has no such provider."
-            detail = (
-                f"The session failed: {own_words(facts.fallback)}" if facts.fallback else detail
-            )
-            advice = preload_advice(name) if entry and not facts.fallback else ""
-            entry = Provider(name=name, status="unavailable", detail=detail, advice=advice)
+        loads = entry is not None and entry.status == "active"
+        if name in got or is_quiet or (never_made and loads):
+            entry = entry if entry and loads else Provider(name=name, status="active")
+        elif entry is None or loads:
+            entry = _left_out(name, facts, loads)
         advice = entry.advice.replace(_ELSEWHERE, " in place of the program's ONNX Runtime")
         entries.append(msgspec.structs.replace(entry, options=asked.get(name, {}), advice=advice))
     return entries
+
+
+def _left_out(name: str, facts: Facts, loads_alone: bool) -> Provider:
+    detail, advice = "The session was asked to have it, and does not.", ""
+    if facts.fallback:
+        detail = f"The session failed: {own_words(facts.fallback)}"
+    elif loads_alone:
+        detail, advice = _LOADS_ALONE, preload_advice(name)
+    elif name not in facts.built_in_providers:
+        detail = "The program's build of ONNX Runtime has no such provider."
+    return Provider(name=name, status="unavailable", detail=detail, advice=advice)
 
 
 def preload_advice(provider: str) -> str:

@@ -19,6 +19,7 @@ def title_of(application: Application) -> str:
 def describe_providers(group: Group) -> str:
     usage = group.usage
     got = ", ".join(map(display_name, usage.got)) or "no session"
+    got += " (emulated, as are its times)" * any(p.emulated for p in group.shown.providers)
     if usage.asked is None:
         return got
     asked = ", ".join(map(display_name, usage.asked)) or "the default"

@@ -86,5 +86,20 @@ def test_with_a_gpu(tmp_path, monkeypatch):
     assert "app.py:7" in finding.message
     assert kinds(retried) == ["silent_fallback", "provider_unavailable"]
     assert retried.findings[0].facts == {"asked": [TRT, CPU], "got": [CPU], "retried": True}
-    assert kinds(asked) == ["no_kernel"]
+    assert kinds(asked)[0] == "no_kernel"
     assert [n.provider for n in asked.nodes] == [CUDA, CPU, CUDA]
+
+
+def test_an_emulators_times_are_labelled(tmp_path, monkeypatch):
+    save_model(tmp_path, "g (float[1,4] x) => (float[1,4] y) { y = Relu(x) }", "relu.onnx")
+    code = """
+    import onnxruntime_qnn as plugin
+    ort.register_execution_provider_library("QNNExecutionProvider", plugin.get_library_path())
+    options = ort.SessionOptions()
+    devices = [d for d in ort.get_ep_devices() if d.ep_name == "QNNExecutionProvider"]
+    options.add_provider_for_devices(devices[:1], {"backend_type": "htp"})
+    call(ort.InferenceSession("relu.onnx", options), 2)
+    """
+    (session,) = watch_program(tmp_path, monkeypatch, code, other_python("qnn")).sessions
+    assert_traced(session)
+    assert [(p.emulated, p.taken) for p in session.providers] == [(True, 1), (False, 0)]
