@@ -140,7 +140,7 @@ class _Dequantiser:
         product.rescale.replacement = []
         kept = NodeProto()
         kept.CopyFrom(new.node)
-        kept.name = kept.name and self.editor.new_name(f"{kept.name}/integer")
+        kept.name = kept.name and self.editor.new_name(f"{kept.name}_integer")
         new.site.replacement = [*(new.site.replacement or ()), kept]
 
     def _own_scale(self, new: Replacement, factors: list[str], weight: str, layout: str) -> str:

@@ -177,7 +177,7 @@ class Replacement:
 
     def add(self, node: NodeProto) -> list[Tensor]:
         """Gives the node's outputs new names, and the node one if it has none."""
-        node.name = node.name or self.editor.new_name(f"{self._stem}/{node.op_type}")
+        node.name = node.name or self.editor.new_name(f"{self._stem}_{node.op_type}")
         node.output[:] = [
             name and self.editor.new_name(f"{node.name}_output") for name in node.output
         ]
@@ -193,7 +193,7 @@ class Replacement:
         return outputs
 
     def constant(self, value: Any, dtype: Any = np.int64, name: str = "") -> Tensor:
-        name = self.editor.new_name(name or f"{self._stem}/constant")
+        name = self.editor.new_name(name or f"{self._stem}_constant")
         self._constants[name] = self.editor.weights.add(np.asarray(value, dtype), name)
         self._infos[name] = from_tensor(self._constants[name])
         return self.tensor(name)
@@ -227,7 +227,7 @@ class Replacement:
             if result.name in made and result.name not in renamed:
                 renamed[result.name] = name
             else:
-                label = self.editor.new_name(f"{self._stem}/Identity")
+                label = self.editor.new_name(f"{self._stem}_Identity")
                 self.nodes.append(helper.make_node("Identity", [result.name], [name], label))
         rename_values(self.nodes, lambda name: renamed.get(name, name))
         needed, nodes = {*(outputs or self.node.output)} - {""}, list[NodeProto]()

@@ -269,8 +269,8 @@ def test_an_old_file_gets_no_new_inputs(apply_remedy, assert_same):
 def test_nodes_out_of_order_and_taken_names(apply_remedy, assert_same):
     model = parse_model(
         """g (float[2] x) => (float[2] y) {
-            [m] y = Mean(x, "m/Sum_output")
-            ["m/Sum"] "m/Sum_output" = Exp(x) }"""
+            [m] y = Mean(x, "m_Sum_output")
+            ["m_Sum"] "m_Sum_output" = Exp(x) }"""
     )
     assert_same(model, apply_remedy(model, "mean_as_sum", "Mean"), [{"x": np.ones(2, "f")}])
 
