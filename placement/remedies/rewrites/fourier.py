@@ -31,8 +31,8 @@ def stft_as_conv(
     new.require(
         points <= _MOST_STFT_POINTS, f"a frame of {points:,} points needs too large a filter"
     )
-    bins = points // 2 + 1 if new.attribute("onesided", 1) else points
-    basis = np.fft.fft(np.diag(weights.astype(np.float64)), axis=0)[:bins]
+    transform = np.fft.rfft if new.attribute("onesided", 1) else np.fft.fft
+    bins = len(basis := transform(np.diag(weights.astype(np.float64)), axis=0))
     filters = np.stack([basis.real, basis.imag], axis=1).reshape(2 * bins, 1, points)
     channel = x.unsqueeze(1) if x.rank == 2 else new.Transpose(x, perm=[0, 2, 1])
     frames = new.Conv(channel, filters, strides=[stride])

@@ -91,7 +91,7 @@ def test_the_detector_loses_its_opset_gap_and_keeps_all_else(tmp_path):
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["out.onnx"]
     assert copies(placement.plan(tmp_path / "new/out.onnx", "cuda,cpu")) == 0
     fixed = onnx.load(tmp_path / "new/out.onnx")
-    added = [node for node in fixed.graph.node if node.name.startswith(f"{det.name}/")]
+    added = [node for node in fixed.graph.node if node.name.startswith(f"{det.name}_")]
     assert added and all(node.metadata_props == det.metadata_props for node in added)
     for node in added:
         fixed.graph.node.remove(node)
