@@ -82,8 +82,27 @@ def assign(
     else:
         named = [kernel for kernel in kernels if engine_number(kernel) is not None]
         named.sort(key=lambda kernel: engine_number(kernel) or 0)
+    dropped = _add_replaced(basic, claims, candidates, groups, providers)
+    if [kernel.provider for kernel in named] != [claim.provider for claim, _ in groups] or any(
+        not nodes or claim.engine not in (None, kernel.name)
+        for kernel, (claim, nodes) in zip(named, groups, strict=True)
+    ):
+        return Assignment(None, providers)
+    engines = [Engine(kernel, nodes) for kernel, (_, nodes) in zip(named, groups, strict=True)]
+    return Assignment(engines, providers, dropped=dropped)
+
+
+def _add_replaced(
+    basic: Graph,
+    claims: Sequence[Claim],
+    candidates: Candidates,
+    groups: Sequence[tuple[Claim, list[Node]]],
+    providers: dict[Node, str],
+) -> set[Node]:
+    """Give engines the nodes that the layout transformation replaced. Returns those it dropped."""
     keys = {_key(node) for claim in claims for node in claim.nodes}
     claimed = {node for key in keys for group in candidates.get(key, ()) for node in group}
+    claimed.update(inner for _, nodes in groups for n in nodes for inner in with_bodies(n))
     replaced = layout_transform.replaced_nodes(basic, claims, claimed) if groups else []
     engine_of = {node: number for number, (_, nodes) in enumerate(groups) for node in nodes}
     dropped = set(replaced)
@@ -92,13 +111,7 @@ def assign(
         if any(other in engine_of for other in layout_transform.served(node)):
             dropped.remove(node)  # the engine has its like under another name
             providers[node] = groups[number][0].provider
-    if [kernel.provider for kernel in named] != [claim.provider for claim, _ in groups] or any(
-        not nodes or claim.engine not in (None, kernel.name)
-        for kernel, (claim, nodes) in zip(named, groups, strict=True)
-    ):
-        return Assignment(None, providers)
-    engines = [Engine(kernel, nodes) for kernel, (_, nodes) in zip(named, groups, strict=True)]
-    return Assignment(engines, providers, dropped=dropped)
+    return dropped
 
 
 def _nameless_engine(claim: Claim, number: int) -> Placed:

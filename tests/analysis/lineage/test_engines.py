@@ -8,6 +8,10 @@ from records import CPU, assert_fully_traced, engines, kernel_of, members, node
 from support import ROOT, other_python, parse_model
 
 import placement
+from placement.analysis.kernels.engines import assign
+from placement.analysis.lineage import trace
+from placement.evidence.assignment import Claim, ClaimedNode
+from placement.model.graph import build_graph
 
 QNN = "QNNExecutionProvider"
 
@@ -80,3 +84,14 @@ def test_twin_fusions_beside_an_engine_keep_their_own_names(order):
         result = tensors[kernel.outputs[0]]
         assert (kernel.op, len(members(record, kernel))) == ("Gelu", 5)
         assert (result.measured, result.shape) == (True, [sizes[name]])
+
+
+def test_a_transpose_in_a_body_that_an_engine_holds_whole_is_not_taken_for_dropped():
+    text = """g (bool c, float[2,3] x) => (float[3,2] y) {
+        [choose] y = If(c) <then_branch = t () => (float[3,2] p) { [turn] p = Transpose(x) },
+        else_branch = e () => (float[3,2] r) { [sin] s = Sin(x)  [back] r = Transpose(s) }> }"""
+    graph = build_graph(parse_model(text))
+    claims = [Claim(QNN, [ClaimedNode("If", "choose")])]
+    assignment = assign(graph, trace(graph, graph), claims, None)
+    assert assignment.dropped == set()
+    assert [n.name for n in assignment.engines[0].nodes()] == ["choose", "turn", "sin", "back"]
