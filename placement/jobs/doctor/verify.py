@@ -87,10 +87,16 @@ def _verify_model(result: Verification, path: Path, options: Options) -> None:
 
 def _run(path: Path, options: Options) -> Record:
     run = report_model(path, options, with_plan=False, search_inputs=False)
-    absent = (f"{display_name(p.name)}: {p.detail}" for p in run.providers if p.status != "active")
-    if fault := run.error or next(absent, None):
-        raise PlacementError(fault)
-    return run
+    if run.error:
+        raise PlacementError(run.error)
+    return _with_all_providers(run)
+
+
+def _with_all_providers(record: Record) -> Record:
+    for provider in record.providers:
+        if provider.status != "active":
+            raise PlacementError(f"{display_name(provider.name)}: {provider.detail.rstrip('.')}")
+    return record
 
 
 def _plans(
@@ -107,7 +113,7 @@ def _plans(
         notes.append(f"Plans over the stand-ins were not verified: {error}.")
     for planner, its_options in planners.items():
         try:
-            yield planner, plan_model(path, its_options)
+            yield planner, _with_all_providers(plan_model(path, its_options))
         except PlacementError as error:
             notes.append(f"A plan from the {planner} could not be made: {error}.")
 

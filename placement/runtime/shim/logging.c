@@ -21,7 +21,8 @@ static void handle(Capture *capture, LogSink sink, int severity, const char *cat
   if (wanted && sink.function)
     sink.function(sink.param, severity, category, logger, location, message);
   bool printed = wanted && !sink.function;
-  bool kept = capture && (capture == creating || (capture->profiling && severity >= WARNING));
+  bool is_young = capture && capture->count + capture->failed < FIRST_CALLS;
+  bool kept = capture && (capture == creating || (is_young && severity >= WARNING));
   if (!printed && !kept && !early) return;
 
   struct timespec now;
