@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 from records import CPU, assert_fully_traced, engines, kernel_of, members, node
-from support import ROOT, other_python, parse_model
+from support import ROOT, other_python, parse_model, real_model
 
 import placement
 from placement.analysis.kernels.engines import assign
@@ -95,3 +95,10 @@ def test_a_transpose_in_a_body_that_an_engine_holds_whole_is_not_taken_for_dropp
     assignment = assign(graph, trace(graph, graph), claims, None)
     assert assignment.dropped == set()
     assert [n.name for n in assignment.engines[0].nodes()] == ["choose", "turn", "sin", "back"]
+
+
+def test_the_reloaded_model_fuses_no_more_than_the_real_one():
+    """Its SkipLayerNormalization depends on which unknown sizes are known to be equal."""
+    record = placement.plan(real_model("minilm"), "qnn,cpu", python=other_python("qnn"))
+    assert_fully_traced(record)
+    assert all(finding.nodes for finding in record.findings if finding.kind == "refused")
