@@ -19,16 +19,24 @@ def undo_inserted_casts(basic: ModelProto, file: ModelProto) -> bool:
     for graph in reversed(list(all_graphs(basic.graph))):
         if not any(name.startswith(CAST_PREFIX) for n in graph.node for name in n.output):
             continue
-        found = True
+        found, original = True, originals.get(graph.name, GraphProto())
+        known = {name for n in (*graph.node, *original.node) for name in (*n.input, *n.output)}
         for node in graph.node:
             for names in (node.input, node.output):
-                names[:] = [plain_name(n) if n.startswith(CAST_PREFIX) else n for n in names]
+                names[:] = [_before_cast(name, known) for name in names]
         nodes = [node for node in graph.node if node.op_type != "Cast" or node.input != node.output]
-        nodes = _with_own_casts(nodes, originals.get(graph.name, GraphProto()))
+        nodes = _with_own_casts(nodes, original)
         holder = GraphProto(node=producers_first(nodes))
         del graph.node[:]
         graph.node.extend(holder.node)
     return found
+
+
+def _before_cast(name: str, known: set[str]) -> str:
+    """A token at the end may be the cast's or the tensor's own."""
+    bare = name.removeprefix(CAST_PREFIX)
+    shorter = plain_name(name)
+    return shorter if bare not in known and shorter and shorter in known else bare
 
 
 def _with_own_casts(nodes: list[NodeProto], original: GraphProto) -> list[NodeProto]:

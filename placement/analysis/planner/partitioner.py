@@ -11,11 +11,12 @@ from placement.analysis.lineage.operators import with_bodies
 from placement.analysis.observations import Failure
 from placement.analysis.planner.cpu_preferred import find_cpu_preferred
 from placement.analysis.planner.functions import expand_functions, scopes_of
+from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.evidence.log.types import ParserRefusal, PassedOver
 from placement.evidence.registry import KernelDef, Release
 from placement.model.graph import Graph, Node, Scope, Value, build_graph
-from placement.model.protos import opset_versions, type_name
+from placement.model.protos import all_nodes, opset_versions, type_name
 from placement.model.shapes.as_ort_knows import with_types
 from placement.providers import CPU, tables
 from placement.providers.base import Offer
@@ -76,6 +77,12 @@ class Partitioner:
     def _load(self, model: onnx.ModelProto) -> None:
         by_place = {_place(node): claim for node, claim in self.claims.items()}
         self._model, self.graph = model, build_graph(model, "m")
+        for proto, node in zip(all_nodes(model.graph.node), self.graph.nodes, strict=True):
+            if sum(map(bool, proto.input)) != sum(map(bool, node.inputs)):
+                raise PlacementError(
+                    f"the optimised graph lacks an input of {node.op} {node.name!r}, so it can't "
+                    "be planned from tables; try ONNX Runtime 1.23 or later"
+                )
         if by_place:
             self.claims = {n: c for n in self.graph.nodes if (c := by_place.get(_place(n)))}
         self._containers = dict(_container_types(model.graph, self.graph.root))
