@@ -122,11 +122,11 @@ def _count_fallbacks(
         if signature and not (node.is_call or entry.fate in _NOT_RUN or entry.provider in earlier):
             alike.setdefault((signature, bool(refuses(node))), []).append(node)
     if version:
-        # These run there with no kernel of their own, so an optimiser replaces them beforehand.
+        # These run there with no kernel in the tables, so an optimiser or a library covers them.
         own = Kernels(tables.nearest_release(version).registry, provider)
-        fused = {n.id for n in record.nodes if n.fate == "fused" and n.provider == provider}
+        covered = {n.id for n in record.nodes if n.fate != "expanded" and n.provider == provider}
         for key in [key for key in alike if not own.find(key[0])]:
-            alike[key] = [node for node in alike[key] if node.id not in fused]
+            alike[key] = [node for node in alike[key] if node.id not in covered]
 
     def count(release: Release) -> ReleaseFallbacks:
         kernels, cpu = (Kernels(release.registry, name) for name in (provider, CPU))

@@ -9,33 +9,35 @@ from onnx import GraphProto, ModelProto, NodeProto
 
 from placement.analysis.lineage.names import CAST_PREFIX, plain_name
 from placement.analysis.planner.functions import INLINED
-from placement.model.protos import all_graphs, producers_first
+from placement.model.protos import all_graphs, all_nodes, names_read, producers_first
 
 
 def undo_inserted_casts(basic: ModelProto, file: ModelProto) -> bool:
     """Says whether there were any."""
+    names = _tensor_names(basic)
+    if not any(name.startswith(CAST_PREFIX) for name in names):
+        return False
+    known = names | _tensor_names(file)
+    for node in all_nodes(basic.graph.node):
+        for side in (node.input, node.output):
+            side[:] = [_before_cast(name, known) for name in side]
     originals = {graph.name: graph for graph in all_graphs(file.graph)}
-    found = False
     for graph in reversed(list(all_graphs(basic.graph))):
-        if not any(name.startswith(CAST_PREFIX) for n in graph.node for name in n.output):
-            continue
-        found, original = True, originals.get(graph.name, GraphProto())
-        known = {name for n in (*graph.node, *original.node) for name in (*n.input, *n.output)}
-        for node in graph.node:
-            for names in (node.input, node.output):
-                names[:] = [_before_cast(name, known) for name in names]
         nodes = [node for node in graph.node if node.op_type != "Cast" or node.input != node.output]
-        nodes = _with_own_casts(nodes, original)
+        nodes = _with_own_casts(nodes, originals.get(graph.name, GraphProto()))
         holder = GraphProto(node=producers_first(nodes))
         del graph.node[:]
         graph.node.extend(holder.node)
-    return found
+    return True
+
+
+def _tensor_names(model: ModelProto) -> set[str]:
+    return {name for node in all_nodes(model.graph.node) for name in (*node.input, *node.output)}
 
 
 def _before_cast(name: str, known: set[str]) -> str:
     """A token at the end may be the cast's or the tensor's own."""
-    bare = name.removeprefix(CAST_PREFIX)
-    shorter = plain_name(name)
+    bare, shorter = name.removeprefix(CAST_PREFIX), plain_name(name)
     return shorter if bare not in known and shorter and shorter in known else bare
 
 
@@ -55,9 +57,9 @@ def _with_own_casts(nodes: list[NodeProto], original: GraphProto) -> list[NodePr
         if len(own_readers[source]) > 1:
             moved = [n for n in moved if any(_stands_for(n, own) for own in own_readers[result])]
         if moved:
-            for node in moved:
+            for node in all_nodes(moved):
                 node.input[:] = [result if name == source else name for name in node.input]
-            readers[source] = [node for node in readers[source] if source in node.input]
+            readers[source] = [node for node in readers[source] if source in names_read(node)]
             readers[result] = moved
             computed.add(result)
             nodes.append(cast)
@@ -67,7 +69,7 @@ def _with_own_casts(nodes: list[NodeProto], original: GraphProto) -> list[NodePr
 def _readers(nodes: list[NodeProto]) -> dict[str, list[NodeProto]]:
     readers = defaultdict(list)
     for node in nodes:
-        for name in set(node.input):
+        for name in set(names_read(node)):
             readers[name].append(node)
     return readers
 
