@@ -75,7 +75,7 @@ def plan(
 
     options = make_options(providers, inputs, settings)
     with model_file(model) as path:
-        return _without_temporary_path(plan_model(path, options), model)
+        return _without_temporary_path(plan_model(path, options, second_opinion=True), model)
 
 
 def watch(

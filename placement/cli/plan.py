@@ -25,6 +25,6 @@ def plan(model: Path, **flags: Any) -> None:
         raise PlacementError(f"{model} is not a model; placement report renders a record")
     options = read_options(flags)
     outputs = Outputs(flags, model, options.input_files())
-    record = plan_model(model, options, outputs.protect, outputs.prepare)
+    record = plan_model(model, options, outputs.protect, outputs.prepare, second_opinion=True)
     outputs.deliver(record)
     exit_if_failed(record)

@@ -9,7 +9,7 @@ from placement.analysis.measured_cost import add_measured_costs
 from placement.common.errors import PlacementError
 from placement.common.files import Guard
 from placement.common.options import Options
-from placement.providers import DEFAULT_ORDER, plannable, stand_ins_for
+from placement.providers import DEFAULT_ORDER, get, plannable, stand_ins_for
 from placement.record import Record
 from placement.runtime.ort import start_ort
 
@@ -54,7 +54,11 @@ def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
 
 
 def plan_model(
-    path: Path, options: Options, guard: Guard | None = None, meanwhile: Meanwhile = None
+    path: Path,
+    options: Options,
+    guard: Guard | None = None,
+    meanwhile: Meanwhile = None,
+    second_opinion: bool = False,
 ) -> Record:
     @cache
     def load() -> "LoadedModel":
@@ -62,7 +66,10 @@ def plan_model(
 
         return LoadedModel(path, options.initializers, guard)
 
-    return _plan(options, load, None, meanwhile)
+    plan = _plan(options, load, None, meanwhile)
+    for entry in plan.providers if second_opinion else ():
+        get(entry.name).add_second_opinion(plan, lambda: load().graph(), options.timeout)
+    return plan
 
 
 def _plan(

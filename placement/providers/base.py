@@ -1,7 +1,7 @@
 """All that the other layers may ask about an execution provider. Every answer has a default."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -29,6 +29,8 @@ class AnalysedSession(Protocol):
     def record(self) -> Record: ...
     @property
     def log(self) -> SessionLog: ...
+    @property
+    def file(self) -> "Graph | None": ...
     def accelerators(self) -> list[str]: ...
     def model_argument(self) -> str: ...
 
@@ -154,6 +156,11 @@ class ExecutionProvider:
     def predicted_refusals(self, folder: Path) -> list[ParserRefusal]:
         """What its stand-in parser refused in a worker's folder."""
         return []
+
+    def add_second_opinion(
+        self, plan: Record, read_graph: Callable[[], "Graph"], timeout: float | None
+    ) -> None:
+        """Ask a real parser, if one is installed, and say in the plan where it differs."""
 
     def dumped_engines(self, folder: Path) -> list[Claim]:
         """What it wrote in a worker's folder under `dump_engines_option`."""

@@ -72,7 +72,7 @@ class ParserReasons:
         words = " ".join(block.reason.split())
         words = words if len(words) <= _LONGEST_REASON else f"{words[:_LONGEST_REASON]}..."
         if self._predicted:
-            text, basis = words, f"The operators and limits that {self._label} documents."
+            text, basis = words, f"The checks in the source of {self._label}'s parser."
         elif block.is_about_operator and block.limit == Limit.OPERATOR:
             text = f"{self._label} has no {op}, so it goes to the next provider"
             text += ". The log calls this an error, but it is not fatal" * (not self._has_failed)

@@ -15,6 +15,7 @@ _FILES = {
 }
 RTX_DISTRIBUTION = "onnxruntime-ep-nv-tensorrt-rtx-cu13"
 RTX_PACKAGE = "onnxruntime_ep_nv_tensorrt_rtx"
+RTX_BINDINGS = "tensorrt_rtx_bindings"
 _NVIDIA = re.compile(r"lib(cu|nv)[\w-]+\.so\.\d+$")
 _TENSORRT_CALL = re.compile(r"create(Infer|NvOnnx)|getInferLib|initLibNvInfer|get\w*PluginRegistry")
 

@@ -2,17 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from placement.evidence.assignment import Claim, ClaimedNode
 from placement.evidence.log.types import ParserRefusal
 from placement.providers.base import AnalysedSession, DroppedGroup, Offer, PredictedEngines, is_on
 from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT, WORKER
 from placement.providers.nvidia.provider import NvidiaProvider
-from placement.providers.tensorrt import accepted_wrongly, dropped_groups, log
-from placement.record import Finding
+from placement.providers.tensorrt import accepted_wrongly, dropped_groups, log, start_faults
+from placement.record import Finding, Record
+
+if TYPE_CHECKING:
+    from placement.model.graph import Graph
 
 _FP16 = "trt_fp16_enable"
 
@@ -47,6 +51,13 @@ class TensorRt(NvidiaProvider):
         entries = map(json.loads, dict.fromkeys(lines))
         return [ParserRefusal(**entry, line="", provider=TENSORRT) for entry in entries]
 
+    def add_second_opinion(
+        self, plan: Record, read_graph: Callable[[], "Graph"], timeout: float | None
+    ) -> None:
+        from placement.providers.tensorrt import second_opinion
+
+        second_opinion.add_to(plan, read_graph, timeout)
+
     def dumped_engines(self, folder: Path) -> list[Claim]:
         from placement.model.load import read_model
 
@@ -79,7 +90,8 @@ class TensorRt(NvidiaProvider):
         return dropped_groups.explain(session)
 
     def findings(self, session: AnalysedSession) -> Iterator[Finding]:
-        return accepted_wrongly.find(session, predicted_version())
+        yield from start_faults.find(session)
+        yield from accepted_wrongly.find(session, predicted_version())
 
     def advise(self, finding: Finding, session: AnalysedSession) -> str | None:
         if finding.kind == "first_run":

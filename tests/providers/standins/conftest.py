@@ -9,8 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 from records import CPU, CUDA, TENSORRT
+from support import lacking
 
 from placement.providers.nvidia import standins
+from placement.providers.trt_rtx import parser
 
 SESSION = """
 import json, sys
@@ -55,3 +57,9 @@ def session(tmp_path):
         )
 
     return create
+
+
+@pytest.fixture
+def rtx():
+    """The folder of NVIDIA's plugin."""
+    return parser.find_package() or lacking("the extra named tensorrt is not installed")

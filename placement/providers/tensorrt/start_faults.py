@@ -1,0 +1,91 @@
+"""Valid models on which ORT's TensorRT provider fails by a fault of its own, not of the parser.
+
+To ask the parser about a group of nodes, ORT copies them into a new model. That copy gets none of
+the local functions, no folder, and as inputs only the values that the nodes themselves read.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from placement.common.text import plural, some_of
+from placement.providers.base import AnalysedSession
+from placement.providers.nvidia import TENSORRT
+from placement.record import Finding, Record
+
+if TYPE_CHECKING:
+    from placement.model.graph import Node, Scope
+
+_NO_FUNCTION = "is not a registered function"
+_NO_WEIGHTS = "Error Data of TensorProto"
+_NO_VALUE = re.compile(r"In Node, \(.*?, (If|Loop|Scan),|must be topologically sorted")
+_NO_REASON = "graph_build.Resolve().IsOK() was false"  # all that 1.23 says of these
+_NO_KERNEL = re.compile(rf"Failed to find kernel for .* ep:'{TENSORRT}'")
+
+
+def find(session: AnalysedSession) -> Iterator[Finding]:
+    record, file = session.record, session.file
+    entry = next(entry for entry in record.providers if entry.name == TENSORRT)
+    error = (record.error or "") if entry.status == "active" else entry.detail
+    calls = [node.id for node in record.nodes if node.call]
+    if _NO_FUNCTION in error or (calls and _NO_REASON in error):
+        if not entry.advice:
+            text = "leaves the local functions out of what it shows the parser"
+            advice = "Inline the model's local functions, as placement fix does."
+            yield _finding(record, "local_function", calls, text, advice)
+    elif _NO_KERNEL.search(error):
+        text = "gives nodes of a body to TensorRT and then makes no engine of them"
+        advice = "Exclude no If or Loop and nothing in one, and leave trt_min_subgraph_size at 1."
+        yield _finding(record, "split_body", [], text, advice)
+    elif _NO_WEIGHTS in error:
+        text = "looks for a body's external weights in the current folder"
+        advice = "Keep the weights of If and Loop bodies inside the file, or start in its folder."
+        yield _finding(record, "external_weights", [], text, advice)
+    elif file and (_NO_VALUE.search(error) or _NO_REASON in error):
+        # A value is also lost if the nodes that read it are all in other groups.
+        lost = _unread_inputs(file.root) or _outer_values(file.root)
+        yield from _for_outer_values(record, lost)
+    elif file and record.mode == "planned":  # one from tables goes on where ORT would stop
+        taken = {node.id for node in record.nodes if node.provider == TENSORRT}
+        lost = [(owner, name) for owner, name in _unread_inputs(file.root) if owner.id in taken]
+        yield from _for_outer_values(record, lost, ". This plan holds once that is mended")
+
+
+def _outer_values(main: "Scope") -> list[tuple["Node", str]]:
+    return [
+        (node, value.name)
+        for node in main.nodes
+        for value in node.captures
+        if value.kind != "constant" and value not in node.inputs
+    ]
+
+
+def _unread_inputs(main: "Scope") -> list[tuple["Node", str]]:
+    read = {value for node in main.nodes for value in node.inputs}
+    unread = {value.name for value in main.inputs if value not in read}
+    return [(owner, name) for owner, name in _outer_values(main) if name in unread]
+
+
+def _for_outer_values(
+    record: Record, lost: list[tuple["Node", str]], remark: str = ""
+) -> Iterator[Finding]:
+    if lost:
+        op, names = lost[0][0].op, dict.fromkeys(name for _, name in lost)
+        text = f"loses {plural(len(names), 'value')} that {op} reads inside ({some_of(names)})"
+        advice = f"Read each just before the {op} with an unused node, as placement fix does."
+        yield _finding(record, "outer_value", (n.id for n, _ in lost), text + remark, advice)
+
+
+def _finding(record: Record, fault: str, nodes: Iterable[str], text: str, advice: str) -> Finding:
+    is_plan = record.mode == "planned"
+    return Finding(
+        kind="start_fault",
+        severity="error",
+        evidence="predicted" if is_plan else "inferred",
+        provider=TENSORRT,
+        nodes=list(dict.fromkeys(nodes)),
+        message=f"A fault in ONNX Runtime, not in the model, stops TensorRT: it {text}",
+        advice=advice,
+        basis="Its provider fails before TensorRT has any say, in 1.23 as in 1.32.",
+        facts={"fault": fault},
+    )
