@@ -11,7 +11,14 @@ import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from placement.common.errors import PlacementError
-from placement.model.protos import Array, all_tensors, external_fields, stored_bytes
+from placement.model.protos import (
+    Array,
+    all_graphs,
+    all_tensors,
+    external_fields,
+    stored_bytes,
+    subgraphs,
+)
 
 # By where the tensor belongs in the end: in the model's own file, or beside it.
 _INSIDE, _BESIDE = "inside.data", "beside.data"
@@ -30,9 +37,13 @@ class Weights:
     def adopt(self, model: ModelProto, source: Path) -> None:
         """Move the model's large tensors here, and copy its external ones from `source`."""
         placed: dict[tuple[Path, int, int], int] = {}
+        # ORT's TensorRT provider does not find the external weights of a body.
+        bodies = [body for node in model.graph.node for body in subgraphs(node)]
+        in_bodies = {t.name for body in bodies for g in all_graphs(body) for t in g.initializer}
         for tensor in all_tensors(model):
             if external_fields(tensor) is None:
-                self._put_away(tensor, _INSIDE)
+                if tensor.name not in in_bodies:
+                    self._put_away(tensor, _INSIDE)
                 continue
             self._home = _BESIDE
             span = _span(tensor, source)

@@ -51,7 +51,7 @@ def _planned_around_a_failure(record: Record) -> bool:
     """Where a provider would stop the session, a plan infers shapes or leaves it out."""
     left_out = any(p.basis == "predicted" and p.status != "active" for p in record.providers)
     return record.mode == "planned" and (
-        left_out or any(finding.kind == "missing_shape" for finding in record.findings)
+        left_out or any(f.kind in ("missing_shape", "start_fault") for f in record.findings)
     )
 
 
