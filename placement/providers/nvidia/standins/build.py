@@ -1,13 +1,10 @@
 """Compile one stand-in for each NVIDIA library that a wheel's providers import."""
 
-import os
 import re
-import shlex
-import shutil
-import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from placement.common.compiler import Compiler
 from placement.common.errors import PlacementError
 from placement.providers.nvidia import wheel
 
@@ -22,23 +19,11 @@ _DESCRIBES_ERROR = re.compile(r"(cuda|cublas|cudnn)Get(Error|Status)(Name|String
 
 def build(libraries: list[Path], tensorrt_version: str, with_rtx: bool, folder: Path) -> None:
     """Fill the folder with stand-ins for the provider libraries. CUDA's, if any, is the first."""
-    compiler = _find_compiler()
+    run = Compiler("planning", "the stand-ins for NVIDIA's libraries", folder).run
     imports = _collect_imports(libraries)
     functions = sorted(set().union(*imports.values()))
     (folder / "stubs.c").write_text("#include <stdlib.h>\n" + "".join(map(_stub, functions)))
     release, update = map(int, tensorrt_version.split("."))
-
-    def run(*arguments: str | Path) -> None:
-        done = subprocess.run(
-            [*compiler, *arguments], cwd=folder, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode:
-            lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
-            cause = next((line for line in lines if "error" in line), lines[-1])
-            raise PlacementError(
-                f"{compiler[0]} could not build the stand-ins for NVIDIA's libraries "
-                f"({cause.strip()}); install gcc with the C library's headers, or set CC"
-            )
 
     run(
         *("-c", "-fPIC", "-w", "stubs.c"),
@@ -60,18 +45,6 @@ def build(libraries: list[Path], tensorrt_version: str, with_rtx: bool, folder: 
     for leftover in folder.iterdir():
         if not leftover.name.startswith(PREFIX):
             leftover.unlink()
-
-
-def _find_compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CC", ""))
-    for command in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
-        if program := shutil.which(command[0]):
-            return [os.path.abspath(program), *command[1:]]
-    lack = f"CC names {chosen[0]}, which was not found" if chosen else "none was found"
-    raise PlacementError(
-        f"planning needs a C compiler once, and {lack}; "
-        "install one (apt install gcc libc6-dev, or dnf install gcc) or set CC"
-    )
 
 
 def _collect_imports(libraries: list[Path]) -> dict[str, set[str]]:
