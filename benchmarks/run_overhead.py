@@ -57,13 +57,15 @@ def program():
     probe = statistics.median(cpu_us(plain, feed_of(1000)) for _ in range(20))
     feed = feed_of(round(1000 * TARGET_MS * 1000 / probe))
     pairs = []
-    for turn in range(-200, PAIRS):
+    for turn in range(-300, PAIRS):
         watched, plain = sessions[turn % len(sessions)]
         times = {each: cpu_us(each, feed) for each in (watched, plain)[:: 1 if turn % 2 else -1]}
         pairs += [(times[watched], times[plain])] * (turn >= 0)
     added = statistics.median(ours - theirs for ours, theirs in pairs)
     base = statistics.median(theirs for _, theirs in pairs)
     print(f"a call of {base / 1000:.2f} ms takes {added:.0f} µs more: {added / base:.2%}")
+    ours, theirs = map(sum, zip(*pairs, strict=True))
+    print(f"all calls, with the saving of counts: {ours / theirs - 1:.2%} more")
 
     feed, before = feed_of(1), footprint()
     for _ in range(MANY_CALLS):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import random
-from time import monotonic, time_ns
+from time import time_ns
 from typing import Any
 
 from .folder import write_json
 
 _FIRST_CALLS, _SAMPLES, _MOST_SHAPES = 32, 512, 32
-_SAVE_EVERY_S = 1.0
+# Of time in ORT and not on the clock, so that a quiet server does not pay for a save each call.
+_SAVE_EVERY_US = 500_000
 
 
 class Calls:
@@ -26,7 +27,7 @@ class Calls:
         self._sample_us: list[float] = []
         self._shapes: dict[Any, list[float]] = {}
         self._random = random.Random(0)  # the program's own sequence must not move
-        self._due = 0.0
+        self._due_us = 0.0
 
     def expect(self, shapes: Any) -> None:
         """The first call may be the last thing that the process does."""
@@ -64,7 +65,8 @@ class Calls:
         self.save_if_due()
 
     def save_if_due(self) -> None:
-        if self.count + self.failed <= _FIRST_CALLS or monotonic() > self._due:
+        is_early = self.count + self.failed <= _FIRST_CALLS
+        if is_early or self.total_us + self.created_us > self._due_us:
             self.save()
 
     def session_ended(self) -> None:
@@ -76,7 +78,7 @@ class Calls:
         self.save()
 
     def save(self) -> None:
-        self._due = monotonic() + _SAVE_EVERY_S
+        self._due_us = self.total_us + self.created_us + _SAVE_EVERY_US
         shapes = [
             {
                 "inputs": [

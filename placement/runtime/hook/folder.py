@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from threading import get_ident
@@ -52,26 +53,32 @@ class Folder:
 
     def keep_model(self, path: str | None, content: bytes | None) -> dict[str, Any]:
         """A program may delete or overwrite the file before anyone looks at it."""
-        fields: dict[str, Any] = {}
-        if path:
-            path = fields["model_path"] = os.path.abspath(path)
-            if not os.path.isfile(path):
-                return fields
+        if not path:
+            return self._keep(content or b"")
+        fields: dict[str, Any] = {"model_path": (path := os.path.abspath(path))}
+        if os.path.isfile(path):
             status = os.stat(path)
             fields["model_stamp"] = [status.st_size, status.st_mtime_ns]
-            temporary = path.startswith(tempfile.gettempdir() + os.sep)
-            if status.st_size > _SMALL_MODEL and not temporary:
-                return fields
-            with builtins.open(path, "rb") as file:
-                content = file.read()
-        assert content is not None
-        copy = f"models/{digest(content)}.onnx"
-        if not os.path.exists(os.path.join(self.path, copy)):
+            if status.st_size <= _SMALL_MODEL:
+                with open(path, "rb") as file:
+                    fields.update(self._keep(file.read()))
+            elif path.startswith(tempfile.gettempdir() + os.sep):
+                fields.update(self._keep(repr(fields).encode(), path))
+        return fields
+
+    def _keep(self, content: bytes, large_file: str | None = None) -> dict[str, str]:
+        """A large file is never held in memory, and `content` only names it."""
+        name = f"models/{digest(content)}.onnx"
+        target = os.path.join(self.path, name)
+        if not os.path.exists(target):
             if self._copied_bytes > _ALL_MODELS:
-                return fields
-            self._copied_bytes += len(content)
-            write(os.path.join(self.path, copy), content)
-        return {**fields, "model_copy": copy}
+                return {}
+            if large_file:
+                os.replace(shutil.copyfile(large_file, _draft_of(target)), target)
+            else:
+                write(target, content)
+            self._copied_bytes += os.path.getsize(target)
+        return {"model_copy": name}
 
 
 def digest(content: bytes) -> str:
@@ -84,7 +91,11 @@ def write_json(path: str, value: Any) -> None:
 
 def write(path: str, content: bytes) -> None:
     """Whole or not at all, since the process may be killed at any time."""
-    draft = f"{path}.{os.getpid()}.{get_ident()}.tmp"
+    draft = _draft_of(path)
     with builtins.open(draft, "wb") as file:
         file.write(content)
     os.replace(draft, path)
+
+
+def _draft_of(path: str) -> str:
+    return f"{path}.{os.getpid()}.{get_ident()}.tmp"

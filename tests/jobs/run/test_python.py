@@ -4,9 +4,10 @@ import json
 import os
 import sys
 
+import onnx
 import pytest
-from programs import CPU, assert_traced, kinds, profiled_calls, watch_program, write_program
-from support import other_python, save_model
+from programs import CPU, MODEL, assert_traced, kinds, profiled_calls, watch_program, write_program
+from support import other_python, parse_model, save_model
 
 from placement.jobs.run import run_program
 from placement.jobs.run.options import Watch
@@ -293,3 +294,17 @@ def test_options_that_change_the_graph(tmp_path, monkeypatch):
     assert [node.fate for node in fixed.nodes] == ["folded", "folded", "kernel"]
     assert [(kernel.op, kernel.calls) for kernel in converted.kernels] == [("Reshape", 2)]
     assert converted.model.name == "optimised.ort" and "not traced" in converted.notes[0]
+
+
+def test_a_large_temporary_model(tmp_path, monkeypatch):
+    model = parse_model(MODEL)
+    model.doc_string = "x" * (33 << 20)
+    onnx.save(model, tmp_path / "large.onnx")
+    code = """
+    import shutil, tempfile
+    with tempfile.TemporaryDirectory() as folder:
+        call(ort.InferenceSession(shutil.move("large.onnx", folder)), 2)
+    """
+    (session,) = watch_program(tmp_path, monkeypatch, code).sessions
+    assert (session.model.name, session.model.path) == ("large.onnx", None)
+    assert_traced(session)
