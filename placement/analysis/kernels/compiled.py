@@ -5,6 +5,7 @@ graph again with a placeholder for each engine, and saves what it makes of the n
 A kernel of that reloaded model counts only if the real session has it too.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +19,13 @@ from placement.analysis.kernels.placeholders import PREFIX, engine_index
 from placement.analysis.kernels.saved import kernels_of, providers_of
 from placement.analysis.kernels.types import FinalGraph, FinalKernel, op_and_name
 from placement.analysis.lineage import Lineage, trace
-from placement.analysis.lineage.operators import COPIES
+from placement.analysis.lineage.operators import COPIES, is_built_on
 from placement.common.grouping import group_by
 from placement.evidence.log.types import Placed, SessionLog
 from placement.model.edits import original_name
 from placement.model.graph import Graph, Node, Value
 
+_FUSION = re.compile(r"(.+?)(/\w+Fusion/?)+(_token_\d+)?")
 # When a node went into several basic nodes, the first of their fates here is its own.
 _PRECEDENCE = ("unknown", "compiled", "expanded", "fused", "kernel", "folded", "removed")
 
@@ -57,6 +59,7 @@ def from_compiled_graph(
     if listed is not None:
         _keep_real(final, listed, {original_name(n.name) for n in basic.nodes}, only_provider)
         _restore_survivors(final, basic)
+        _trace_fusions_by_name(final)
     for kernel in final.kernels:
         kernel.provider = only_provider or kernel.provider
         if kernel.engine:
@@ -159,6 +162,17 @@ def _restore_survivors(final: FinalGraph, basic: Graph) -> None:
         before = (position[holders[other]] for other in producers if other in holders)
         position[kernel] = max(before, default=position[kernel.parent] if kernel.parent else -1)
     final.kernels.sort(key=position.__getitem__)
+
+
+def _trace_fusions_by_name(final: FinalGraph) -> None:
+    """A fusion that only the real session made is named after its main node. The rest is open."""
+    untraced = (node for node, fate in final.fates.items() if fate == "unknown")
+    unknown = group_by(untraced, lambda node: node.name)
+    for kernel in final.kernels:
+        if not kernel.members and (match := _FUSION.fullmatch(kernel.name)):
+            nodes = [node for node in unknown[match[1]] if is_built_on(kernel.op, node.op)]
+            if len(nodes) == 1:
+                kernel.members, final.fates[nodes[0]] = nodes, "fused"
 
 
 def rebase(final: FinalGraph, to_basic: Lineage) -> FinalGraph:
