@@ -257,3 +257,16 @@ def test_the_icicle_is_to_scale_and_zooms(show, measured):  # noqa: F811
     page.press("by", "lines")
     page.press("measure", "fallbacks")
     assert width(f"net.py:{LINE}") == width("whole model")
+
+
+@pytest.mark.parametrize("export", ["dynamo", "traced"])
+def test_fix_keeps_the_origin_of_what_it_rewrites(exports, plans, tmp_path, export):
+    output = ["--output-model", tmp_path / "fixed.onnx", "-o", tmp_path / "page.html"]
+    flags = ["--providers", "cuda", "--allow-lossy", "--json", tmp_path / "fixed.json"]
+    assert command("fix", exports / f"{export}.onnx", *flags, *output).exit_code == 0
+    fixed = placement.load(tmp_path / "fixed.json")
+    assert not of_op(fixed, "Atan")
+    assert {(node.module, user_frame(node).line) for node in of_op(fixed, "Sin")} == {
+        (module, LINE) for module in PHASES
+    }
+    assert fixed.modules == plans[export].modules
