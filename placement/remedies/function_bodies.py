@@ -17,7 +17,7 @@ from placement.remedies.replacement import Replacement, Tensor
 # A body defines its operator over the real numbers. These also do in floats. Others need not:
 # Softplus's overflows above 88, and LayerNormalization's variance cancels for a large mean.
 SAME_AS_KERNEL = frozenset(
-    """CastLike Celu DepthToSpace DynamicQuantizeLinear Elu Gelu GreaterOrEqual HardSigmoid
+    """CastLike Celu DepthToSpace Elu Gelu GreaterOrEqual HardSigmoid
     HardSwish LeakyRelu LessOrEqual Mish PRelu RMSNormalization ReduceL1 ReduceSumSquare
     RotaryEmbedding Selu Shrink Softsign SpaceToDepth Swish ThresholdedRelu""".split()  # noqa: SIM905
 )

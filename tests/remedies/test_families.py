@@ -216,7 +216,7 @@ def test_affine_grid(check, corners, size):
 
 
 @pytest.mark.parametrize("remedy", ["short_cumprod", "cumprod_by_logarithms"])
-@pytest.mark.parametrize(("exclusive", "reverse"), itertools.product((0, 1), repeat=2))
+@pytest.mark.parametrize(("exclusive", "reverse"), [(0, 0), (0, 1), (1, 0), (1, 1)])
 def test_cumprod(check, remedy, exclusive, reverse):
     text = f"""g (float[n,6] x) => (float[n,6] y) {{
         y = CumProd <exclusive={exclusive}, reverse={reverse}> (x, axis) }}"""
@@ -456,3 +456,22 @@ def test_pad_of_integers_with_a_fill_that_varies(apply_remedy, assert_same):
     model = model_of("g (int32[n] x, int32 v) => (int32[?] y) { y = Pad(x, p, v) }", p=[-1, 2])
     feeds = [{"x": integers(np.int32, 9), "v": np.array(v, "i")} for v in (0, -(2**31), 2**31 - 1)]
     assert_same(model, apply_remedy(model, "pad_integers", "Pad"), feeds)
+
+
+@pytest.mark.parametrize("opset", [11, 22])
+def test_dynamic_quantisation_gives_the_same_integers(check, ops, opset):
+    text = "g (float[n] x) => (uint8[n] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear(x) }"
+    values = [
+        normal(5000),
+        abs(normal(9)),
+        -abs(normal(9)) * 1e30,
+        np.zeros(3, "f"),
+        normal(9) * 1e-30,
+    ]
+    fixed = check(
+        model_of(text, opset),
+        "dynamic_quantize",
+        "DynamicQuantizeLinear",
+        [{"x": x} for x in values],
+    )
+    assert "QuantizeLinear" not in ops(fixed)

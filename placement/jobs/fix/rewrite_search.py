@@ -131,6 +131,12 @@ class RewriteSearch:
 
     def _keep(self, version: Version) -> None:
         steps, best, evaluator = version.since(self.best), self.best, self._versions.evaluator
+        known = {(finding.kind, finding.facts.get("op")) for finding in best.record.findings}
+        for finding in version.record.findings if best.score.works else ():
+            # A check on CPU can't see what only the provider gets wrong.
+            grave = finding.severity == "error" or finding.kind == "accepted_wrongly"
+            if grave and (finding.kind, finding.facts.get("op")) not in known:
+                raise Refusal(f"after it, {finding.message}")
         self._versions.verify(steps)
         if not evaluator.planned and best.score.works:
             speed_test = evaluator.speed_test(
@@ -142,10 +148,12 @@ class RewriteSearch:
                 )
         self._taken.update(step.proposal.key for step in steps if step.proposal)
         self.best = version
-        # A node that stood in the way of an opset may be gone.
-        for proposal in self._proposals(version):
-            if proposal.remedy is CONVERT and proposal.key not in self._idle:
+        # A node that stood in the way of an opset may be gone, and nothing helps before a start.
+        for proposal in list(self._proposals(version)):
+            was_idle = proposal.key in self._idle
+            if (not best.score.works) if was_idle else proposal.remedy is CONVERT:
                 self._reasons.pop(proposal.key, None)
+                self._idle.discard(proposal.key)
 
     def _plainly(self, error: Exception) -> str:
         text = words(error)

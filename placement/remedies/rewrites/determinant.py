@@ -26,8 +26,10 @@ def small_det(new: Replacement, x: Tensor) -> Tensor:
     scales = new.Clip(new.ReduceMax(abs(x), axes=[-1]), limits.tiny, limits.max)
     batch = [0] * (x.rank - 2)
     cells = (x / scales).reshape(*batch, n * n)
-    factors = new.Gather(cells, np.array(orders) + n * np.arange(n), axis=-1)
-    terms = new.ReduceProd(factors, axes=[x.rank - 1], keepdims=0) * signs
+    # Not ReduceProd, which fewer providers have.
+    terms = new.constant(signs, x.dtype)
+    for row, columns in enumerate(np.transpose(orders)):
+        terms = terms * new.Gather(cells, columns + n * row, axis=-1)
     y = new.ReduceSum(terms, axes=[x.rank - 2], keepdims=0)
     scales = scales.reshape(*batch, n)
     for row in range(n):

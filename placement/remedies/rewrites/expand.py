@@ -12,8 +12,8 @@ from placement.remedies.replacement import Replacement, Tensor
 from placement.remedies.rewrites import rewrite
 
 _HOW = "as ONNX's function body"
-# CastLike's is a Cast to the same type, and these differ from their bodies by more than rounding.
-_NO_USE = {"Bernoulli", "CastLike", "Range", "SequenceMap"}
+# Their bodies draw other numbers, need the same kernel, loop, or have a better rewrite.
+_NO_USE = {"Bernoulli", "CastLike", "DynamicQuantizeLinear", "Range", "SequenceMap"}
 
 
 @cache

@@ -13,6 +13,15 @@ _ONE_STEP = "a value at the edge between two integers can round to the other"
 _ELEMENTWISE = ("Add", "Mul", "Sigmoid", "LeakyRelu", "GlobalAveragePool", "AveragePool")
 
 
+@rewrite("DynamicQuantizeLinear", "with Round")
+def dynamic_quantize(new: Replacement, x: Tensor) -> list[Tensor]:
+    """ONNX's function body ends in QuantizeLinear, which a provider may take for one to int8."""
+    low, high = new.Min(new.ReduceMin(x, keepdims=0), 0), new.Max(new.ReduceMax(x, keepdims=0), 0)
+    scale = new.Where(high > low, (high - low) / 255, 1)
+    zero = new.Round(new.Clip(-low / scale, 0, 255)).to(np.uint8)
+    return [_quantise(new, x / scale, zero), scale, zero]
+
+
 @rewrite("MatMulInteger ConvInteger", "in float")
 def integer_product(
     new: Replacement, x: Tensor, w: Tensor, x_zero: Tensor | None, w_zero: Tensor | None

@@ -122,6 +122,24 @@ def test_a_rewrite_that_is_measured_slower_is_not_kept(tmp_path, monkeypatch, ra
     assert kept or "improved the partition, but ran 2" in result.unfixed[0].reason
 
 
+def test_a_rewrite_that_the_provider_would_compute_wrongly_is_not_kept(tmp_path, monkeypatch):
+    def through_quantize(new, x):
+        scale, zero = new.ReduceMax(x, keepdims=0), new.constant(0, np.uint8)
+        return new.DequantizeLinear(new.QuantizeLinear(x, scale, zero), scale, zero)
+
+    monkeypatch.setitem(
+        catalogue(),
+        "small_det",
+        rewrite("Det", "wrongly")(
+            lambda new, x: new.ReduceSum(through_quantize(new, x), keepdims=0)
+        ),
+    )
+    text = "g (float[2,2] x) => (float y) { a = Neg(x)  d = Det(a)  y = Neg(d) }"
+    result = fix(save_model(tmp_path, text), "trt,cuda")
+    assert not result.remedies
+    assert any("after it, TensorRT" in left.reason for left in result.unfixed), result.unfixed
+
+
 def test_a_models_sessions_share_a_cache_that_no_other_model_has(tmp_path, monkeypatch):
     folders = []
     monkeypatch.setattr(

@@ -265,6 +265,13 @@ def test_quantised_minilm_starts_under_tensorrt(tmp_path):
     assert "missing_shape" not in {finding.kind for finding in record.findings}
 
 
+def test_undoing_quantisation_is_tried_again_once_tensorrt_starts(tmp_path):
+    flags = ["--providers", "trt,cuda,cpu", "--budget", "0", "--allow-lossy", "--dry-run"]
+    result = fix(tmp_path, real_model("minilm_q"), *flags)
+    assert "back into float" in words(result) and "Copies - 0" in words(result)
+    assert "MatMulInteger nodes in float" not in words(result)
+
+
 def test_the_search_keeps_islands_on_cpu_with_flags_that_paste(tmp_path):
     save_model(tmp_path, ISLANDS.format("Atan"))
     result = fix(tmp_path, "model.onnx", *CUDA, "--budget", "300", "--output-model", "out.onnx")
