@@ -3,13 +3,9 @@
 import math
 import re
 
-from onnx import AttributeProto, TensorProto, helper
-
 from placement import record
-from placement.model.graph import Node, Value, dtype_name
-from placement.model.protos import tensor_value
+from placement.model.graph import Node, Value
 
-_MOST_ITEMS, _MOST_CHARACTERS = 16, 200
 _BITS = {"bool": 8, "float": 32, "double": 64}
 
 
@@ -25,7 +21,7 @@ def describe_node(node: Node) -> record.Node:
         inputs=[value.id if value else "" for value in node.inputs]
         + [value.id for value in node.captures],
         outputs=[value.id if value else "" for value in node.outputs],
-        attributes={key: _attribute_text(node, key) for key in node.attributes},
+        attributes=_attributes(node) if node.attributes else {},
         call=node.is_call,
     )
 
@@ -50,35 +46,7 @@ def size_in_bytes(dtype: str | None, shape: list[record.Dimension] | None) -> in
     return -(-math.prod(sizes) * bits // 8) if bits and len(sizes) == len(shape) else None
 
 
-def _attribute_text(node: Node, key: str) -> str:
-    attribute = node.attributes[key]
-    if attribute.type == AttributeProto.TENSOR:
-        return _tensor_text(attribute.t)
-    if key in node.bodies:
-        return f"graph of {len(node.bodies[key].nodes)} nodes"
-    if node.op == "Cast" and key == "to":
-        return dtype_name(attribute.i) or str(attribute.i)
-    value = helper.get_attribute_value(attribute)
-    if not isinstance(value, list):
-        return _item_text(value)
-    more = f", ... {len(value)} in all" if len(value) > _MOST_ITEMS else ""
-    return f"[{', '.join(map(_item_text, value[:_MOST_ITEMS]))}{more}]"
+def _attributes(node: Node) -> dict[str, str]:
+    from placement.model.attribute_text import attribute_text
 
-
-def _item_text(item: object) -> str:
-    if isinstance(item, bytes):
-        text = item[:_MOST_CHARACTERS].decode(errors="replace")
-        return text + "..." * (len(item) > _MOST_CHARACTERS)
-    if isinstance(item, int | float):
-        return str(item) if isinstance(item, int) else f"{item:g}"
-    return type(item).__name__
-
-
-def _tensor_text(tensor: TensorProto) -> str:
-    """Values only where they can't be weights: a single number, or a short list of integers."""
-    text = f"{dtype_name(tensor.data_type)}{list(tensor.dims)}"
-    most = _MOST_ITEMS if tensor.data_type == TensorProto.INT64 else 1
-    array = tensor_value(tensor) if math.prod(tensor.dims) <= most else None
-    if array is None:
-        return text
-    return f"{text} {', '.join(map(_item_text, array.ravel().tolist()))}"
+    return {key: attribute_text(node, key) for key in node.attributes}

@@ -12,7 +12,8 @@ from placement.common.files import Guard
 from placement.common.text import path_text
 from placement.jobs.command import command_line, describe_options
 from placement.model.edits import load_editable, seed_random_nodes
-from placement.model.graph import Graph, build_graph
+from placement.model.graph import Graph
+from placement.model.graph_builder import build_graph
 from placement.model.initializers import apply_overrides, describe_overrides
 from placement.model.inputs.specs import input_specs
 from placement.model.load import check_external_files, external_files, read_model

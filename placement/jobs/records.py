@@ -42,5 +42,6 @@ def complete_record(
     from placement.remedies.hints import add_fix_hint
 
     for finding in assemble(record, graph, final, observed).findings:
-        add_fix_hint(finding, record, graph)
+        if graph:  # without the nodes, nothing shows that a remedy holds for them
+            add_fix_hint(finding, record, graph)
     return record

@@ -63,6 +63,6 @@ def _of_its_unit(message: Message, target: str | None) -> str:
 
 
 def _type_name(number: re.Match[str]) -> str:
-    from placement.model.graph import dtype_name
+    from placement.model.graph_builder import dtype_name
 
     return dtype_name(int(number[0])) or number[0]

@@ -168,3 +168,10 @@ def pip_command(python: str) -> str:
 def release_numbers(version: str) -> tuple[int, ...]:
     """(1, 23) for "1.23.2"."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def package_version(package: Path) -> str | None:
+    """Of an `onnxruntime` folder, without importing it."""
+    source = (package / "__init__.py").read_text(encoding="utf-8", errors="replace")
+    found = re.search(r"""__version__ = ["'](\d+\.\d+[\w.]*)""", source)
+    return found[1] if found else None

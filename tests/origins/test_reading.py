@@ -7,7 +7,7 @@ from support import parse_model
 import placement
 from placement.analysis.origins import user_frame
 from placement.analysis.redact import redact
-from placement.model.graph import build_graph
+from placement.model.graph_builder import build_graph
 from placement.model.origins import modules_in_name, read_origins
 from placement.record import Finding, Frame, Model, Node, Record
 from placement.record.application import Application

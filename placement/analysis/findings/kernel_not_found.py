@@ -34,6 +34,12 @@ class Diagnosis:
             self._gaps[key] = self._find_gap(*key)
         return self._gaps[key]
 
+    def was_offered(self, offered: OfferedNode) -> bool:
+        """CPU's own fusions, such as FusedGemm, come after the partition and are not standard."""
+        domains = self._kernels.registry.schemas.get(offered.op, {}) if self._kernels else {}
+        is_standard = "" in domains and not (offered.node and offered.node.domain)
+        return bool(offered.member) or is_standard
+
     def has_kernel(self, offered: OfferedNode) -> bool:
         signature = offered.node and signature_of(offered.node)
         if not (self._kernels and signature and None not in signature.inputs):

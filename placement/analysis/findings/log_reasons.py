@@ -4,8 +4,6 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-import onnx
-
 from placement.analysis.findings import attribute, by_option, quantized, shape_math
 from placement.analysis.findings.context import Context
 from placement.analysis.findings.kernel_not_found import Diagnosis
@@ -58,7 +56,7 @@ class KernelReasons:
         if not (self._log.verbose and self._log.passed_over):
             op = passed.kernel.op if passed.kernel else ""
             for offered in sorted(
-                filter(_was_offered, passed.offered_as), key=lambda g: g.op != op
+                filter(self._diagnosis.was_offered, passed.offered_as), key=lambda g: g.op != op
             ):
                 if reason := self._diagnosis.gap(offered, logged=False):
                     return quantized.absorb(reason)
@@ -115,13 +113,6 @@ class KernelReasons:
         if preferred:
             return replace(shape_math.explain(offered.op, named), line=preferred.line)
         return None
-
-
-def _was_offered(offered: OfferedNode) -> bool:
-    """CPU's own fusions, such as FusedGemm, come after the partition and are not standard."""
-    return bool(offered.member) or (
-        onnx.defs.has(offered.op) and not (offered.node and offered.node.domain)
-    )
 
 
 def _as_fused(offered: OfferedNode, line: PassedOver) -> OfferedNode:

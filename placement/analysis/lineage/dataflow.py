@@ -1,12 +1,14 @@
 """What an optimiser knows of a graph's tensors: which are constants, shapes or duplicates."""
 
 from collections.abc import Hashable
-
-from onnx import TensorProto
+from typing import TYPE_CHECKING
 
 from placement.analysis.lineage.operators import NO_OPS, RANDOM, SHAPE_READERS, is_no_op
 from placement.common.grouping import group_by
 from placement.model.graph import Graph, Node, Value
+
+if TYPE_CHECKING:
+    from onnx import TensorProto
 
 
 class Dataflow:
@@ -86,8 +88,8 @@ def _before_inverse_transposes(node: Node) -> Value | None:
     return first.reads[0] if back == inverse and first.reads and node.writes else None
 
 
-def _contents(tensor: TensorProto | None) -> Hashable:
-    if tensor is None or tensor.data_location == TensorProto.EXTERNAL:
+def _contents(tensor: "TensorProto | None") -> Hashable:
+    if tensor is None or tensor.data_location == tensor.EXTERNAL:
         return None
     data = tensor.raw_data or (*tensor.float_data, *tensor.int64_data, *tensor.int32_data)
     return (tensor.data_type, tuple(tensor.dims), data) if data else None

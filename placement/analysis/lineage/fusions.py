@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Collection, Container, Iterator
 
-from onnx import TensorProto
-
 from placement.analysis.lineage.dataflow import Dataflow
 from placement.analysis.lineage.operators import ADAPTERS, SHAPE_READERS, is_no_op, same_kind
 from placement.model.graph import Node, Value, scalar_of
@@ -61,7 +59,7 @@ def nodes_between(
 
 def _is_weight(value: Value) -> bool:
     """Small constants are shared all over a graph, so reading one says nothing."""
-    return value.data is not None and value.data.data_location == TensorProto.EXTERNAL
+    return value.data is not None and value.data.data_location == value.data.EXTERNAL
 
 
 def _descendants(

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 
 from placement.model.graph import Node, scalar_of
-from placement.model.protos import find_schema
 
 COPIES = frozenset({"MemcpyFromHost", "MemcpyToHost"})
 REORDERS = frozenset({"ReorderInput", "ReorderOutput"})
@@ -93,6 +92,8 @@ def can_hold(kernel: Node, nodes: Collection[Node]) -> bool:
 
 def is_function(node: Node) -> bool:
     """Does ONNX define the operator by a body, which ORT runs when it has no kernel?"""
+    from placement.model.protos import find_schema
+
     schema = find_schema(node.op, node.domain, node.version)
     return any(
         getattr(schema, kind, False) for kind in ("has_function", "has_context_dependent_function")

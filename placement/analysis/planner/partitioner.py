@@ -15,7 +15,8 @@ from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.evidence.log.types import ParserRefusal, PassedOver
 from placement.evidence.registry import KernelDef, Release
-from placement.model.graph import Graph, Node, Scope, Value, build_graph
+from placement.model.graph import Graph, Node, Scope, Value
+from placement.model.graph_builder import build_graph
 from placement.model.protos import all_nodes, opset_versions, type_name
 from placement.model.shapes.as_ort_knows import with_types
 from placement.providers import CPU, tables

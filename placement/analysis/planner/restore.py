@@ -10,7 +10,8 @@ from placement.analysis.lineage import Lineage, trace
 from placement.analysis.lineage.operators import is_function
 from placement.analysis.planner.functions import INLINED, replace_nodes, scopes_of
 from placement.common.grouping import group_by
-from placement.model.graph import Graph, Node, Scope, Value, build_graph
+from placement.model.graph import Graph, Node, Scope, Value
+from placement.model.graph_builder import build_graph
 
 _OPERATOR = re.compile(rf"{INLINED}([A-Za-z0-9]+)")
 

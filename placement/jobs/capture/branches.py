@@ -15,7 +15,8 @@ from placement.evidence.profile.reader import read_profile
 from placement.evidence.profile.types import Profile
 from placement.jobs.loaded_model import LoadedModel
 from placement.model.edits import load_editable
-from placement.model.graph import Graph, Scope, build_graph
+from placement.model.graph import Graph, Scope
+from placement.model.graph_builder import build_graph
 from placement.model.protos import all_nodes
 from placement.providers import CPU
 from placement.providers.options import for_second_look

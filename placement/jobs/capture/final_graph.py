@@ -25,7 +25,8 @@ from placement.evidence.profile.types import Profile
 from placement.jobs.capture.session import Session, session_log, without
 from placement.jobs.loaded_model import LoadedModel
 from placement.model.edits import load_editable, name_every_node, original_name
-from placement.model.graph import Graph, build_graph
+from placement.model.graph import Graph
+from placement.model.graph_builder import build_graph
 from placement.model.load import read_model
 from placement.model.protos import all_graphs
 from placement.model.shapes import infer_shapes

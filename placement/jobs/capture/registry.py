@@ -6,6 +6,7 @@ own, over stand-ins if need be, and kept in the user's cache. Failing that, the 
 
 import contextlib
 import hashlib
+import importlib.util
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from placement.evidence.log.types import SessionLog
 from placement.evidence.registry import Registry
 from placement.providers import CPU, KERNEL_BASED, plannable, stand_ins_for, tables
 from placement.providers.loading import load_providers, preloads
-from placement.runtime.ort import Ort, start_ort
+from placement.runtime.ort import Ort, package_version, start_ort
 from placement.runtime.process import Worker
 
 if TYPE_CHECKING:
@@ -55,14 +56,24 @@ def local_registry(
     wanted = _missed_by(observed.log) | {*(observed.active if on_cpu else ())}
     if not KERNEL_BASED.intersection(plannable(wanted)):
         return None
+    if python is None:  # the tables answer for placement's own ORT without starting it
+        registry = tables.nearest_release(_installed_version()).registry
+        return msgspec.structs.replace(registry, source="local")
     try:
         with Worker(python) as worker:
             installation = worker.call("installation.describe", step="importing onnxruntime")
     except PlacementError:
         return None
-    registry = _built_in(installation, Options(python=python), natively=True)
-    registry = registry or tables.nearest_release(installation["ort_version"]).registry
-    return msgspec.structs.replace(registry, source="local")
+    found = _built_in(installation, Options(python=python), natively=True)
+    found = found or tables.nearest_release(installation["ort_version"]).registry
+    return msgspec.structs.replace(found, source="local")
+
+
+def _installed_version() -> str:
+    """Of whichever distribution holds ORT, or else of the newest tables."""
+    spec = importlib.util.find_spec("onnxruntime")
+    version = spec and spec.origin and package_version(Path(spec.origin).parent)
+    return version or tables.releases()[-1].version
 
 
 def _missed_by(log: SessionLog) -> set[str]:

@@ -29,7 +29,7 @@ from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.session import create_session, session_log
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.records import complete_record
-from placement.model.graph import build_graph
+from placement.model.graph_builder import build_graph
 from placement.model.load import check_external_files, read_model
 from placement.providers import CPU, KERNEL_BASED
 from placement.providers.loading import LoadedProviders, load_providers

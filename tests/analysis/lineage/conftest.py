@@ -3,7 +3,7 @@ import onnxruntime as ort
 import pytest
 
 from placement.analysis.lineage import trace
-from placement.model.graph import build_graph
+from placement.model.graph_builder import build_graph
 from placement.model.load import read_model
 from placement.model.shapes import infer_shapes
 

@@ -11,7 +11,7 @@ import placement
 from placement.analysis.kernels.engines import assign
 from placement.analysis.lineage import trace
 from placement.evidence.assignment import Claim, ClaimedNode
-from placement.model.graph import build_graph
+from placement.model.graph_builder import build_graph
 
 QNN = "QNNExecutionProvider"
 

@@ -13,7 +13,7 @@ from random_graphs import random_model
 
 from placement.analysis.lineage import trace
 from placement.analysis.lineage.operators import ADAPTERS
-from placement.model.graph import build_graph
+from placement.model.graph_builder import build_graph
 from placement.model.load import read_model
 from placement.model.shapes import infer_shapes
 from placement.providers.nvidia import standins

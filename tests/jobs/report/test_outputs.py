@@ -139,12 +139,35 @@ def test_inspect_takes_a_model_in_any_form(tmp_path, form):
     assert record._repr_html_().startswith("<iframe")
 
 
-def test_help_imports_neither_onnx_nor_onnxruntime():
-    command = [sys.executable, "-X", "importtime", "-m", "placement", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A plan with a fallback, and the log and profile of a run."""
+    folder = tmp_path_factory.mktemp("saved")
+    model = parse_model("g (float[4] x) => (float[4] y) { a = Sin(x)  [atan] y = Atan(a) }")
+    placement.plan(model, "cuda", save_evidence=folder / "cuda").save(folder / "plan.json")
+    placement.inspect(model, "cpu", save_evidence=folder / "cpu", **QUICK)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--help", "Commands"),
+        ("why plan.json atan", "no CUDA kernel"),
+        ("check plan.json", "no CUDA kernel"),
+        ("import --log cuda/ort.log", "no CUDA kernel"),
+        ("import --profile cpu/profile.json", "CPU"),
+    ],
+)
+def test_without_a_model_neither_onnx_nor_onnxruntime_loads(saved, arguments, words):
+    # With no way to start a process, ORT can't load in a worker either.
+    script = "import subprocess; subprocess.Popen = None; from placement.cli import main; main()"
+    command = [sys.executable, "-X", "importtime", "-c", script, *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=saved)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"onnx", "onnxruntime"}
+    assert words in result.stdout
 
 
 def test_the_record_as_a_networkx_graph():

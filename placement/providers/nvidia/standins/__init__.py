@@ -16,7 +16,7 @@ from placement.common.errors import PlacementError
 from placement.providers.nvidia import CUDA, TENSORRT, wheel
 from placement.providers.nvidia.standins.build import RTX_SOURCES, SOURCES, build
 from placement.providers.tensorrt import predicted_version
-from placement.runtime.ort import pip_command, release_numbers
+from placement.runtime.ort import package_version, pip_command, release_numbers
 from placement.runtime.process import ENTRY, find_interpreter
 
 # ORT reads these when the provider has no options. To it, an empty one is not set.
@@ -132,11 +132,9 @@ def _find_package(python: Path | None, name: str) -> Path | None:
 
 
 def _release(package: Path) -> str:
-    source = (package / "__init__.py").read_text(encoding="utf-8", errors="replace")
-    found = re.search(r"""__version__ = ["'](\d+\.\d+[\w.]*)""", source)
-    if not found:
+    if not (version := package_version(package)):
         raise PlacementError(f"{package} is not a whole ONNX Runtime; reinstall onnxruntime-gpu")
-    return found[1]
+    return version
 
 
 def _fingerprint(libraries: list[Path], version: str) -> str:

@@ -1,0 +1,45 @@
+"""A node's attributes as short text, without weights."""
+
+import math
+
+from onnx import AttributeProto, TensorProto, helper
+
+from placement.model.graph import Node
+from placement.model.graph_builder import dtype_name
+from placement.model.protos import tensor_value
+
+_MOST_ITEMS, _MOST_CHARACTERS = 16, 200
+
+
+def attribute_text(node: Node, key: str) -> str:
+    attribute = node.attributes[key]
+    if attribute.type == AttributeProto.TENSOR:
+        return _tensor_text(attribute.t)
+    if key in node.bodies:
+        return f"graph of {len(node.bodies[key].nodes)} nodes"
+    if node.op == "Cast" and key == "to":
+        return dtype_name(attribute.i) or str(attribute.i)
+    value = helper.get_attribute_value(attribute)
+    if not isinstance(value, list):
+        return _item_text(value)
+    more = f", ... {len(value)} in all" if len(value) > _MOST_ITEMS else ""
+    return f"[{', '.join(map(_item_text, value[:_MOST_ITEMS]))}{more}]"
+
+
+def _item_text(item: object) -> str:
+    if isinstance(item, bytes):
+        text = item[:_MOST_CHARACTERS].decode(errors="replace")
+        return text + "..." * (len(item) > _MOST_CHARACTERS)
+    if isinstance(item, int | float):
+        return str(item) if isinstance(item, int) else f"{item:g}"
+    return type(item).__name__
+
+
+def _tensor_text(tensor: TensorProto) -> str:
+    """Values only where they can't be weights: a single number, or a short list of integers."""
+    text = f"{dtype_name(tensor.data_type)}{list(tensor.dims)}"
+    most = _MOST_ITEMS if tensor.data_type == TensorProto.INT64 else 1
+    array = tensor_value(tensor) if math.prod(tensor.dims) <= most else None
+    if array is None:
+        return text
+    return f"{text} {', '.join(map(_item_text, array.ravel().tolist()))}"

@@ -1,0 +1,190 @@
+"""Makes the linked graph of a model, with each local function's body repeated for each call."""
+
+from __future__ import annotations
+
+import itertools
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import onnx
+from onnx import AttributeProto, TensorProto
+
+from placement.model.graph import Graph, Node, Scope, Value
+from placement.model.protos import (
+    find_schema,
+    local_functions,
+    opset_versions,
+    producers_first,
+)
+
+
+def build_graph(model: onnx.ModelProto, id_prefix: str = "") -> Graph:
+    return _Builder(model, id_prefix).graph
+
+
+def dtype_name(elem_type: int) -> str | None:
+    known = elem_type and elem_type in TensorProto.DataType.values()
+    return TensorProto.DataType.Name(elem_type).lower() if known else None
+
+
+@dataclass(slots=True)
+class _Context:
+    scope: Scope
+    path: str
+    names: ChainMap[str, Value]
+    opsets: Mapping[str, int]
+    call: Node | None = None
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+
+
+class _Builder:
+    def __init__(self, model: onnx.ModelProto, id_prefix: str) -> None:
+        self._prefix = id_prefix
+        self._functions = local_functions(model)
+        self.graph = Graph(Scope(None), [], [])
+        context = _Context(self.graph.root, "", ChainMap(), opset_versions(model.opset_import))
+        self._add_graph(model.graph, context)
+
+    def _define(self, name: str, context: _Context, kind: str = "computed") -> Value:
+        value = Value(f"{self._prefix}t{len(self.graph.values)}", name, kind, call=context.call)
+        self.graph.values.append(value)
+        context.scope.values.append(value)
+        context.names[name] = value
+        return value
+
+    def _add_graph(self, graph: onnx.GraphProto, context: _Context) -> None:
+        scope, own = context.scope, context.names.maps[0]
+        for tensor in graph.initializer:
+            _set_constant(self._define(tensor.name, context), tensor)
+        for sparse in graph.sparse_initializer:
+            self._define(sparse.values.name, context, "constant")
+        scope.inputs = [
+            self._define(info.name, context, "input")
+            for info in graph.input
+            if info.name not in own
+        ]
+        self._add_nodes(graph.node, context)
+        for info in itertools.chain(graph.value_info, graph.output, graph.input):
+            if (value := own.get(info.name)) and value.data is None:
+                _set_type(value, info.type)
+        scope.outputs = [context.names[i.name] for i in graph.output if i.name in context.names]
+        for value in scope.outputs:
+            value.is_output = True
+
+    def _add_nodes(self, protos: Sequence[onnx.NodeProto], context: _Context) -> None:
+        for proto in producers_first(protos):
+            self._add_node(proto, context)
+
+    def _add_node(self, proto: onnx.NodeProto, context: _Context) -> None:
+        names, op = context.names, proto.op_type
+        domain = "" if proto.domain == "ai.onnx" else proto.domain
+        opset = context.opsets.get(domain)
+        schema = find_schema(op, domain, opset)
+        node = Node(
+            id=f"{self._prefix}n{len(self.graph.nodes)}",
+            name=proto.name,
+            op=op,
+            domain=domain,
+            version=schema.since_version if schema else opset if domain else None,
+            graph=context.path,
+            scope=context.scope,
+            attributes=_resolve_attributes(proto.attribute, context.arguments),
+            inputs=[names.get(name) for name in proto.input],
+            outputs=[],
+            call=context.call,
+            proto=proto,
+        )
+        self.graph.nodes.append(node)
+        function = self._functions.get((proto.domain, op, proto.overload))
+        if function is None:
+            self._add_bodies(node, context)
+        own = names.maps[0]
+        node.outputs = [
+            (own.get(name) or self._define(name, context)) if name else None
+            for name in proto.output
+        ]
+        node.reads = (*filter(None, node.inputs), *node.captures)
+        node.writes = tuple(filter(None, node.outputs))
+        if function is not None:
+            self._expand(node, function, context)
+            return
+        context.scope.nodes.append(node)
+        for value in node.reads:
+            value.consumers.append(node)
+        for value in node.writes:
+            value.producer = node
+            if op == "Constant":
+                value.kind = "constant"
+                if "value" in node.attributes:
+                    _set_constant(value, node.attributes["value"].t)
+
+    def _add_bodies(self, node: Node, context: _Context) -> None:
+        for key, attribute in node.attributes.items():
+            if attribute.type != AttributeProto.GRAPH:
+                continue
+            body = node.bodies[key] = Scope(node)
+            inner = _Context(
+                body,
+                _path(node, key),
+                context.names.new_child(),
+                context.opsets,
+                context.call,
+                context.arguments,
+            )
+            self._add_graph(attribute.g, inner)
+            local = set(body.values)
+            read = [value for child in body.nodes for value in child.reads] + body.outputs
+            node.captures = list(dict.fromkeys(node.captures + [v for v in read if v not in local]))
+
+    def _expand(self, call: Node, function: onnx.FunctionProto, context: _Context) -> None:
+        call.is_call = True
+        bound = itertools.chain(
+            zip(function.input, call.inputs, strict=False),
+            zip(function.output, call.outputs, strict=False),
+        )
+        inner = _Context(
+            context.scope,
+            _path(call, "body"),
+            ChainMap({name: value for name, value in bound if value}),
+            {**context.opsets, **opset_versions(function.opset_import)},
+            call,
+            {**{default.name: default for default in function.attribute_proto}, **call.attributes},
+        )
+        self._add_nodes(function.node, inner)
+        for info in function.value_info:
+            if (value := inner.names.get(info.name)) and value.call is call and not value.data:
+                _set_type(value, info.type)
+
+
+def _path(owner: Node, attribute: str) -> str:
+    return f"{owner.graph}/{owner.id}/{attribute}".lstrip("/")
+
+
+def _resolve_attributes(
+    attributes: Iterable[AttributeProto], arguments: Mapping[str, AttributeProto]
+) -> dict[str, AttributeProto]:
+    resolved = {}
+    for attribute in attributes:
+        if not attribute.ref_attr_name:
+            resolved[attribute.name] = attribute
+        elif attribute.ref_attr_name in arguments:
+            resolved[attribute.name] = arguments[attribute.ref_attr_name]
+    return resolved
+
+
+def _set_constant(value: Value, tensor: TensorProto) -> None:
+    value.kind, value.data = "constant", tensor
+    value.dtype, value.shape = dtype_name(tensor.data_type), list(tensor.dims)
+
+
+def _set_type(value: Value, declared: onnx.TypeProto) -> None:
+    tensor = declared.tensor_type
+    value.dtype = dtype_name(tensor.elem_type) or value.dtype
+    if tensor.HasField("shape"):
+        value.shape = [
+            dim.dim_value
+            if dim.HasField("dim_value") and dim.dim_value >= 0
+            else dim.dim_param or None
+            for dim in tensor.shape.dim
+        ]
