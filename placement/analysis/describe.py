@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 
 from placement import record
 from placement.model.graph import Node, Value
@@ -40,10 +41,14 @@ def describe_value(value: Value) -> record.Tensor:
 def size_in_bytes(dtype: str | None, shape: list[record.Dimension] | None) -> int | None:
     if dtype is None or shape is None:
         return None
-    sizes = [size for size in shape if isinstance(size, int)]
-    width = re.search(r"\d+", dtype)
-    bits = int(width[0]) if width else _BITS.get(dtype)
+    sizes, bits = [size for size in shape if isinstance(size, int)], _bits(dtype)
     return -(-math.prod(sizes) * bits // 8) if bits and len(sizes) == len(shape) else None
+
+
+@cache
+def _bits(dtype: str) -> int | None:
+    width = re.search(r"\d+", dtype)
+    return int(width[0]) if width else _BITS.get(dtype)
 
 
 def _attributes(node: Node) -> dict[str, str]:

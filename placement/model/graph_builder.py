@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import onnx
 from onnx import AttributeProto, TensorProto
 
 from placement.model.graph import Graph, Node, Scope, Value
 from placement.model.protos import (
+    call_key,
     find_schema,
     local_functions,
     opset_versions,
@@ -23,6 +26,7 @@ def build_graph(model: onnx.ModelProto, id_prefix: str = "") -> Graph:
     return _Builder(model, id_prefix).graph
 
 
+@cache
 def dtype_name(elem_type: int) -> str | None:
     known = elem_type and elem_type in TensorProto.DataType.values()
     return TensorProto.DataType.Name(elem_type).lower() if known else None
@@ -50,7 +54,7 @@ class _Builder:
         value = Value(f"{self._prefix}t{len(self.graph.values)}", name, kind, call=context.call)
         self.graph.values.append(value)
         context.scope.values.append(value)
-        context.names[name] = value
+        context.names.maps[0][name] = value
         return value
 
     def _add_graph(self, graph: onnx.GraphProto, context: _Context) -> None:
@@ -77,7 +81,9 @@ class _Builder:
             self._add_node(proto, context)
 
     def _add_node(self, proto: onnx.NodeProto, context: _Context) -> None:
-        names, op = context.names, proto.op_type
+        # Protobuf makes a new string at each access, and a large graph has few operators.
+        op, own = sys.intern(proto.op_type), context.names.maps[0]
+        find = context.names.get if len(context.names.maps) > 1 else own.get
         domain = "" if proto.domain == "ai.onnx" else proto.domain
         opset = context.opsets.get(domain)
         schema = find_schema(op, domain, opset)
@@ -90,16 +96,15 @@ class _Builder:
             graph=context.path,
             scope=context.scope,
             attributes=_resolve_attributes(proto.attribute, context.arguments),
-            inputs=[names.get(name) for name in proto.input],
+            inputs=list(map(find, proto.input)),
             outputs=[],
             call=context.call,
             proto=proto,
         )
         self.graph.nodes.append(node)
-        function = self._functions.get((proto.domain, op, proto.overload))
-        if function is None:
+        function = self._functions.get(call_key(proto)) if self._functions else None
+        if function is None and node.attributes:
             self._add_bodies(node, context)
-        own = names.maps[0]
         node.outputs = [
             (own.get(name) or self._define(name, context)) if name else None
             for name in proto.output

@@ -111,8 +111,13 @@ def _read(node: Node, from_paddle: bool) -> Origin:
         frames = _traced_stack(_text(node.proto.doc_string))
     if not modules:
         paths = modules_in_name(node.name) or (_paddle_layer(node) if from_paddle else ())
-        modules = tuple((path, "") for path in paths)
+        modules = _without_classes(paths)
     return Origin(modules, frames, unreadable)
+
+
+@functools.lru_cache(maxsize=1024)
+def _without_classes(paths: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    return tuple((path, "") for path in paths)
 
 
 def _text(value: str | bytes) -> str:

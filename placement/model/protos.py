@@ -151,16 +151,20 @@ def names_read(node: NodeProto) -> Iterator[str]:
 
 def producers_first(nodes: Sequence[NodeProto], allow_cycle: bool = False) -> Sequence[NodeProto]:
     """ONNX demands this order, but ORT accepts any. Nodes that have it are returned themselves."""
-    makers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
-    needs = [[makers[name] for name in names_read(node) if name in makers] for node in nodes]
-    if all(producer < at for at, producers in enumerate(needs) for producer in producers):
+    read: set[str] = set()
+    for node in nodes:
+        read.update(names_read(node) if node.attribute else node.input)
+        if not read.isdisjoint(filter(None, node.output)):
+            break
+    else:
         return nodes
     import networkx as nx
 
+    makers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
     graph: nx.DiGraph[int] = nx.DiGraph()
-    for at, producers in enumerate(needs):
+    for at, node in enumerate(nodes):
         graph.add_node(at)
-        graph.add_edges_from((producer, at) for producer in producers)
+        graph.add_edges_from((makers[name], at) for name in names_read(node) if name in makers)
     try:
         return [nodes[at] for at in nx.lexicographical_topological_sort(graph)]
     except nx.NetworkXUnfeasible:

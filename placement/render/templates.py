@@ -10,6 +10,7 @@ of a line, and imports must not form a cycle:
 """
 
 import base64
+import contextlib
 import functools
 import hashlib
 import posixpath
@@ -24,6 +25,7 @@ from markupsafe import Markup
 
 from placement.analysis.compare.wording import describe_speed
 from placement.common import text
+from placement.common.cache import cache_root
 from placement.providers import display_name
 from placement.render.labels import cost_line
 from placement.render.palette import COLOURS
@@ -115,10 +117,27 @@ def _hash(script: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling takes longer than the rest of a small report. A cache that fails is passed over."""
+
+    def __init__(self) -> None:
+        super().__init__(str(cache_root() / f"templates-{jinja2.__version__}"))
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(Exception):  # whatever unpickling a damaged file raises
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER),
+        bytecode_cache=_CompiledTemplates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

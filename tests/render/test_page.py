@@ -1,11 +1,12 @@
 """The page in Chromium: its first screen, its links and its odd cases."""
 
 import html
+import os
 import re
 
 import pytest
 from render.sketches import ODD_NAMES, gpu_run, unusual_records
-from support import shared_file
+from support import run_cli, shared_file
 
 import placement
 from placement.common.text import format_bytes, format_share, format_us
@@ -251,3 +252,22 @@ def test_scripts_word_numbers_as_python_does(reader):
     )
     formats = [(format_us, numbers), (format_bytes, numbers), (format_share, shares)]
     assert worded == [[format(value) for value in values] for format, values in formats]
+
+
+@pytest.mark.parametrize("fault", ["damaged", "not a folder"])
+def test_the_cache_of_compiled_templates_never_stops_a_page(tmp_path, fault):
+    gpu_run().save(tmp_path / "record.json")
+    cache = tmp_path / "cache"
+    env = os.environ | {"PLACEMENT_CACHE": str(cache)}
+
+    def page():
+        return run_cli("report", "record.json", "-o", "-", cwd=tmp_path, env=env).stdout
+
+    first = page()
+    files = list(cache.glob("templates-*/*"))
+    assert files and "<canvas" in first
+    for file in files:
+        file.write_bytes(file.read_bytes()[:25])
+    if fault == "not a folder":
+        env["PLACEMENT_CACHE"] = str(files[0])
+    assert page() == first
