@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from placement.evidence.assignment import Claim
 from placement.evidence.log.types import ParserRefusal, SessionLog
 from placement.evidence.profile.types import Profile
 from placement.evidence.registry import Registry
@@ -36,7 +35,6 @@ class Observations:
     mode: str
     providers: list[Provider]
     log: SessionLog = field(default_factory=SessionLog)
-    claims: list[Claim] | None = None
     profile: Profile | None = None
     runs: list[Run] = field(default_factory=list)  # in order; the profiled ones are the profile's
     session_us: float | None = None

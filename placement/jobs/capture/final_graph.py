@@ -116,7 +116,7 @@ class _GraphWithEngines:
         name_every_node(proto)
         named = self._model.save_copy(proto, ort.worker.folder / "named.onnx")
         requests = list(map(_without_caches, self._session.requests))
-        ort.begin_session(named, requests, self._options, observe=True)
+        ort.begin_session(named, requests, self._options, observe=True, assignment=True)
         try:
             again = ort.await_session(_STEP).claims or []
         except CallFailed:

@@ -59,7 +59,6 @@ class Session(LoadedProviders):
             mode,
             self.providers,
             self.log,
-            claims=self.claims,
             session_us=self.us,
             failure=self.failure,
             notes=list(self.notes),
@@ -73,8 +72,12 @@ def create_session(
     file: ModelFile | None = None,
     profile: bool = False,
     meanwhile: Callable[[], object] | None = None,
+    claims: bool = False,
 ) -> Session:
-    """`file` is a copy to load in the model's place. `meanwhile` runs while ORT works."""
+    """`file` is a copy to load in the model's place. `meanwhile` runs while ORT works.
+
+    Tracing needs the assignment record only for engines; `claims` asks for it in any case.
+    """
     file, requests = file or model.file, loaded.requests
     if not ort.installation["records_assignment"] or has_nameless_nodes(model.proto):
         # Only a provider's dumps can then tell which nodes an engine holds.
@@ -82,7 +85,15 @@ def create_session(
     # Saving the final graph fails the session if a provider has compiled anything.
     graph = _FINAL_GRAPH if KERNEL_BASED.issuperset(r.name for r in requests) else None
     options = for_second_look(ort.options) if ort.stand_ins else ort.options
-    ort.begin_session(file, requests, options, observe=True, profile=profile, graph=graph)
+    ort.begin_session(
+        file,
+        requests,
+        options,
+        observe=True,
+        assignment=claims or not graph,
+        profile=profile,
+        graph=graph,
+    )
     if meanwhile:
         meanwhile()
     compiles = not KERNEL_BASED.issuperset(active_names(loaded.providers))

@@ -159,7 +159,7 @@ class GroupReport:
                     final.notes.append(
                         "Placement is that of the same session, created again afterwards."
                     )
-                observed = replace(observed, log=log, claims=claims, registry=replay.registry)
+                observed = replace(observed, log=log, registry=replay.registry)
                 complete_record(record, graph, final, observed)
                 return
             problem = "it came out with other kernels"

@@ -130,7 +130,7 @@ def _create(
         raise PlacementError(f"{providers.display_names(missing)} loads only inside the program")
     kept = LoadedProviders([result.diagnosed[n] for n in got], [requests[n] for n in got])
     file = _with_sizes(model, facts.free_dimensions, ort) if facts.free_dimensions else None
-    session = create_session(ort, model, kept, file)
+    session = create_session(ort, model, kept, file, claims=True)
     save_evidence(ort.options, "ort.log", ort.session_log_file())
     if session.failure:
         raise PlacementError(session.failure.message)

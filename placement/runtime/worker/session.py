@@ -34,16 +34,18 @@ def create(
     requests: providers.Requests,
     settings: dict[str, Any],
     observe: bool = False,
+    assignment: bool = False,
     profile: bool = False,
     graph: "str | None" = None,
     keep_weights: bool = False,
     data_folder: "str | None" = None,
 ) -> dict[str, Any]:
-    """`observe` turns on the verbose log and the assignment record; `graph` saves the final one."""
+    """`observe` turns on the verbose log, `assignment` that record; `graph` saves the final one."""
     State.session = None
     options = _session_options(settings)
     if observe:
         options.log_severity_level = _VERBOSE
+    if assignment:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     ort.set_default_logger_severity(_VERBOSE if observe else _WARNING)
     if profile:
@@ -56,7 +58,7 @@ def create(
 
     memory = peak_memory() or 0
     us = _open(_source(model, data_folder, options, settings), options, requests)
-    assignment = _assignment() if observe else None
+    claims = _assignment() if assignment else None
     if profile and graph and (peak_memory() or 0) - memory > _MUCH_MEMORY and _repeats(graph):
         # Saving the graph reads and copies every weight, which ORT would otherwise only map.
         # So a large model is measured in a second session, which saves and logs nothing.
@@ -69,7 +71,7 @@ def create(
         options.enable_profiling, options.profile_file_prefix = True, "measured"
         us = _open(_source(model, data_folder, options, settings), options, requests)
         ort.set_default_logger_severity(_VERBOSE if observe else _WARNING)
-    return {"us": us, "providers": State.session.get_providers(), "assignment": assignment}
+    return {"us": us, "providers": State.session.get_providers(), "assignment": claims}
 
 
 def _repeats(graph: str) -> bool:
