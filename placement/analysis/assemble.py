@@ -46,7 +46,7 @@ def assemble(
         entry.id: calls_per_run(kernel) if entry.calls_per_run is None else entry.calls_per_run
         for kernel, entry in zip(final.kernels, result.kernels, strict=True)
     }
-    partition.count_offered_and_taken(result.providers, result.nodes)
+    partition.count_offered_and_taken(result)
     partition.link_inserted_kernels(result.kernels)
     result.partitions = partition.find_partitions(result.kernels)
     result.boundaries = partition.find_boundaries(result.kernels, tensors, per_run, copied_bytes)
@@ -156,6 +156,12 @@ def _gaps(result: record.Record, observed: Observations) -> list[str]:
     unknown = sum(node.fate == "unknown" for node in result.nodes)
     if unknown and result.kernels:
         notes.append(f"The evidence does not settle what became of {plural(unknown, 'node')}.")
+    without_one = sum(not node.provider for node in partition.placed_nodes(result.nodes))
+    if split := without_one - partition.count_nodes(result)[None]:
+        notes.append(
+            f"ONNX Runtime splits {plural(split, 'node')} over several providers. Such a node "
+            "counts as taken by the last of them."
+        )
     untimed = sum(kernel.calls is None for kernel in result.kernels)
     if untimed and observed.profile and observed.profile.runs:
         notes.append(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from placement.providers import CPU
-from placement.record import Boundary, Kernel, Node, Partition, Provider, Tensor
+from placement.record import Boundary, Kernel, Node, Partition, Record, Tensor
 
 
 def placed_nodes(nodes: Sequence[Node]) -> list[Node]:
@@ -16,14 +16,30 @@ def placed_nodes(nodes: Sequence[Node]) -> list[Node]:
     ]
 
 
-def count_offered_and_taken(providers: Sequence[Provider], nodes: Sequence[Node]) -> None:
+def takers(record: Record) -> dict[str, str | None]:
+    """Providers by node id. A node that is split counts for the last, since part fell back."""
+    turns = {provider.name: turn for turn, provider in enumerate(record.providers)}
+    providers = {kernel.id: kernel.provider for kernel in record.kernels}
+
+    def last(node: Node) -> str | None:
+        sharing = {providers[kernel] for kernel in node.kernels}
+        is_split = len(sharing) > 1 and sharing <= turns.keys()
+        return max(sharing, key=turns.__getitem__) if is_split else None
+
+    return {node.id: node.provider or last(node) for node in placed_nodes(record.nodes)}
+
+
+def count_nodes(record: Record) -> Counter[str | None]:
+    return Counter(takers(record).values())
+
+
+def count_offered_and_taken(record: Record) -> None:
     """Each provider in the list is offered the nodes that those before it did not take."""
-    placed = placed_nodes(nodes)
-    taken = Counter(node.provider for node in placed if node.provider)
-    if not taken:
+    taken = count_nodes(record)
+    if not any(taken):
         return
-    left = len(placed)
-    for provider in providers:
+    left = taken.total()
+    for provider in record.providers:
         if provider.status == "active":
             provider.offered, provider.taken = left, taken[provider.name]
             left -= provider.taken

@@ -25,15 +25,16 @@ def _where(record: Record) -> str:
     verb = "would run" if record.mode == "planned" else "ran" if record.runs else "went"
     on = "to" if verb == "went" else "on"
     counts = {provider.name: provider.taken for provider in record.providers if provider.taken}
-    total, unit = len(placed_nodes(record.nodes)), "node"
-    if sum(counts.values()) < total or not counts:
+    placed = placed_nodes(record.nodes)
+    total, unit = len(placed), "node"
+    if sum(counts.values()) < total or not counts or not all(node.provider for node in placed):
         compute = [kernel for kernel in record.kernels if kernel.role != "copy"]
         names = [*(p.name for p in record.providers), *(kernel.provider for kernel in compute)]
         tally = {name: sum(k.provider == name for k in compute) for name in dict.fromkeys(names)}
         counts = {name: count for name, count in tally.items() if count}
         total, unit = len(compute), "kernel"
     if not counts:
-        if record.nodes and not placed_nodes(record.nodes):
+        if record.nodes and not placed:
             return "every node is computed or dropped at load, so no kernel is left to run"
         return "the evidence lists no kernels"
 

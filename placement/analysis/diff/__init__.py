@@ -1,10 +1,9 @@
 """What changed from one record to another."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from placement.analysis.diff.matching import NOT_RUN, Item, kernel_items, match_items, node_items
-from placement.analysis.partition import placed_nodes
+from placement.analysis.partition import count_nodes, placed_nodes
 from placement.common.text import format_bytes, join_words, plural
 from placement.providers import display_name
 from placement.record import Finding, Record, Timing
@@ -58,7 +57,7 @@ def _side(record: Record, source: str) -> Side:
         ]
         side.copied_bytes = round(sum(sizes)) if len(sizes) == side.copies else None
         if record.nodes:
-            side.nodes = dict(Counter(node.provider for node in placed if node.provider))
+            side.nodes = {name: count for name, count in count_nodes(record).items() if name}
     return side
 
 

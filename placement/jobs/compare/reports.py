@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from placement.analysis.partition import placed_nodes
+from placement.analysis.partition import count_nodes
 from placement.common.errors import PlacementError
 from placement.jobs.compare.feeds import ModelFeed
 from placement.jobs.compare.timed_session import TimedSession
@@ -38,7 +38,7 @@ def add_report(session: TimedSession) -> None:
         result.advice = next((f.advice for f in serious if f.severity == "error"), "")
     if record.outcome == "session_failed":
         return
-    counts = Counter(node.provider or "unknown" for node in placed_nodes(record.nodes))
+    counts = Counter({name or "unknown": n for name, n in count_nodes(record).items()})
     order = [*(provider.name for provider in record.providers), *counts]
     result.nodes = {name: counts[name] for name in order if counts[name]}
     result.copies = sum(kernel.role == "copy" for kernel in record.kernels)

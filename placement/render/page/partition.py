@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from placement.analysis.partition import takers
 from placement.record import Provider, Record
-from placement.render.overview import Numbered, is_counted
+from placement.render.overview import Numbered
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,10 @@ class PartitionStep:
 
 def list_partition_steps(record: Record) -> list[PartitionStep]:
     operators: dict[str, Counter[str]] = {provider.name: Counter() for provider in record.providers}
+    taken_by = takers(record)
     for node in record.nodes:
-        if node.provider in operators and is_counted(node):
-            operators[node.provider][node.op] += 1
+        if (taker := taken_by.get(node.id)) in operators:
+            operators[taker][node.op] += 1
     if not record.nodes:
         for kernel in record.kernels:
             if kernel.provider in operators and kernel.role != "copy":

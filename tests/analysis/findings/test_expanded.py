@@ -1,6 +1,6 @@
 """ORT 1.23 has no CUDA kernel for GroupNormalization, nor for some of its body at opset 21."""
 
-from records import CUDA, node
+from records import CPU, CUDA, node
 from support import other_python, parse_model
 
 import placement
@@ -29,3 +29,14 @@ def test_every_finding_on_a_body_names_the_node_that_ort_expands():
     assert answer.reason.startswith("ONNX Runtime expands it")
     assert all(f"{op} has no CUDA kernel at opset 21" in answer.reason for op in gaps)
     assert "expands" not in flat.answers[0].reason
+
+
+def test_a_split_node_counts_as_fallen_back():
+    text = """g (float[1,4,8,8] x, float[4] s) => (float[1,4,8,8] y) {
+        a = Sigmoid(x)  [norm] y = GroupNormalization<num_groups=2>(a, s, s) }"""
+    record = placement.plan(parse_model(text, opset=21), "cuda,cpu", ort="1.23")
+    assert node(record, "norm").provider is None
+    assert [(p.name, p.offered, p.taken) for p in record.providers] == [(CUDA, 2, 1), (CPU, 1, 1)]
+    assert "on CPU" in record.verdict
+    assert any("splits 1 node" in note for note in record.notes)
+    assert not placement.check(record).passed
