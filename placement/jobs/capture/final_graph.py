@@ -1,6 +1,6 @@
 """The final graph from a session's evidence, with more sessions where ORT could not save it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx
@@ -28,8 +28,7 @@ from placement.model.edits import load_editable, name_every_node, original_name
 from placement.model.graph import Graph
 from placement.model.graph_builder import build_graph
 from placement.model.load import read_model
-from placement.model.protos import all_graphs
-from placement.model.shapes import infer_shapes
+from placement.model.shapes.as_ort_knows import with_types
 from placement.providers import CPU, KERNEL_BASED
 from placement.providers.options import for_second_look, safe_options
 from placement.runtime.ort import ModelFile, Ort
@@ -105,7 +104,7 @@ class _GraphWithEngines:
         except CallFailed:  # before 1.23 there is no compile API
             ort.begin_session(file, requests[-1:], options, graph=name, keep_weights=True)
             ort.await_session(_STEP)
-        proto = _with_types(load_editable(ort.worker.folder / name))
+        proto = with_types(load_editable(ort.worker.folder / name))
         basic = build_graph(proto, "m")
         return proto, basic, trace(self._graph, basic)
 
@@ -183,28 +182,3 @@ def _outline(claims: Sequence[Claim]) -> list[tuple[str, list[tuple[str, str]]]]
         return "" if name.startswith("_inlfunc_") else name
 
     return [(c.provider, sorted((n.op, stem(n.name)) for n in c.nodes)) for c in claims]
-
-
-def _with_types(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Shapes only as far as ORT knows them, since fusions depend on that; types for all."""
-    known = {dim.dim_param for dim in _dimensions(model)}
-    try:
-        model = onnx.shape_inference.infer_shapes(model)
-    except onnx.shape_inference.InferenceError:
-        return model
-    # onnx names unknown sizes and ORT doesn't, so with those names it would fuse more.
-    for dim in _dimensions(model):
-        if dim.dim_param and dim.dim_param not in known:
-            dim.ClearField("dim_param")
-    typed = {i.name for i in (*model.graph.value_info, *model.graph.output) if i.type.ByteSize()}
-    if any(name and name not in typed for node in model.graph.node for name in node.output):
-        for info in infer_shapes(model, {}).graph.value_info:
-            if info.name not in typed:
-                model.graph.value_info.append(info)
-    return model
-
-
-def _dimensions(model: onnx.ModelProto) -> Iterator[onnx.TensorShapeProto.Dimension]:
-    for graph in all_graphs(model.graph):
-        for info in (*graph.input, *graph.value_info, *graph.output):
-            yield from info.type.tensor_type.shape.dim
