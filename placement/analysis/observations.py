@@ -19,6 +19,7 @@ class Failure:
     inputs: Sequence[str] = ()  # the model inputs that feed that node
     flag: str = ""  # what to try for those
     timed_out: bool = False
+    no_kernel: bool = False  # for that node, going by the tables
 
 
 @dataclass(frozen=True)

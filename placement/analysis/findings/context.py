@@ -35,6 +35,13 @@ class Context:
         left_out = shape.provider if shape and not shape.inferred else None
         return [p for p in self.record.providers if p.status == "active" and p.name != left_out]
 
+    def ort_version(self) -> str | None:
+        """Of the release that placed the nodes, which need not be the installed one."""
+        registry, environment = self.observed.registry, self.record.environment
+        if registry and registry.source != "local":
+            return registry.version
+        return environment.ort_version if environment else None
+
     def model_argument(self) -> str:
         return model_argument(self.record)
 

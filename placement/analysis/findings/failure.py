@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from placement import providers
+from placement.analysis.findings import no_provider
 from placement.analysis.findings.context import Context
 from placement.analysis.observations import Failure
 from placement.common.text import join_words
@@ -37,6 +38,7 @@ def find(context: Context) -> Iterator[Finding]:
     )
     _blame_the_setup(finding, failure, context.accelerators())
     finding.advice = context.advice_for(finding)
+    no_provider.explain(finding, failure, context)
     record.outcome = failure.outcome
     record.error = f"{finding.message.rstrip('.')}. {finding.advice}".strip()
     yield finding

@@ -1,6 +1,7 @@
 """What other releases of ORT would do, going by their tables: for one gap, and for the model."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from placement import providers
 from placement.analysis.findings.context import Context
@@ -22,7 +23,7 @@ def add_releases(findings: list[tuple[Finding, Group]], context: Context) -> Non
     provider = next(filter(tables.has_provider, context.accelerators()), None)
     if provider is None:
         return
-    version = _placing_release(context)
+    version = context.ort_version()
     if context.file and record.model and record.kernels:
         record.releases = _count_fallbacks(context, provider, version)
     for finding, group in findings:
@@ -41,13 +42,6 @@ def credit_tables(findings: list[Finding], context: Context) -> None:
                 finding.basis = _FROM_TABLES.format(registry.version)
 
 
-def _placing_release(context: Context) -> str | None:
-    registry, environment = context.observed.registry, context.record.environment
-    if registry and registry.source != "local":
-        return registry.version
-    return environment.ort_version if environment else None
-
-
 def _add_fixed_in(finding: Finding, group: Group, record: Record, version: str | None) -> None:
     reasons = [reason for reason in group.nodes.values() if not reason.follows] or [group.reason]
     subjects = {
@@ -60,7 +54,7 @@ def _add_fixed_in(finding: Finding, group: Group, record: Record, version: str |
         kernels = Kernels(release.registry, provider)
         refuses = providers.get(provider).refused_attribute
         return (
-            _loads(release, record)
+            loads_model(release, record)
             and all(
                 kernels.find(s) if isinstance(s, Signature) else kernels.domains(s)
                 for s in subjects
@@ -68,6 +62,18 @@ def _add_fixed_in(finding: Finding, group: Group, record: Record, version: str |
             and not any(refuses(node, release.version) for node in refusable)
         )
 
+    exact = all(isinstance(subject, Signature) for subject in subjects)
+    advise_release(finding, closes, version, exact=exact)
+
+
+def advise_release(
+    finding: Finding,
+    closes: Callable[[Release], bool],
+    version: str | None,
+    exact: bool = True,
+    for_gpu: bool = True,
+) -> None:
+    """`exact` says that `closes` goes by the node's opset and types, not by its operator alone."""
     current = tables.nearest_release(version) if version else None
     later = [
         release
@@ -87,10 +93,10 @@ def _add_fixed_in(finding: Finding, group: Group, record: Record, version: str |
         return
     finding.facts["fixed_in"] = fixed.version
     upgrade = f"Upgrade to ONNX Runtime {fixed.version}, the first release with this kernel"
-    if not all(isinstance(subject, Signature) for subject in subjects):
+    if not exact:
         upgrade = f"Try ONNX Runtime {fixed.version}, the first release with a kernel for it"
     before = current or tables.releases()[0]
-    if fixed.needs != before.needs:
+    if for_gpu and fixed.needs != before.needs:
         finding.facts["fixed_in_needs"] = fixed.needs
         upgrade += f" (its wheel needs {fixed.needs}{f', not {current.needs}' if current else ''})"
     no_other_way = finding.kind == "kernel_not_found" or "try a newer" in finding.advice
@@ -103,7 +109,7 @@ def _predates_tables(version: str | None) -> bool:
     return version is not None and tables.version_key(version) < tables.version_key(oldest)
 
 
-def _loads(release: Release, record: Record) -> bool:
+def loads_model(release: Release, record: Record) -> bool:
     model = record.model
     opset = model and (model.opsets.get("") or model.opsets.get("ai.onnx"))
     ir_version = model and model.ir_version
@@ -139,7 +145,7 @@ def _count_fallbacks(
             # A function that no provider has a kernel for is expanded, and does not fall back.
             if cpu.find(signature) or not is_function(nodes[0]):
                 ops[signature.op] += len(nodes)
-        loads = _loads(release, record)
+        loads = loads_model(release, record)
         return ReleaseFallbacks(
             release=release.version,
             provider=provider,

@@ -72,7 +72,7 @@ class Partitioner:
     def failure(self) -> Failure | None:
         for node in self._unclaimed():
             message = f"No provider of ONNX Runtime {self._release.version} has a kernel for it"
-            return Failure("session_failed", message, node=node.name, op=node.op)
+            return Failure("session_failed", message, node=node.name, op=node.op, no_kernel=True)
         return None
 
     def _load(self, model: onnx.ModelProto) -> None:

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from records import CPU
 from support import other_python, run_cli, save_model
 
@@ -55,3 +56,24 @@ def test_import_explains_a_log_by_the_release_that_wrote_it(tmp_path):
     findings = json.loads((tmp_path / "r.json").read_text())["findings"]
     (gap,) = [finding for finding in findings if finding["kind"] == "opset_gap"]
     assert (gap["facts"]["op"], gap["facts"]["fixed_in"]) == ("Resize", "1.25.0")
+
+
+DOUBLES = "g (double[4] x) => (double[4] y) {{ a = Neg(x) [stuck] y = {}(a) }}"
+
+
+@pytest.mark.parametrize("providers", ["cuda", "cpu"])
+def test_a_session_that_fails_in_every_release(plan, providers):
+    found = plan(DOUBLES.format("Atan"), providers)
+    finding = found.one("session_failed")
+    assert found.held(finding) == ["stuck"]
+    assert "fixed_in" not in finding.facts and "no release up to" in found.record.error
+
+
+@pytest.mark.parametrize("from_tables", [True, False])
+def test_a_session_that_fails_for_lack_of_a_kernel(plan, from_tables):
+    old = {"ort": "1.23"} if from_tables else {"python": other_python("gpu-1.23")}
+    closed = DOUBLES.format("Cos")
+    finding = plan(closed, opset=22, **old).one("session_failed")
+    assert (finding.facts["op"], finding.facts["fixed_in"]) == ("Cos", "1.27.0")
+    assert finding.advice.startswith("Upgrade to ONNX Runtime 1.27.0")
+    assert plan(closed, opset=22).record.outcome == "ok"
