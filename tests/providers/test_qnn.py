@@ -1,5 +1,6 @@
 """Qualcomm's real provider, which partitions for the NPU on any x86 PC."""
 
+import re
 import shlex
 
 from records import node
@@ -85,3 +86,11 @@ def test_a_run_is_marked_as_emulated(tmp_path):
         (CPU, 0, False),
     ]
     assert "emulator" in record.providers[0].detail
+
+
+def test_nodes_without_names_get_their_reasons_too(tmp_path):
+    record = plan(save_model(tmp_path, re.sub(r"(?m)^    \[\w+\]", "", MIXED)))
+    assert not any(node.name for node in record.nodes)
+    ops = {limit: set(finding.facts["ops"]) for limit, finding in refusals(record).items()}
+    assert ops == {"operator": {"Det"}, "rank": {"Reshape", "Transpose"}}
+    assert "unexplained" not in {finding.kind for finding in record.findings}

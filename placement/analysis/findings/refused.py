@@ -90,9 +90,10 @@ class ParserReasons:
     def _block(self, offered: OfferedNode) -> ParserRefusal | None:
         outputs = offered.node.writes[:1] if offered.node else []
         found = [self._by_output.get((offered.op, value.name)) for value in outputs]
-        # The output of an unnamed node is its only key, unless inlining has renamed that too.
-        names = [name for name in offered.names if name or not outputs or outputs[0].call]
-        found += [self._by_name.get((offered.op, name)) for name in [*names, None]]
+        named = (self._by_name.get((offered.op, name)) for name in [*offered.names, None])
+        # Where a line gives an unnamed node's output, that is its key, unless inlining renamed it.
+        renamed = not outputs or outputs[0].call
+        found += [block for block in named if block and (block.name or not block.output or renamed)]
         return next(filter(None, found), None)
 
     def _before_renaming(self, offered: OfferedNode) -> ParserRefusal | None:
