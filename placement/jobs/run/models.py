@@ -12,6 +12,8 @@ from placement.evidence.watched import WatchedSession
 from placement.jobs.loaded_model import LoadedModel
 from placement.record import Model, Record
 
+_NO_FILE = "The model has no file. For the commands that say MODEL, --save-inputs DIR keeps a copy."
+
 
 @dataclass(frozen=True)
 class FoundModel:
@@ -34,7 +36,9 @@ class FoundModel:
                 copy = path_text(self.path)
                 view.notes = [note.replace(copy, self.name) for note in view.notes]
                 for finding in view.findings:
-                    finding.advice = finding.advice.replace(copy, self.name)
+                    finding.advice = finding.advice.replace(copy, "MODEL")
+                    if "MODEL" in finding.advice and _NO_FILE not in record.notes:
+                        record.notes.append(_NO_FILE)
 
 
 def find_model(session: WatchedSession) -> FoundModel:

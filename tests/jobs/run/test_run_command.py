@@ -178,3 +178,11 @@ def test_watch(tmp_path):
     assert_placement(watched)
     with pytest.raises(AssertionError, match=r"model\.onnx: The rules ask for CUDA"):
         assert_placement(watched, "cuda")
+
+
+def test_advice_names_no_file_that_does_not_exist(tmp_path):
+    save_model(tmp_path, "g (float[4] x) => (float[4] y) { y = Sinh(x) }")
+    code = "import onnxruntime as o; o.InferenceSession(open('model.onnx', 'rb').read())"
+    flags = ["--providers", "cuda,cpu", "--", sys.executable, "-c", code]
+    words = " ".join(run_cli("run", *flags, cwd=tmp_path).stderr.split())
+    assert "placement fix MODEL --providers cuda,cpu" in words and "--save-inputs DIR" in words
