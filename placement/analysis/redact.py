@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
@@ -10,7 +11,7 @@ import msgspec
 
 from placement.analysis.origins import INSTALLED, file_name, user_stack
 from placement.record import Boundary, Frame, Kernel, Node, Partition, Run, Span, Tensor
-from placement.record.application import Application
+from placement.record.application import Application, Session
 
 Result = TypeVar("Result")
 
@@ -21,6 +22,8 @@ _PATH_FIELDS = ("path", "python", "model", "source", "options")
 _STEP = r"""[^\s/\\'"`,;:()\[\]<>|]+"""
 _ROOT = rf"(?<![\w/\\.])(?:[A-Za-z]:|~|\.\.?|[/\\]{{1,2}}{_STEP})(?=[/\\]+{_STEP})"
 _AFTER_SCHEME = r"(?<!:/)(?!(?<=:)//)"
+# As in python -uc, bash -lc and node -e or -p. The code may be joined to the flag.
+_TAKES_CODE = re.compile(r"-[a-zA-Z]{0,3}?[ce]|-p|--eval=?|--print=?")
 
 
 def redact(result: Result) -> Result:
@@ -59,9 +62,10 @@ class _Redactor:
         if isinstance(value, dict):
             return {key: self.copy(item) for key, item in value.items()}
         fields = {k: self.copy(v) for k, v in _fields(value).items() if k not in _NAME_FIELDS}
-        if isinstance(value, Application):  # python -c and node -e take source text
-            pairs = zip(["", *value.command], fields["command"], strict=False)
-            fields["command"] = ["..." if flag in ("-c", "-e") else word for flag, word in pairs]
+        if isinstance(value, Application):
+            fields["command"] = self.copy(_without_code(value.command))
+        elif isinstance(value, Session) and value.command:
+            fields["command"] = shlex.join(self.copy(_without_code(shlex.split(value.command))))
         if not fields or isinstance(value, _WITHOUT_PATHS):
             return value
         is_struct = isinstance(value, msgspec.Struct)
@@ -72,6 +76,17 @@ class _Redactor:
         path = found[0]
         is_name = not self._names.isdisjoint((path.rstrip("."), path.rpartition("/")[0] or path))
         return path if is_name else file_name(path)
+
+
+def _without_code(command: list[str]) -> list[str]:
+    words = []
+    for before, word in zip(["", *command], command, strict=False):
+        if _TAKES_CODE.fullmatch(before):
+            word = "..."
+        elif (flag := _TAKES_CODE.match(word)) and re.search(r"[\s(;]", word):
+            word = f"{flag[0]}..."
+        words.append(word)
+    return words
 
 
 def _fields(value: Any) -> dict[str, Any]:

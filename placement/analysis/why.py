@@ -233,6 +233,8 @@ class Explainer:
                 return f"no node is traced to {wanted}; the nearest line that has one is {closest}"
             if line[1].endswith(".py"):
                 why = "names no such file" if lines else _NO_STACKS
+                if not (lines or any(record.modules)):
+                    why += ". Or this is the record of an earlier placement, which read none"
                 return f"no node is traced to {wanted}: the model {why}"
         names |= dict.fromkeys(filter(None, record.modules))
         if not names:

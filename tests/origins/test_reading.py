@@ -1,5 +1,7 @@
 """Other exporters' names, damaged metadata, and paths as they are on other systems."""
 
+import shlex
+
 import onnx
 import pytest
 from support import parse_model
@@ -7,10 +9,11 @@ from support import parse_model
 import placement
 from placement.analysis.origins import user_frame
 from placement.analysis.redact import redact
+from placement.analysis.why import Explainer
 from placement.model.graph_builder import build_graph
 from placement.model.origins import modules_in_name, read_origins
 from placement.record import Finding, Frame, Model, Node, Record
-from placement.record.application import Application
+from placement.record.application import Application, Session, Usage
 
 RELU = "main (float[2] x) => (float[2] y) { y = Relu(x) }"
 TORCH = "pkg.torch.onnx."
@@ -158,3 +161,21 @@ def test_redaction_tells_paths_from_names(text, expected):
 def test_redaction_covers_a_programs_command():
     command = ["/opt/env/bin/python", "-c", "import acme", "my data/in.wav"]
     assert redact(Application(command=command)).command == ["python", "-c", "...", "in.wav"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["python -uc 'acme()'", "python -c'import acme'", "node --eval='acme()'", "node -p acme"],
+)
+def test_redaction_hides_code_in_every_copy_of_the_command(line):
+    command = f"placement run -- {line}"
+    session = Session(mode="measured", outcome="ok", command=command, usage=Usage(group=0, pid=1))
+    shared = redact(Application(command=shlex.split(line), sessions=[session]))
+    assert "acme" not in repr(shared) and "..." in shared.sessions[0].command
+    assert "acme" not in repr(redact(session))  # as report --session takes it out
+
+
+def test_why_does_not_blame_the_model_for_what_an_old_record_lacks():
+    record = Record(mode="planned", outcome="ok", nodes=[node_from()])
+    with pytest.raises(placement.PlacementError, match="record of an earlier placement"):
+        Explainer(record).select("net.py:7")
