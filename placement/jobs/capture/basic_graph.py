@@ -16,7 +16,7 @@ from placement.jobs.capture.session import refuse_bad_input
 from placement.jobs.loaded_model import LoadedModel
 from placement.model.graph import Graph
 from placement.model.load import read_model
-from placement.model.protos import all_graphs, producers_first
+from placement.model.protos import all_graphs, opset_versions, producers_first
 from placement.model.shapes.as_ort_knows import with_types
 from placement.providers import CPU, tables
 from placement.providers.options import safe_session_options
@@ -26,6 +26,8 @@ from placement.runtime.process import CallFailed
 _FILE, _STEP = "basic.onnx", "optimising the model"
 _CREATE, _COMPILE = "session.create", "session.save_partitioned"
 _COMPILE_API = (1, 23)
+# Before this release, ReshapeFusion does not know the Shape and Reshape of this opset and later.
+_FUSES_NEW_RESHAPES, _NEW_RESHAPES = (1, 25), 19
 _DISABLED = "optimization.disable_specified_optimizers"
 _NO_KERNEL = ("NOT_IMPLEMENTED", "Could not find an implementation", "Failed to find kernel")
 
@@ -39,7 +41,9 @@ def make_basic_graph(
 ) -> tuple[onnx.ModelProto, list[str]]:
     """Also gives notes on where it may differ from the real one."""
     installed, path = ort.installation["ort_version"], ort.worker.folder / _FILE
-    options = _session_options(ort.options, tables.nearest_release(installed), release)
+    opset = opset_versions(model.proto.opset_import).get("", 0)
+    newer = _newer_optimizers(tables.nearest_release(installed), release, opset)
+    options = _session_options(ort.options, newer)
 
     def attempt(function: str, meanwhile: Callable[[], None] | None = None) -> CallFailed | None:
         path.unlink(missing_ok=True)
@@ -90,10 +94,17 @@ def _ways_to_save(installed: str, file: Graph) -> list[str]:
     return [_CREATE, _COMPILE] if has_bodies and not gets_casts else [_COMPILE, _CREATE]
 
 
-def _session_options(options: Options, installed: Release, planned: Release) -> Options:
+def _newer_optimizers(installed: Release, planned: Release, opset: int) -> list[str]:
+    """Those that the planned release lacks, or would not apply at this opset."""
+    newer = set(installed.basic_optimizers) - set(planned.basic_optimizers)
+    if opset >= _NEW_RESHAPES and release_numbers(planned.version) < _FUSES_NEW_RESHAPES:
+        newer.add("ReshapeFusion")
+    return sorted(newer)
+
+
+def _session_options(options: Options, newer: list[str]) -> Options:
     entries = safe_session_options(options.session_options)
     entries.pop("session.disable_cpu_ep_fallback", None)
-    newer = sorted(set(installed.basic_optimizers) - set(planned.basic_optimizers))
     if newer:
         entries[_DISABLED] = ";".join(filter(None, [entries.get(_DISABLED), *newer]))
     level = "disable" if options.opt_level == "disable" else "basic"
