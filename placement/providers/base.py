@@ -91,6 +91,7 @@ class ExecutionProvider:
     sync_variables: Mapping[str, str] | None = None  # under which it waits for each node
     engine_op: str | None = None  # how the operator type of an engine begins
     has_parser: bool = False  # which gives a reason for each node that it refuses
+    needs_fixed_shapes: bool = False
     highest_rank: int | None = None  # of the tensors that it takes
     plan_basis: str | None = None  # simulated or predicted, if it can partition with no device
     log_rules: LogRules | None = None

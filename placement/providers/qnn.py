@@ -130,6 +130,7 @@ PROVIDER = Qnn(
     "QNN",
     "qnn",
     plugin="onnxruntime-qnn",
+    needs_fixed_shapes=True,
     highest_rank=_HIGHEST_RANK,
     log_rules=_LOG,
     file_options=re.compile(r"dump_(json_qnn|qnn_)\w+|profiling_file_path|qnn_saver_path"),

@@ -1,20 +1,20 @@
 """Name `placement fix` in a finding's advice, only where a remedy holds for the nodes."""
 
-import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from placement.analysis.findings.context import model_argument
-from placement.providers import DEFAULT_ORDER, short_name
+from placement import providers
+from placement.analysis.findings.commands import fix_command
+from placement.analysis.findings.limits import sized_by_data
 from placement.record import Finding, Record
 from placement.remedies import EXPANDED, REFUSALS, Remedy, remedies_for
 
 if TYPE_CHECKING:
     from placement.model.graph import Graph, Node
 
-_HINT = ", or run: placement fix "
+_HINT = ", or run: "
 _MOST_NEIGHBOURS = 4  # on either side, for the remedies that rewrite several nodes together
 _MOST_TRIED = 3  # nodes of one operator
 
@@ -37,30 +37,32 @@ def add_fix_hint(finding: Finding, record: Record, graph: "Graph | None" = None)
     )
     if (remedy := next(remedies, None)) is None:
         return
-    words = [model_argument(record), remedy.flag]
-    # Under other providers, or another ORT, the finding need not arise.
-    names = tuple(provider.name for provider in record.providers)
-    if names != DEFAULT_ORDER:
-        words.append(f"--providers {','.join(map(short_name, names))}")
-    for option in ("python", "ort"):
-        if value := record.options.get(option):
-            words.append(f"--{option} {shlex.quote(value)}")
-    finding.advice += f"{_HINT}{' '.join(filter(None, words))} --output-model fixed.onnx"
+    # A provider that refuses open shapes would refuse the replacement for them too.
+    freeze = bool(_needs_fixed_shapes(finding) and record.model and record.model.dynamic_inputs)
+    finding.advice += _HINT + fix_command(record, remedy.flag, freeze)
 
 
 def without_fix_hint(advice: str) -> str:
-    return advice.partition(_HINT)[0]
+    return advice.partition(f"{_HINT}placement fix ")[0]
+
+
+def _needs_fixed_shapes(finding: Finding) -> bool:
+    return providers.get(finding.provider or "").needs_fixed_shapes
 
 
 def _holds(remedy: Remedy, op: str, finding: Finding, record: Record, graph: "Graph") -> bool:
     named = set(finding.nodes)
-    nodes = [node for node in graph.nodes if node.op == op and node.id in named][:_MOST_TRIED]
+    nodes = [node for node in graph.nodes if node.op == op and node.id in named]
+    if nodes and _needs_fixed_shapes(finding):
+        open_ended = sized_by_data(graph)
+        if not (nodes := [node for node in nodes if node not in open_ended]):
+            return False
     folded = {node.id for node in record.nodes if node.fate == "folded"}
     opsets = record.model.opsets if record.model else {}
     opset = opsets.get("") or opsets.get("ai.onnx") or 0
     return not nodes or any(
         _rewrites(remedy, choice, node, opset, folded)
-        for node in nodes
+        for node in nodes[:_MOST_TRIED]
         for choice in remedy.choices(op, finding.facts)
     )
 

@@ -1,16 +1,16 @@
 """What a cause may look at, and phrases that several causes share."""
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 
 from placement import providers
+from placement.analysis.findings.commands import compare_command, model_argument
 from placement.analysis.kernels.types import FinalGraph
 from placement.analysis.observations import Observations
 from placement.common.text import some_of
 from placement.evidence.log.types import Remark, SessionLog
 from placement.model.graph import Graph
-from placement.providers import CPU, short_name
+from placement.providers import CPU
 from placement.record import Finding, Provider, Record
 
 CAPTURE_THE_LOG = (
@@ -68,10 +68,6 @@ class Context:
         return sum(row.us for row in self.record.timing.shares) if self.record.timing else 0.0
 
 
-def model_argument(record: Record) -> str:
-    return shlex.quote(record.model.path or record.model.name) if record.model else "MODEL"
-
-
 def commonest(ops: Counter[str]) -> str:
     return some_of(op for op, _ in ops.most_common())
 
@@ -79,9 +75,5 @@ def commonest(ops: Counter[str]) -> str:
 def compare_without(provider: str, context: Context) -> str:
     """CPU is implied at the end of a list."""
     names = context.accelerators()
-    everyone = ",".join(map(short_name, names))
-    others = ",".join(short_name(name) for name in names if name != provider) or "cpu"
-    return (
-        f"See if the split pays: placement compare {context.model_argument()} "
-        f"--providers {everyone} --providers {others}"
-    )
+    others = [name for name in names if name != provider]
+    return f"See if the split pays: {compare_command(context.record, names, others)}"

@@ -1,15 +1,14 @@
 """What to say of a refusal whose kind several providers share: a dynamic shape, a rank, a type."""
 
-import shlex
-
 from placement import providers
+from placement.analysis.findings.commands import fix_command
 from placement.analysis.findings.context import Context, commonest
 from placement.analysis.findings.engines import between_engines
 from placement.analysis.findings.reasons import Group
 from placement.common.text import plural, some_of
 from placement.evidence.log.types import Limit
 from placement.model.graph import Graph, Node
-from placement.record import Dimension, Finding, Record
+from placement.record import Finding
 
 # These have one cause whatever the operator, and so make one finding.
 ACROSS_OPERATORS = (Limit.DYNAMIC_SHAPE, Limit.RANK, Limit.OPTION)
@@ -72,7 +71,7 @@ def _fix_the_shapes(finding: Finding, group: Group, context: Context) -> str:
     if record.model is None or context.file is None:
         return "Fix the inputs' sizes, as placement fix MODEL --freeze-dims --dim NAME=N does"
     dynamic = finding.facts["dynamic_inputs"] = record.model.dynamic_inputs
-    sources = _sized_by_data(context.file)
+    sources = sized_by_data(context.file)
     staying = [sources[node] for node in group.nodes if node in sources]
     after = some_of(staying)
     if len(staying) == len(group.nodes) > 0:
@@ -82,35 +81,13 @@ def _fix_the_shapes(finding: Finding, group: Group, context: Context) -> str:
             "The inputs are fixed, but ONNX Runtime can't infer these sizes. Export with "
             "constants in place of the computed shapes"
         )
-    words = ["placement fix", context.model_argument(), "--freeze-dims", *_size_flags(record)]
-    words.append(f"--providers {','.join(providers.short_name(p.name) for p in record.providers)}")
-    if python := record.options.get("python"):
-        words.append(f"--python {shlex.quote(python)}")
     rest = f" (the sizes after {after} depend on the data, and stay open)" * bool(staying)
     only_first = all(s and all(isinstance(size, int) for size in s[1:]) for s in dynamic.values())
     what = "batch size" if only_first else "inputs' sizes"
-    return f"Fix the {what}{rest}: {' '.join(words)} --output-model fixed.onnx"
+    return f"Fix the {what}{rest}: {fix_command(record, freeze=True)}"
 
 
-def _is_name(size: Dimension) -> bool:
-    return isinstance(size, str) and size.isidentifier() and size != "None"
-
-
-def _size_flags(record: Record) -> list[str]:
-    """With the sizes that this record assumes."""
-    assumed = {entry.name: entry.shape for entry in record.inputs}
-    flags = []
-    for name, shape in record.model.dynamic_inputs.items() if record.model else ():
-        blanks = [size if isinstance(size, int) else "N" for size in shape or [None]]
-        sizes = assumed.get(name) or blanks
-        if shape and all(isinstance(size, int) or _is_name(size) for size in shape):
-            flags += [f"--dim {d}={n}" for d, n in zip(shape, sizes, strict=False) if _is_name(d)]
-        else:
-            flags.append(f"--shape {shlex.quote(name + ':' + 'x'.join(map(str, sizes)))}")
-    return list(dict.fromkeys(flags))
-
-
-def _sized_by_data(file: Graph) -> dict[Node, str]:
+def sized_by_data(file: Graph) -> dict[Node, str]:
     """The nodes after an operator whose output's size no input shape settles, with that one."""
     sources: dict[Node, str] = {}
     for node in file.nodes:

@@ -1,10 +1,11 @@
 """Advice names `placement fix` only where it works, and `fix` then does what it said."""
 
 import io
+import shlex
 
 import numpy as np
 import pytest
-from support import other_python, parse_model, save_model
+from support import other_python, parse_model, run_cli, save_model
 
 import placement
 from placement.analysis.fix.score import score_of
@@ -156,3 +157,27 @@ def test_tensorrt_keeps_to_the_users_own_cache(tmp_path):
     options = get("TensorrtExecutionProvider").cache_options
     assert options(tmp_path / "a", tmp_path, {})["trt_engine_cache_path"] == str(tmp_path / "a")
     assert not options(tmp_path / "a", tmp_path, {"trt_engine_cache_path": "mine"})
+
+
+def suggested(finding):
+    return shlex.split(finding.advice.partition(": placement ")[2])
+
+
+def test_a_suggested_command_repeats_the_flags_that_the_finding_needs(tmp_path):
+    """Without the option TensorRT takes Sinh, and there is nothing to fix."""
+    save_model(tmp_path, SINH.replace("[4]", "[n]"), "my net.onnx")
+    flags = ["--provider-option", "trt.trt_op_types_to_exclude=Sinh", "--dim", "n=5"]
+    run_cli("plan", "my net.onnx", *flags, "--json", "plan.json", cwd=tmp_path)
+    commands = {f.kind: suggested(f) for f in placement.load(tmp_path / "plan.json").findings}
+    assert commands["no_kernel"] == ["fix", "my net.onnx", *flags, "--output-model", "fixed.onnx"]
+    assert commands["refused"][0] == "compare" and commands["refused"][-4:] == flags
+    assert "Rewrote 1 Sinh node" in run_cli(*commands["no_kernel"], cwd=tmp_path).stdout
+
+
+def test_for_an_npu_the_hint_fixes_sizes_and_skips_what_the_data_sizes(tmp_path):
+    text = """g (float[n,2,2] x, bool[n] keep) => (float[?] y) {
+        a = Relu(x)  d = Det(a)  y = Compress <axis=0> (d, keep) }"""
+    record = placement.plan(save_model(tmp_path, text), "qnn,cpu", python=other_python("qnn"))
+    found = {f.facts["op"]: f for f in record.findings if f.kind == "refused"}
+    assert "placement fix" not in found["Compress"].advice
+    assert "Rewrote 1 Det node" in run_cli(*suggested(found["Det"]), cwd=tmp_path).stdout
