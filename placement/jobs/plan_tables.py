@@ -74,7 +74,7 @@ def plan_from_tables(
         missing_shape=missing_shape,
         predicted_refusals=prediction.refusals,
         registry=release.registry,
-        notes=[*notes, *doubts, *_not_applied(options, requests), _UNFUSED],
+        notes=[*notes, *doubts, *prediction.notes, *_not_applied(options, requests), _UNFUSED],
     )
     return complete_record(record, graph, FinalGraph() if failure else prediction.final, observed)
 

@@ -4,7 +4,7 @@ It starts from the basic graph, which any build of ORT can make: the model after
 that come before the partition. Of those that come after it, only two are followed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -17,6 +17,7 @@ from placement.analysis.planner.final_graph import build_final_graph, write_log
 from placement.analysis.planner.partitioner import Partitioner
 from placement.analysis.planner.restore import restore_functions
 from placement.common.options import ProviderRequest
+from placement.common.text import some_of
 from placement.evidence.log.types import ParserRefusal, SessionLog
 from placement.evidence.registry import Release
 from placement.model.graph import Graph
@@ -29,6 +30,7 @@ class Prediction:
     refusals: list[ParserRefusal]
     failure: Failure | None = None
     missing_shape: tuple[str, str] | None = None  # a provider, and the tensor that would stop it
+    notes: Sequence[str] = ()
 
 
 def predict(
@@ -46,4 +48,20 @@ def predict(
     log = write_log(final, partition.passed_over)
     if not failure:
         final = rebase(final, trace(file, partition.graph))
-    return Prediction(final, log, partition.refusals, failure, partition.missing_shape)
+    notes = list(_unknowns(partition, release))
+    return Prediction(final, log, partition.refusals, failure, partition.missing_shape, notes)
+
+
+def _unknowns(partition: Partitioner, release: Release) -> Iterator[str]:
+    homeless = (node for node, claim in partition.claims.items() if not claim.provider)
+    if custom := some_of(node.op for node in homeless if partition.is_custom(node)):
+        yield (
+            f"The tables have no custom operators, so the provider of {custom} is not known, and "
+            "copies to and from there are not counted."
+        )
+    if unsure := some_of(node.op for node in partition.unsure):
+        yield (
+            f"As onnx {onnx.__version__} defines it, an expanded operator needs {unsure} at types "
+            f"for which ONNX Runtime {release.version} has no kernel. That release may define it "
+            "otherwise, or fail to create the session; --python with it would tell."
+        )

@@ -42,6 +42,7 @@ class Partitioner:
     ) -> None:
         self.requests, self._file, self._release = requests, file, release
         self._kernels = {name: Kernels(release.registry, name) for name in release.registry.kernels}
+        self._domains = {name for names in release.registry.schemas.values() for name in names}
         self._opsets = opset_versions(model.opset_import)
         self._found: dict[tuple[str, Signature], KernelDef | None] = {}
         self._engines = 0
@@ -49,7 +50,9 @@ class Partitioner:
         self.passed_over: list[PassedOver] = []
         self.refusals: list[ParserRefusal] = []
         self.missing_shape: tuple[str, str] | None = None
+        self.unsure: list[Node] = []  # parts of bodies that have no kernel
         self._load(model)
+        self._given = {(_place(node), node.op) for node in self.graph.nodes}
 
     def run(self) -> None:
         while True:
@@ -62,12 +65,21 @@ class Partitioner:
             if expanded is None:
                 break
             self._load(with_types(expanded))
+        # Bodies come from the installed onnx, and an older release may have had other ones.
+        is_older = self._release.opset < tables.releases()[-1].opset
         for node in list(self._unclaimed()):
             signature = self._signature(node)
-            if node.op not in self._release.registry.schemas and node.domain not in self._domains():
-                self.claims[node] = Claim("")  # a custom operator, of which no table knows
+            if self.is_custom(node):
+                self.claims[node] = Claim("")
             elif "float16" in signature.inputs and self._kernel(CPU, _as_float(signature)):
                 self.claims[node] = Claim(CPU)  # between casts that ORT adds
+            elif is_older and (_place(node), node.op) not in self._given:
+                self.claims[node] = Claim("")
+                self.unsure.append(node)
+
+    def is_custom(self, node: Node) -> bool:
+        """No table knows which providers its library has kernels for."""
+        return node.domain not in self._domains
 
     def failure(self) -> Failure | None:
         for node in self._unclaimed():
@@ -91,9 +103,6 @@ class Partitioner:
     def _unclaimed(self) -> Iterator[Node]:
         return (node for node in self.graph.nodes if node not in self.claims)
 
-    def _domains(self) -> set[str]:
-        return {domain for domains in self._release.registry.schemas.values() for domain in domains}
-
     def _taken(self) -> dict[Node, str]:
         return {node: claim.provider for node, claim in self.claims.items()}
 
@@ -116,7 +125,7 @@ class Partitioner:
                 continue
             for body in node.bodies.values():
                 self._claim_kernels(name, body)
-            if node in self.claims:
+            if node in self.claims or self.is_custom(node):
                 continue
             kernel = self._kernel(name, self._signature(node))
             if kernel is None:
