@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from placement.evidence.assignment import Claim
 from placement.evidence.log.rules import LogRules
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from placement.providers.nvidia.libraries import Survey
 
 Explanation = tuple[str, str]  # what is wrong, and what to do
+
+
+class MissingDriver(tuple[str, str]):
+    """An explanation beside which all other faults, such as missing libraries, don't matter yet."""
+
+    summary: ClassVar[str]
 
 
 class AnalysedSession(Protocol):

@@ -27,7 +27,11 @@ _NAMED_LIBRARY = re.compile(
 
 
 def explain_unavailable(
-    provider: str, installation: Installation, error: str, found: Survey | None = None
+    provider: str,
+    installation: Installation,
+    error: str,
+    found: Survey | None = None,
+    for_program: bool = False,
 ) -> Explanation:
     """`error` is what the probe raised and logged; `found`, a survey that is already at hand."""
     collision = explain_collision(installation["distributions"], installation["python"])
@@ -35,7 +39,7 @@ def explain_unavailable(
         return (
             _plugin_fault(provider, installation, error)
             or _lost_in_collision(provider, installation, collision)
-            or _not_built_in(provider, installation)
+            or _not_built_in(provider, installation, for_program)
         )
     if cause := providers.get(provider).explain_load_failure(installation, error, found):
         return cause
@@ -78,7 +82,7 @@ def _lost_in_collision(
     )
 
 
-def _not_built_in(name: str, installation: Installation) -> Explanation:
+def _not_built_in(name: str, installation: Installation, for_program: bool) -> Explanation:
     provider, distributions = providers.get(name), [*installation["distributions"]]
     installed = distributions[0] if len(distributions) == 1 else "ONNX Runtime"
     detail = (
@@ -94,6 +98,8 @@ def _not_built_in(name: str, installation: Installation) -> Explanation:
         alone = "--no-deps " * (name == qnn.NAME)
         return detail, f"Add it{newer}: {pip} install {alone}{provider.plugin}"
     if provider.build and provider.build != installed:
+        if for_program:
+            return detail, f"Install {provider.build} in place of the program's ONNX Runtime."
         return detail, f"Install {provider.build} in an environment of its own and pass --python."
     return detail, "Name a build that has it with --python, or its plugin library with --plugin."
 

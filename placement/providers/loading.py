@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.evidence.ort_errors import own_words
 from placement.providers import CPU, DEFAULT_ORDER, display_name, match_offered
-from placement.providers.base import Explanation
+from placement.providers.base import Explanation, MissingDriver
 from placement.providers.diagnosis import explain_no_device, explain_unavailable
 from placement.providers.options import safe_options
 from placement.record import Provider
@@ -21,7 +20,6 @@ from placement.runtime.process import CallFailed, WorkerDied, WorkerTimedOut
 
 # The providers "with_device", those "without_device", and of the first, those with "only_cpu".
 Plugins = Mapping[str, Sequence[str]]
-_NO_DRIVER = re.compile(r"No \w+ driver")
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,11 @@ class LoadedProviders:
     requests: list[ProviderRequest]  # those that loaded, with the options that they get
 
 
-def load_providers(ort: Ort) -> LoadedProviders:
-    """Try each alone, so that one's failure costs no other its place or its options."""
+def load_providers(ort: Ort, for_program: bool = False) -> LoadedProviders:
+    """Try each alone, so that one's failure costs no other its place or its options.
+
+    `for_program` gives advice for a program, which another environment does not help.
+    """
     built_in = ort.installation["built_in_providers"]
     wanted = ort.options.providers or [ProviderRequest(n) for n in DEFAULT_ORDER if n in built_in]
     if not ort.stand_ins:
@@ -46,7 +47,7 @@ def load_providers(ort: Ort) -> LoadedProviders:
         options = safe_options(request.name, given) if ort.stand_ins else given
         usable = ProviderRequest(request.name, with_absolute_paths(options))
         entry = Provider(name=request.name, status="active", options=dict(given))
-        if fault := _load(ort, usable, plugins):
+        if fault := _load(ort, usable, plugins, for_program):
             entry.status, (entry.detail, entry.advice) = "unavailable", fault
         else:
             requests.append(_with_engine_cache(usable, ort))
@@ -101,12 +102,14 @@ def with_options(
     return requests
 
 
-def _load(ort: Ort, request: ProviderRequest, plugins: Plugins) -> Explanation | None:
+def _load(
+    ort: Ort, request: ProviderRequest, plugins: Plugins, for_program: bool
+) -> Explanation | None:
     name, label = request.name, display_name(request.name)
     if name in plugins["without_device"]:
         return explain_no_device(label)
     if name not in (*ort.installation["built_in_providers"], *plugins["with_device"]):
-        return explain_unavailable(name, ort.installation, "")
+        return explain_unavailable(name, ort.installation, "", for_program=for_program)
     if name == CPU:
         return None
 
@@ -129,7 +132,7 @@ def _load(ort: Ort, request: ProviderRequest, plugins: Plugins) -> Explanation |
 
 def _in_brief(fault: Explanation, ort: Ort) -> Explanation:
     """With no driver, the libraries that are missing too are beside the point. doctor has them."""
-    if not (cause := _NO_DRIVER.match(fault[0])):
+    if not isinstance(fault, MissingDriver):
         return fault
     python = f" --python {shlex.quote(str(ort.options.python))}" if ort.options.python else ""
-    return f"{cause[0]}.", f"For details, run: placement doctor{python}"
+    return f"{fault.summary}.", f"For details, run: placement doctor{python}"

@@ -121,9 +121,13 @@ def render_html(record: Record, *, changes: Changes | None = None) -> str:
 
 
 def render_frame(record: Record) -> str:
-    """The page for a notebook, which it can neither read nor restyle."""
+    return in_frame(title_of(record), render_html(record))
+
+
+def in_frame(title: str, page: str) -> str:
+    """For a notebook, which the page can then neither read nor restyle."""
     return (
-        f'<iframe title="{html.escape(title_of(record))}" sandbox="allow-scripts" '
+        f'<iframe title="{html.escape(title)}" sandbox="allow-scripts" '
         'style="width: 100%; height: 760px; border: 1px solid #8884; border-radius: 8px" '
-        f'srcdoc="{html.escape(render_html(record))}"></iframe>'
+        f'srcdoc="{html.escape(page)}"></iframe>'
     )

@@ -22,8 +22,6 @@ _LOADS_ALONE = (
     "It loads in a process of its own, so the program lacks its libraries on the path, or "
     "another package loaded other versions of them first."
 )
-# A program is not helped by another environment.
-_ELSEWHERE = " in an environment of its own and pass --python"
 
 
 def observe(
@@ -107,8 +105,7 @@ def _providers(
             entry = entry if entry and loads else Provider(name=name, status="active")
         elif entry is None or loads:
             entry = _left_out(name, facts, loads)
-        advice = entry.advice.replace(_ELSEWHERE, " in place of the program's ONNX Runtime")
-        entries.append(msgspec.structs.replace(entry, options=asked.get(name, {}), advice=advice))
+        entries.append(msgspec.structs.replace(entry, options=asked.get(name, {})))
     return entries
 
 

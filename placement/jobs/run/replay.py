@@ -91,7 +91,7 @@ class Replayer(contextlib.ExitStack):
             known = [*facts.built_in_providers, *(facts.got or ())]
             requests = [r for r in options.providers or () if _is_known(r.name, known)]
             ort.options = replace(options, providers=requests)
-            loaded = load_providers(ort)
+            loaded = load_providers(ort, for_program=True)
             result.diagnosed = {provider.name: provider for provider in loaded.providers}
             if model and graph and facts.got:
                 _create(result, ort, facts, model, graph, loaded)

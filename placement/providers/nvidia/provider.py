@@ -7,7 +7,7 @@ from pathlib import Path
 
 from placement.common.errors import PlacementError
 from placement.common.text import join_words
-from placement.providers.base import ExecutionProvider, Explanation
+from placement.providers.base import ExecutionProvider, Explanation, MissingDriver
 from placement.providers.nvidia import TENSORRT, TENSORRT_RTX, wheel
 from placement.providers.nvidia.libraries import Survey, list_gpus, mending_command, survey
 from placement.record.doctor import Gpu, Library
@@ -17,6 +17,14 @@ _LOAD_FAILED = re.compile("Failed to load library|Please install TensorRT|cannot
 _OLD_DRIVER = re.compile("driver version is insufficient|CUDA failure 35:")
 _CRASHED = "process died"
 NO_DEVICE = re.compile("no CUDA-capable device|CUDA failure 100:")
+
+
+class NoNvidiaDriver(MissingDriver):
+    summary = "No NVIDIA driver"
+
+    @classmethod
+    def explain(cls, particulars: str, advice: str) -> "NoNvidiaDriver":
+        return cls((f"{cls.summary}{particulars}.", advice))
 
 
 class NvidiaProvider(ExecutionProvider):
@@ -49,14 +57,14 @@ class NvidiaProvider(ExecutionProvider):
             command = mending_command(missing, libraries, installation)
             lack = describe_missing(missing, libraries)
             if libraries.lacks_driver:
-                return (
-                    f"No NVIDIA driver; {lack}.",
+                return NoNvidiaDriver.explain(
+                    f"; {lack}",
                     f"With an NVIDIA GPU and driver, run: {command}",
                 )
             return f"{lack}.", f"Run: {command}"
         if libraries.lacks_driver:
-            return (
-                f"No NVIDIA driver ({wheel.DRIVER} does not load).",
+            return NoNvidiaDriver.explain(
+                f" ({wheel.DRIVER} does not load)",
                 "Install the driver on a machine with an NVIDIA GPU; a container needs --gpus all.",
             )
         if _OLD_DRIVER.search(error) and libraries.driver_cuda:

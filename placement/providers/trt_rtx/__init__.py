@@ -5,7 +5,7 @@ import re
 from placement.providers.base import AnalysedSession, DroppedGroup, Explanation
 from placement.providers.nvidia import DEVICE_OPTIONS, TENSORRT_RTX, wheel
 from placement.providers.nvidia.libraries import Survey
-from placement.providers.nvidia.provider import NvidiaProvider
+from placement.providers.nvidia.provider import NoNvidiaDriver, NvidiaProvider
 from placement.providers.trt_rtx import dropped_groups, log
 from placement.runtime.ort import Installation
 
@@ -22,8 +22,8 @@ class TensorRtRtx(NvidiaProvider):
     ) -> Explanation | None:
         if not re.search(r"lib(cuda|nvidia-ml)\.so\.1: cannot open", error):
             return None
-        return (
-            f"No NVIDIA driver ({wheel.DRIVER} does not load).",
+        return NoNvidiaDriver.explain(
+            f" ({wheel.DRIVER} does not load)",
             "Install the driver on a machine with an RTX GPU; a container needs --gpus all.",
         )
 

@@ -1,6 +1,5 @@
 """A program as one offline page, with each session's report inside it."""
 
-import html
 from collections.abc import Sequence
 
 from placement.analysis.run.groups import locate, rank_groups
@@ -37,9 +36,4 @@ def render_html(application: Application, checks: Sequence[Check] = ()) -> str:
 
 
 def render_frame(application: Application) -> str:
-    """The page for a notebook."""
-    return (
-        '<iframe title="Watched sessions" sandbox="allow-scripts" '
-        'style="width: 100%; height: 760px; border: 1px solid #8884; border-radius: 8px" '
-        f'srcdoc="{html.escape(render_html(application))}"></iframe>'
-    )
+    return report.in_frame("Watched sessions", render_html(application))

@@ -103,3 +103,10 @@ def test_an_emulators_times_are_labelled(tmp_path, monkeypatch):
     (session,) = watch_program(tmp_path, monkeypatch, code, other_python("qnn")).sessions
     assert_traced(session)
     assert [(p.emulated, p.taken) for p in session.providers] == [(True, 1), (False, 0)]
+
+
+def test_a_program_is_told_to_replace_its_build(tmp_path, monkeypatch):
+    code = f"call(make(providers={[OPENVINO, CPU]}))"
+    (session,) = watch_program(tmp_path, monkeypatch, code).sessions
+    advice = "Install onnxruntime-openvino in place of the program's ONNX Runtime."
+    assert session.providers[0].advice == advice
