@@ -96,6 +96,7 @@ class ExecutionProvider:
     asynchronous: bool = False  # a node's time in the profile is only that of queueing its work
     sync_variables: Mapping[str, str] | None = None  # under which it waits for each node
     engine_op: str | None = None  # how the operator type of an engine begins
+    other_engine_ops: tuple[str, ...] = ()  # the same, for engines that it makes in another way
     has_parser: bool = False  # which gives a reason for each node that it refuses
     needs_fixed_shapes: bool = False
     highest_rank: int | None = None  # of the tensors that it takes

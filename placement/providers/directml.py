@@ -44,4 +44,5 @@ PROVIDER = DirectMl(
     takes_device_id=True,
     log_rules=_LOG,
     engine_op="DmlFusedNode",
+    other_engine_ops=("DmlRuntimeFusedNode",),  # compiled once a run has given the shapes
 )

@@ -297,3 +297,9 @@ def test_a_paste_on_stdin(tmp_path):
     assert (tmp_path / "stdin.placement.html").exists()
     result = run_cli("import", "--log", "-", cwd=tmp_path, input="hello")
     assert result.stderr.startswith("error: stdin has no line from ORT")
+
+
+@pytest.mark.parametrize("op", ["DmlFusedNode", "DmlRuntimeFusedNode"])
+def test_directmls_fused_nodes_are_engines(read, op):
+    record = read(*placements(Dml=[f"{op}_0_0 ({op}_0_0)", "Relu (relu)"], CPU=["Det (det)"]))
+    assert [kernel.op for kernel in record.kernels if kernel.engine] == [f"{op}_0_0"]

@@ -15,7 +15,9 @@ from placement.evidence.profile.types import Profile
 from placement.model.graph import Graph, Node
 
 # Engines whose names don't follow ORT's pattern.
-_ENGINE_OPS = tuple(f"{known.engine_op}_" for known in providers.ALL if known.engine_op)
+_ENGINE_OPS = tuple(
+    f"{op}_" for known in providers.ALL for op in (known.engine_op, *known.other_engine_ops) if op
+)
 
 
 def list_kernels(log: SessionLog, profile: Profile | None) -> list[Placed] | None:
