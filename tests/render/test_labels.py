@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from records import CPU, CUDA
 from render.sketches import gpu_run, node, record_of
+from support import save_model
 
 import placement
 from placement.analysis.measured_cost import add_measured_costs
@@ -116,3 +117,10 @@ def test_releases_that_agree_share_a_row(show):
     ]
     record.releases = record.releases[-2:]
     assert "No release from 1.24.1 to 1.25.1 lacks" in show(record).text(".releases")
+
+
+def test_releases_speak_only_for_the_nodes_that_reach_the_provider(show, tmp_path):
+    """No release has a CUDA kernel for Atan, but TensorRT takes it first."""
+    model = save_model(tmp_path, "g (float[4] x) => (float[4] y) { y = Atan(x) }")
+    text = show(placement.plan(model, "trt,cuda,cpu")).text(".releases")
+    assert "the nodes that are left to it" in text and "this model" not in text
