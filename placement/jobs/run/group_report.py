@@ -3,10 +3,12 @@
 import importlib.metadata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
+from placement import providers
 from placement.analysis.importing.sessions import choose_session
 from placement.analysis.kernels.by_name import from_names, list_kernels
 from placement.analysis.kernels.types import FinalGraph
@@ -40,6 +42,7 @@ from placement.providers import CPU
 from placement.providers.logs import read_log
 from placement.record import Environment, Frame
 from placement.record.application import Session
+from placement.runtime.process import Worker
 
 _NO_TIMES = {
     "earlier": "The session was created before the watch began, so its kernels are not timed.",
@@ -203,11 +206,14 @@ class GroupReport:
         folder = self._watch.save_evidence
         return folder and folder / f"session-{each.number}"
 
+    @cached_property
     def _planning_options(self) -> Options:
         """The program's ORT plans if it has the providers, and else placement's own does."""
-        wanted = self._watch.providers or ()
-        fits = all(r.name == CPU or r.name in self._facts.built_in_providers for r in wanted)
-        python = self._options.python if fits else None
+        wanted, python = self._watch.providers or (), self._options.python
+        missing = {request.name for request in wanted} - {CPU, *self._facts.built_in_providers}
+        if python and missing and all(providers.get(name).plugin for name in missing):
+            missing -= _installed_plugins(python)
+        python = None if missing else python
         return replace(self._options, providers=wanted, python=python, plugins=())
 
     def _add_plan(self, group: Group, model: LoadedModel) -> None:
@@ -217,7 +223,7 @@ class GroupReport:
             first = Group(sessions).shown
             feed = InputOptions(shapes=input_shapes(first.inputs))
             count = len(first.notes)
-            add_plan(first, model, replace(self._planning_options(), inputs=feed))
+            add_plan(first, model, replace(self._planning_options, inputs=feed))
             for session in sessions:
                 session.plan = first.plan
                 session.notes += first.notes[count:] if session is not first else []
@@ -234,8 +240,16 @@ class GroupReport:
                 "can be saved, and none that is bound by its address on a device."
             )
         file, self._found = folder.save(saved[0].inputs, self._found)
-        options = self._planning_options() if self._watch.providers else self._options
+        options = self._planning_options if self._watch.providers else self._options
         return commands_for(self._found.path, file, options) if self._found.path else []
+
+
+def _installed_plugins(python: Path) -> set[str]:
+    try:
+        with Worker(python, timeout=60) as worker:
+            return set(worker.call("providers.installed_plugins"))
+    except PlacementError:
+        return set()
 
 
 def _why_untimed(each: Evidence, observed: Observations) -> list[str]:

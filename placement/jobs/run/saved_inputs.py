@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import shutil
 import sys
 from dataclasses import replace
@@ -57,4 +58,6 @@ def commands_for(model: Path, inputs: Path, options: Options) -> list[str]:
         fixing = replace(options, providers=None, python=None)
         compare = command_line("compare", model, fixing)
     fix = command_line("fix", model, fixing)
-    return [command_line("report", model, options), compare, f"{fix} --output-model fixed.onnx"]
+    # An application has several models, and one's result must not replace another's.
+    fix += f" --output-model {shlex.quote(inputs.stem + '.fixed.onnx')}"
+    return [command_line("report", model, options), compare, fix]

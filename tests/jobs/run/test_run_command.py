@@ -12,7 +12,7 @@ import jsonschema
 import numpy as np
 import pytest
 from programs import CPU, MODEL, profiled_calls, write_program
-from support import ROOT, lacking, run_cli, save_model
+from support import ROOT, lacking, other_python, run_cli, save_model
 
 import placement
 from placement.record.application import Application, load_any
@@ -186,3 +186,17 @@ def test_advice_names_no_file_that_does_not_exist(tmp_path):
     flags = ["--providers", "cuda,cpu", "--", sys.executable, "-c", code]
     words = " ".join(run_cli("run", *flags, cwd=tmp_path).stderr.split())
     assert "placement fix MODEL --providers cuda,cpu" in words and "--save-inputs DIR" in words
+
+
+def test_a_plugin_in_the_programs_environment_makes_the_plan(tmp_path):
+    save_model(tmp_path, "g (float[4] x) => (float[4] y) { y = Tanh(x) }")
+    code = "import onnxruntime as o; o.InferenceSession('model.onnx')"
+    flags = ["--providers", "qnn,cpu", "--json", "app.json"]
+    run_cli("run", *flags, "--", other_python("qnn"), "-c", code, cwd=tmp_path)
+    (session,) = load_any(tmp_path / "app.json").sessions
+    assert [node.provider for node in session.plan.nodes] == ["QNNExecutionProvider"]
+
+
+def test_each_model_is_fixed_into_a_file_of_its_own(ran):
+    sessions = load_any(ran[0] / "app.json").sessions
+    assert len({shlex.split(session.usage.commands[-1])[-1] for session in sessions}) == 2
