@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from placement import providers
 from placement.analysis.findings.commands import fix_command
 from placement.analysis.findings.limits import sized_by_data
+from placement.evidence.log.types import Limit
 from placement.record import Finding, Record
 from placement.remedies import EXPANDED, REFUSALS, Remedy, remedies_for
 
@@ -25,6 +26,8 @@ def add_fix_hint(finding: Finding, record: Record, graph: "Graph | None" = None)
     # Inference does not cure what it failed to cure in a plan.
     if facts.get("inferred") is False or finding.kind not in {*REFUSALS, "missing_shape"}:
         return
+    if facts.get("limit") == Limit.CONSTANT and _needs_fixed_shapes(finding):
+        return  # such an input sets a size, in a replacement too
     kind = EXPANDED if facts.get("expanded") else finding.kind
     ops = facts.get("ops") or [facts.get("op", "")]
     if kind == EXPANDED:

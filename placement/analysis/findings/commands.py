@@ -28,7 +28,10 @@ def fix_command(record: Record, flag: str | None = None, freeze: bool = False) -
     if tuple(names) != providers.DEFAULT_ORDER:
         words += _provider_flags(names)
     words += _repeated_flags(record, names, _SIZES if freeze else ())
-    return _command("fix", record, [*words, "--output-model", "fixed.onnx"])
+    # fix does not overwrite its input.
+    again = record.model and record.model.name.lower() == "fixed.onnx"
+    output = "fixed-2.onnx" if again else "fixed.onnx"
+    return _command("fix", record, [*words, "--output-model", output])
 
 
 def compare_command(record: Record, names: Sequence[str], others: Sequence[str]) -> str:

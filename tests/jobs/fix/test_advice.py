@@ -181,3 +181,15 @@ def test_for_an_npu_the_hint_fixes_sizes_and_skips_what_the_data_sizes(tmp_path)
     found = {f.facts["op"]: f for f in record.findings if f.kind == "refused"}
     assert "placement fix" not in found["Compress"].advice
     assert "Rewrote 1 Det node" in run_cli(*suggested(found["Det"]), cwd=tmp_path).stdout
+
+
+def test_no_hint_where_an_npu_needs_a_constant(tmp_path):
+    text = "g (int64[3] x, int64 n, float[2] v) => (float[3,4] y) { y = OneHot(x, n, v) }"
+    record = placement.plan(save_model(tmp_path, text), "qnn,cpu", python=other_python("qnn"))
+    (refused,) = (f for f in record.findings if f.kind == "refused")
+    assert "a constant" in refused.advice and "placement fix" not in refused.advice
+
+
+def test_the_hint_for_a_fixed_model_does_not_overwrite_it(tmp_path):
+    record = placement.plan(save_model(tmp_path, SINH, "fixed.onnx"), "cuda,cpu")
+    assert run_cli(*suggested(record.findings[0]), cwd=tmp_path).returncode == 0
