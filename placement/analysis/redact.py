@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from placement.analysis.origins import INSTALLED, file_name, user_stack
+from placement.common import shell
 from placement.record import Boundary, Frame, Kernel, Node, Partition, Run, Span, Tensor
 from placement.record.application import Application, Session
 
@@ -65,7 +66,7 @@ class _Redactor:
         if isinstance(value, Application):
             fields["command"] = self.copy(_without_code(value.command))
         elif isinstance(value, Session) and value.command:
-            fields["command"] = shlex.join(self.copy(_without_code(shlex.split(value.command))))
+            fields["command"] = shell.join(self.copy(_without_code(shlex.split(value.command))))
         if not fields or isinstance(value, _WITHOUT_PATHS):
             return value
         is_struct = isinstance(value, msgspec.Struct)

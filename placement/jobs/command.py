@@ -1,10 +1,10 @@
 """Options written back as flags, so that a record can say how to reproduce it."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from placement.common import shell
 from placement.common.options import Options
 from placement.common.text import path_text
 from placement.providers import short_name
@@ -60,4 +60,4 @@ def join_command(command: str, model: Path | None, flags: Mapping[str, Any]) -> 
     for flag, value in flags.items():
         for item in value if isinstance(value, list) else [value]:
             words += [f"--{flag}"] if item is True else [f"--{flag}", str(item)]
-    return path_text(shlex.join(words))
+    return path_text(shell.join(words))

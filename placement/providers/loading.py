@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from placement import providers
+from placement.common import shell
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
 from placement.evidence.ort_errors import own_words
@@ -134,5 +134,5 @@ def _in_brief(fault: Explanation, ort: Ort) -> Explanation:
     """With no driver, the libraries that are missing too are beside the point. doctor has them."""
     if not isinstance(fault, MissingDriver):
         return fault
-    python = f" --python {shlex.quote(str(ort.options.python))}" if ort.options.python else ""
+    python = f" --python {shell.quote(str(ort.options.python))}" if ort.options.python else ""
     return f"{fault.summary}.", f"For details, run: placement doctor{python}"

@@ -1,9 +1,9 @@
 """Options as a user would paste them: as placement's flags, and as Python for ORT."""
 
 import json
-import shlex
 from collections.abc import Iterator
 
+from placement.common import shell
 from placement.common.options import Options
 from placement.common.text import printable
 from placement.providers import get, short_name
@@ -18,21 +18,14 @@ _ATTRIBUTE_WORDS = {"true": "True", "false": "False"}
 
 
 def as_flags(options: Options) -> list[str]:
-    """Quoted for a POSIX shell."""
+    """Quoted for the shell."""
     words = ["--providers", ",".join(short_name(r.name) for r in options.providers or ())]
     for name, settings in options.provider_options.items():
         for key, value in settings.items():
             words += ["--provider-option", f"{short_name(name)}.{key}={value}"]
     for key, value in options.session_options.items():
         words += ["--session-option", f"{key}={value}"]
-    return list(map(_quoted, words))
-
-
-def _quoted(word: str) -> str:
-    if printable(word) == word:
-        return shlex.quote(word)
-    escaped = word.replace("\\", "\\\\").replace("'", "\\'")
-    return f"$'{printable(escaped)}'"
+    return list(map(shell.quote_printable, words))
 
 
 def as_python(result: FixResult) -> Iterator[str]:

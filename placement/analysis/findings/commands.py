@@ -1,9 +1,9 @@
 """The commands that advice suggests. Each repeats the flags without which it would differ."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from placement import providers
+from placement.common import shell
 from placement.record import Dimension, Record
 
 _SIZES = ("dim", "shape")
@@ -16,7 +16,7 @@ _MOST_SHAPES = 6
 
 
 def model_argument(record: Record) -> str:
-    return shlex.quote(record.model.path or record.model.name) if record.model else "MODEL"
+    return shell.quote(record.model.path or record.model.name) if record.model else "MODEL"
 
 
 def fix_command(record: Record, flag: str | None = None, freeze: bool = False) -> str:
@@ -40,7 +40,7 @@ def compare_command(record: Record, names: Sequence[str], others: Sequence[str])
 
 
 def _command(name: str, record: Record, words: Sequence[str]) -> str:
-    return " ".join(["placement", name, model_argument(record), *map(shlex.quote, words)])
+    return " ".join(["placement", name, model_argument(record), *map(shell.quote, words)])
 
 
 def _provider_flags(names: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ import msgspec
 from placement import providers
 from placement.analysis.run.groups import Group, locate
 from placement.analysis.run.observations import preload_advice
+from placement.common import shell
 from placement.common.grouping import group_by
 from placement.common.text import format_us, plural, some_of
 from placement.evidence.ort_errors import own_words
@@ -91,7 +92,8 @@ def _cpu_only(program: Program) -> Iterator[Finding]:
             evidence="observed",
             message=f"This machine has a GPU ({environment.gpus[0]}), but the program {asked}"
             f"{program.line}, and {display_names(DEFAULT_ORDER[:-1])} don't load there",
-            advice=f"See what they lack: placement doctor --python {environment.python}",
+            advice="See what they lack: placement doctor --python "
+            + shell.quote(environment.python or "python"),
             basis="The driver's list of devices.",
             facts={"usable": []},
         )

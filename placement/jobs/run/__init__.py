@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-import shlex
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from placement.common import shell
 from placement.common.errors import PlacementError
 from placement.common.text import path_text
 from placement.evidence.watched import make_folder, read_folder
@@ -71,7 +71,7 @@ def _report(result: Application, folder: Path, watch: Watch) -> None:
         result.sessions, notes = report_sessions(watched, watch)
         result.notes += notes
     for session in result.sessions:
-        session.command = shlex.join(["placement", "run", "--", *result.command])
+        session.command = shell.join(["placement", "run", "--", *result.command])
         session.command = session.command if result.command else None
     result.verdict = application_verdict(result)
 

@@ -1,10 +1,10 @@
 """Which inputs may have made a run fail, and the flag that would change them."""
 
 import re
-import shlex
 
 from onnx import ModelProto
 
+from placement.common import shell
 from placement.model.inputs import Feed
 from placement.model.inputs.dataflow import Dataflow, Step
 from placement.model.inputs.specs import input_specs
@@ -37,15 +37,15 @@ def suggest_flag(model: ModelProto, feed: Feed, node_name: str | None) -> tuple[
         direct = step is not None and any(use.step is step for use in flow.uses(first.name))
         if indexing or direct:
             value = "0" if indexing else "V[,V...]"
-            return suspects, f"--value {shlex.quote(first.name)}={value} or {_GIVE}"
+            return suspects, f"--value {shell.quote(first.name)}={value} or {_GIVE}"
     declared = specs[first.name].shape
     if declared is None or not all(isinstance(dim, int) for dim in declared):
         last = [dim for dim in declared or [None] if not isinstance(dim, int)][-1]
         if isinstance(last, str) and sum(not isinstance(d, int) for d in declared or ()) <= 2:
-            return suspects, f"--dim {shlex.quote(last)}=N or {_GIVE}"
+            return suspects, f"--dim {shell.quote(last)}=N or {_GIVE}"
         sizes = [str(dim) if isinstance(dim, int) else "N" for dim in declared or [None, None]]
-        return suspects, f"--shape {shlex.quote(first.name)}:{'x'.join(sizes)} or {_GIVE}"
-    return suspects, f"--value {shlex.quote(first.name)}=V or {_GIVE}"
+        return suspects, f"--shape {shell.quote(first.name)}:{'x'.join(sizes)} or {_GIVE}"
+    return suspects, f"--value {shell.quote(first.name)}=V or {_GIVE}"
 
 
 def find_step(flow: Dataflow, name: str | None) -> Step | None:

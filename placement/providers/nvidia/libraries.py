@@ -1,11 +1,11 @@
 """This machine's NVIDIA GPUs and libraries, against the libraries that a build of ORT needs."""
 
 import os
-import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from placement.common import shell
 from placement.providers.nvidia import CUDA, TENSORRT, WORKER, wheel
 from placement.record.doctor import Component, Gpu, Library
 from placement.runtime.ort import Installation, pip_command, release_numbers
@@ -114,7 +114,7 @@ def mending_command(missing: list[Library], found: Survey, installation: Install
         packages = " ".join(f'"{name}"' for name in _packages(absent, majors, installation))
         commands.append(f"{pip_command(installation['python'])} install {packages}")
     if folders:
-        commands.append(f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}:$LD_LIBRARY_PATH")
+        commands.append(f"export LD_LIBRARY_PATH={shell.quote(':'.join(folders))}:$LD_LIBRARY_PATH")
     return " && ".join(commands)
 
 

@@ -1,8 +1,7 @@
 """What the terminal, the Markdown and the page say of a group of sessions."""
 
-import shlex
-
 from placement.analysis.run.groups import Group
+from placement.common import shell
 from placement.common.text import format_us, plural
 from placement.providers import CPU, display_name
 from placement.record import Finding
@@ -12,7 +11,7 @@ _ALWAYS_TOLD = ("changing_shapes", "cpu_only")
 
 
 def title_of(application: Application) -> str:
-    command = shlex.join(application.command) or "Watched sessions"
+    command = shell.join(application.command) or "Watched sessions"
     return command if len(command) <= 80 else f"{command[:77]}..."
 
 
