@@ -182,6 +182,10 @@ class ExecutionProvider:
         """Why it turns down a node that it has a kernel for, in that release of ORT or in any."""
         return None
 
+    def withheld_ops(self, release: tuple[int, ...]) -> tuple[str, ...]:
+        """Those that this release of ORT never offers to the parser."""
+        return ()
+
     def dropped_group(self, session: AnalysedSession) -> DroppedGroup | None:
         return None
 

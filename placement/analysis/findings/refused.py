@@ -15,6 +15,7 @@ from placement.analysis.lineage.operators import is_built_on
 from placement.common.text import plural
 from placement.evidence.log.types import Limit, ParserRefusal, Totals
 from placement.model.graph import Node
+from placement.providers.tables import version_key
 from placement.record import Finding, Provider
 
 _LONGEST_REASON = 200
@@ -48,6 +49,8 @@ class ParserReasons:
         self._refuser = provider.label + "'s parser" * provider.has_parser
         self._predicted = entry.basis == provider.plan_basis == "predicted"
         self._excluded = set(entry.options.get(self._exclude, "").split(","))
+        self._version = context.ort_version() or ""
+        self._withheld = provider.withheld_ops(version_key(self._version))
         blocks = _refusals(context, entry.name)
         self._by_output = {(block.op, block.output): block for block in blocks if block.output}
         namesakes: dict[tuple[str, str | None], list[ParserRefusal]] = defaultdict(list)
@@ -66,6 +69,11 @@ class ParserReasons:
         if op and op in self._excluded:
             text = f"{self._exclude} keeps {op} off {self._label}"
             return _reason("excluded", None, text, "observed", "The provider's options.", op)
+        if op in self._withheld:
+            text = f"ONNX Runtime {self._version} keeps {op} from {self._label}"
+            basis = "That release does not offer the operator to the parser, and logs nothing."
+            reason = _reason("withheld", op, text, "inferred", basis, op)
+            return replace(reason, advice="Use a newer ONNX Runtime")
         block = self._block(offered) or self._before_renaming(offered)
         if block is None:
             return None
@@ -165,7 +173,7 @@ def summarise(findings: list[tuple[Finding, Group]], context: Context) -> None:
             option = provider.exclude_ops_option
             finding.message = f"{option} keeps {count} off {provider.label} ({ops})"
             finding.advice = compare_without(provider.name, context)
-        elif cause == "whole_graph":
+        elif cause in ("whole_graph", "withheld"):
             continue
         elif cause != "parser" and (dropped := provider.dropped_group(context)):
             finding.advice = dropped.advice

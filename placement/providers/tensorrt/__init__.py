@@ -86,6 +86,9 @@ class TensorRt(NvidiaProvider):
         found = re.fullmatch(r"TRTKernel_graph_(.*)_\d+_\d+", op)
         return found[1] if found else None
 
+    def withheld_ops(self, release: tuple[int, ...]) -> tuple[str, ...]:
+        return dropped_groups.WITHHELD.get(release, ())
+
     def dropped_group(self, session: AnalysedSession) -> DroppedGroup:
         return dropped_groups.explain(session)
 

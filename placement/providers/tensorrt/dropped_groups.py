@@ -4,6 +4,10 @@ from placement.providers.base import AnalysedSession, DroppedGroup, options_of
 from placement.providers.nvidia import TENSORRT
 
 MIN_SIZE, _DEPTH = "trt_min_subgraph_size", "trt_max_partition_iterations"
+# Operators whose output shapes depend on the data, which this one release keeps from the parser.
+WITHHELD: dict[tuple[int, ...], tuple[str, ...]] = {
+    (1, 20, 2): ("NonMaxSuppression", "NonZero", "RoiAlign")
+}
 
 
 def explain(session: AnalysedSession) -> DroppedGroup:

@@ -11,15 +11,11 @@ import networkx as nx
 from placement.evidence.log.types import ParserRefusal
 from placement.model.graph import Node, Scope, Value
 from placement.providers.base import Offer, PredictedEngines
+from placement.providers.tensorrt.dropped_groups import WITHHELD
 from placement.providers.tensorrt.standin_parser import graph as parsed
 from placement.providers.tensorrt.standin_parser.refusals import find_refusals
 
 Group = list[Node]
-
-# Operators whose output shapes depend on the data, which this one release keeps from the parser.
-_WITHHELD: dict[tuple[int, ...], tuple[str, ...]] = {
-    (1, 20, 2): ("NonMaxSuppression", "NonZero", "RoiAlign")
-}
 
 
 def predict_engines(offer: Offer) -> PredictedEngines:
@@ -66,10 +62,8 @@ class _Grouper:
                 if not all(members.issuperset(body.nodes) for body in node.bodies.values()):
                     blocked.add(node)
 
-        for node in scope.nodes:
-            if node.op in _WITHHELD.get(self._offer.release, ()):
-                self._refuse(node, f"This release of ONNX Runtime keeps {node.op} from TensorRT")
-                blocked.add(node)
+        withheld = WITHHELD.get(self._offer.release, ())
+        blocked |= {node for node in scope.nodes if node.op in withheld}
 
         def is_offered(node: Node) -> bool:
             return node not in blocked and node.op not in self._excluded

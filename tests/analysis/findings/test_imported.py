@@ -4,6 +4,7 @@ import pytest
 from records import CPU, CUDA, TENSORRT
 
 from placement.analysis.observations import MissingShape
+from placement.providers import tables
 
 COREML = "CoreMLExecutionProvider"
 MODEL = """
@@ -226,3 +227,15 @@ def test_first_run_and_time_outside_nodes(captured):
     assert found.one("first_run").facts == {"first_run_us": 80_000, "median_us": 5000}
     assert found.one("outside_nodes").facts == {"us": 4500, "share": 0.9}
     assert found.warnings() == []
+
+
+def test_an_operator_that_one_release_withholds_from_tensorrt(captured, plan):
+    text = """g (float[4] x) => (float[1,N] y) {
+        [before] a = Tanh(x)  [where] n = NonZero(a)  [after] y = Cast<to=1>(n) }"""
+    placed = {TENSORRT: [engine(0), engine(1)], CUDA: [("NonZero", "where")]}
+    registry = tables.find_release("1.20.2").registry
+    logged = captured(text, placed=placed, providers="trt,cuda", registry=registry)
+    for found in (logged, plan(text, "trt,cuda", ort="1.20.2")):
+        message = found.of("where", TENSORRT).message
+        assert message == "ONNX Runtime 1.20.2 keeps NonZero from TensorRT"
+    assert plan(text, "trt,cuda", ort="1.21").node("where").provider == TENSORRT
