@@ -35,6 +35,7 @@ class NodeChange(Struct, kw_only=True):
     name: str
     op: str
     output: str | None  # its first output's name
+    old_op: str | None = None  # set if the old record has another operator in its place
     old_id: str | None = None
     new_id: str | None = None
     # Its providers, or "folded" or "removed"; empty if the node is absent or its place unknown.

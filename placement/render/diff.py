@@ -173,7 +173,7 @@ def _groups(difference: Difference) -> list[tuple[str, list[NodeChange]]]:
 
 
 def _count_ops(nodes: Sequence[NodeChange], unit: str) -> str:
-    ops = Counter(node.op for node in nodes)
+    ops = Counter(f"{n.old_op} (rewritten, now {n.op})" if n.old_op else n.op for n in nodes)
     shown = [f"{count:,} {op}" if len(ops) > 1 else op for op, count in ops.most_common(_MOST_OPS)]
     return f"{plural(len(nodes), unit)}: {', '.join(shown + ['...'] * (len(ops) > _MOST_OPS))}"
 

@@ -81,6 +81,7 @@ def _add_nodes(
             name=item.name,
             op=item.op,
             output=next(iter(item.outputs), None),
+            old_op=was.op if was and was.op != item.op else None,
             old_id=was.id if was else None,
             new_id=now.id if now else None,
             old=list(was.places) if was else [],

@@ -133,3 +133,10 @@ def test_names_stay_text_and_the_page_marks_the_move(old, tmp_path):
         page.goto((tmp_path / "page.html").as_uri())
         expect(page.locator("#changes button")).to_contain_text(["<b>`x`|@y"])
         expect(page.locator("#changes button")).to_contain_text(["CUDA → CPU"])
+
+
+def test_a_rewritten_node_goes_by_the_operator_that_it_had():
+    text = "g (float[4] x) => (float[4] y) {{ [first] a = Tanh(x)  [angle] y = {} }}"
+    found = diff(plan(text.format("Atan(a)")), plan(text.format("Sub(a, x)")))
+    assert [(n.old_op, n.op, n.old, n.new) for n in found.moved] == [("Atan", "Sub", [CPU], [CUDA])]
+    assert "1 node: Atan (rewritten, now Sub)" in render_markdown(found).replace("\\", "")
