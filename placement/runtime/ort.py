@@ -6,7 +6,6 @@ This module imports neither onnx nor numpy, so that the worker can start before 
 import contextlib
 import os
 import re
-import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from placement.common import shell
 from placement.common.options import Options, ProviderRequest
 from placement.evidence.assignment import Claim, ClaimedNode
 from placement.runtime.process import Worker
@@ -162,7 +162,7 @@ def with_absolute_paths(options: Mapping[str, str]) -> dict[str, str]:
 
 def pip_command(python: str) -> str:
     """A plain `pip` would reach placement's own environment, not the one named by --python."""
-    return "pip" if python == sys.executable else f"{shlex.quote(python)} -m pip"
+    return "pip" if python == sys.executable else f"{shell.quote(python)} -m pip"
 
 
 def release_numbers(version: str) -> tuple[int, ...]:
