@@ -63,7 +63,8 @@ def is_healthy(record: Record) -> bool:
     # In a capture from elsewhere, a provider that failed to load may have left no trace.
     if record.mode == "imported" and [provider.name for provider in record.providers] == [CPU]:
         return False
-    return bool(complete) and not any(map(is_problem, record.findings))
+    placed = all(kernel.provider for kernel in record.kernels)
+    return bool(complete) and placed and not any(map(is_problem, record.findings))
 
 
 def title_of(record: Record) -> str:

@@ -6,6 +6,7 @@ from support import other_python, parse_model
 
 import placement
 from placement.jobs import plan_tables
+from placement.render.overview import is_healthy
 
 ATTENTION = """g (bfloat16[2,3,4,8] q, bfloat16[2,3,6,8] k) => (bfloat16[2,3,4,8] y) {
     y = Attention<is_causal=1>(q, k, k) }"""
@@ -23,6 +24,7 @@ def test_a_custom_operator_has_no_provider_and_no_blame(op, monkeypatch):
     assert not node(record, "own").answers and not record.findings
     assert "1 on an unknown provider" in record.verdict
     assert any(f"the provider of {op} is not known" in note for note in record.notes)
+    assert not is_healthy(record)
     assert not placement.check(record).passed
 
 
