@@ -40,6 +40,7 @@ def attach(
         termination.catch()
         patches.around(signal, "signal", termination.set_handler)
         patches.around(signal, "getsignal", termination.get_handler)
+        patches.around(signal, "set_wakeup_fd", termination.wakeup.set_wakeup_fd)
         patches.before(os, "_exit", lambda *_, **__: watcher.close_all())
 
     def stop(is_over: bool) -> None:

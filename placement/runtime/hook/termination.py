@@ -11,6 +11,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from .wakeup import Wakeup
+
 _set_handler, _get_handler = signal.signal, signal.getsignal
 _SIGNALS = (signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
 
@@ -20,26 +22,33 @@ class Termination:
 
     def __init__(self, save: Callable[[], None]) -> None:
         self._save = save
+        self.wakeup = Wakeup(_SIGNALS, self._handles)
 
     def __call__(self, number: int, frame: Any) -> None:
-        current: object = _get_handler(number)
-        if current is self:  # else the program's own handler is passing it on
+        if self._handles(number):  # else the program's own handler is passing it on
             _set_handler(number, signal.SIG_DFL)
             self._save()
             signal.raise_signal(number)
 
+    def _handles(self, number: int) -> bool:
+        current: object = _get_handler(number)
+        return current is self
+
     def catch(self) -> None:
-        self._replace(signal.SIG_DFL, self)
+        if threading.current_thread() is threading.main_thread():
+            self.wakeup.start()
+            self._replace(signal.SIG_DFL, self)
 
     def release(self) -> None:
         """In a forked child, until it has a session."""
-        self._replace(self, signal.SIG_DFL)
+        if threading.current_thread() is threading.main_thread():
+            self._replace(self, signal.SIG_DFL)
+            self.wakeup.forget()
 
     def _replace(self, old: Any, new: Any) -> None:
-        if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
-                if _get_handler(number) is old:
-                    _set_handler(number, new)
+        for number in _SIGNALS:
+            if _get_handler(number) is old:
+                _set_handler(number, new)
 
     def set_handler(self, original: Callable[..., Any], signalnum: int, handler: Any) -> Any:
         """uvicorn, for one, restores the default and then raises the signal again."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 
 import onnx
@@ -145,6 +146,26 @@ def test_pool_workers_that_are_terminated(tmp_path, monkeypatch, method):
     ] * 2
     assert len({s.usage.pid for s in sessions}) == 2 and len({s.usage.group for s in sessions}) == 1
     assert kinds(sessions[0]) == []
+
+
+def test_sigterm_ends_a_main_thread_that_it_did_not_interrupt(tmp_path, monkeypatch):
+    """As when it comes just before a blocking call. Sent to another thread, it always does so."""
+    code = """
+    import signal, threading, time
+    call(make(), 3)
+    assert signal.set_wakeup_fd(-1) == -1
+    def terminate():
+        time.sleep(0.3)
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        time.sleep(20)
+        os._exit(7)
+    threading.Thread(target=terminate).start()
+    threading.Event().wait()
+    """
+    application = watch_program(tmp_path, monkeypatch, code)
+    (session,) = application.sessions
+    assert application.exit_status in (-signal.SIGTERM, 128 + signal.SIGTERM)
+    assert (session.usage.calls, profiled_calls(session)) == (3, 3)
 
 
 def test_a_session_made_before_a_fork(tmp_path, monkeypatch):
