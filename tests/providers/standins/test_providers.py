@@ -77,7 +77,7 @@ def test_tensorrt_splits_runs_and_dumps(session, tmp_path, python):
     dumps = sorted(result.folder.glob("*TRTKernel*.onnx"))
     assert [[n.name for n in onnx.load(dump).graph.node] for dump in dumps] == [["relu"], ["neg"]]
     assert tensorrt.PROVIDER.predicted_refusals(result.folder) == [
-        ParserRefusal("Det", "b", "det", "TensorRT 10.14 does not support Det", "")
+        ParserRefusal("Det", "b", "det", "TensorRT 10.14 does not support Det", "", TENSORRT)
     ]
 
 
