@@ -1,7 +1,6 @@
 """Writing files so that a failure loses nothing."""
 
 import os
-import secrets
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -20,7 +19,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".placement-{secrets.token_hex(6)}.tmp")
+        draft = target.with_name(f".placement-{os.urandom(6).hex()}.tmp")
         try:
             draft.write_bytes(content)
             if target.exists():
