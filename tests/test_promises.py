@@ -14,7 +14,7 @@ from placement.api import Settings
 from placement.cli import placement as command_line
 from placement.testing import assert_placement
 
-SAVED = sorted((Path(__file__).parent / "formats").glob("record-*.json.gz"))
+SAVED = sorted((Path(__file__).parent / "formats").glob("*.json.gz"))
 SCHEMAS = runpy.run_path(str(ROOT / "docs/make_schemas.py"))["DOCUMENTS"]
 INTERFACE = json.loads((Path(__file__).parent / "formats/interface.json").read_text())
 
