@@ -130,6 +130,7 @@ def _providers(
         calls = [node.op for node in graph.nodes if node.is_call and node.op not in excluded]
         if not is_predictable(request.name):
             entry.detail = "A plan from tables can't include it."
+            entry.advice = "Leave out --ort." * bool(options.ort)
         elif provider.has_parser and calls:
             entry.detail = f"{_LEFT_OUT}: it can't be offered the local function {calls[0]}"
             entry.advice = "Inline the model's local functions, as placement fix does."

@@ -8,6 +8,8 @@ def describe_speed(ratio: Ratio | None) -> str:
     """Never a figure that the noise test does not back."""
     if ratio is None:
         return ""
+    if ratio.low is None:
+        return "too few rounds to tell"
     if ratio.faster:
         return f"{times(1 / ratio.median)} faster"
     return f"{times(ratio.median)} slower" if ratio.slower else "within noise"

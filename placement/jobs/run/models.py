@@ -23,7 +23,9 @@ class FoundModel:
 
     def load(self) -> LoadedModel:
         if self.path is None:
-            raise PlacementError(f"{self.name} has changed or gone since the program loaded it")
+            raise PlacementError(
+                f"{self.name} is missing, or has changed since the program loaded it"
+            )
         return LoadedModel(self.path, needs_weights=False)
 
     def rename_in(self, record: Record) -> None:

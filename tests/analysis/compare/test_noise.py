@@ -9,6 +9,7 @@ from placement.analysis.compare.noise import (
     shuffled_rounds,
     time_ratio,
 )
+from placement.analysis.compare.wording import describe_speed
 
 
 def test_interval_has_the_ranks_of_the_binomial_table():
@@ -56,3 +57,8 @@ def test_each_round_has_everyone_once_in_changing_order():
     rounds = list(shuffled_rounds(3, 20))
     assert all(sorted(order) == [0, 1, 2] for order in rounds)
     assert {order[0] for order in rounds} == {0, 1, 2}
+
+
+def test_a_gap_in_too_few_rounds_is_not_called_noise():
+    assert describe_speed(time_ratio([20.0, 20.0], [1.0, 1.0])) == "too few rounds to tell"
+    assert describe_speed(time_ratio([1.0] * 20, [1.0] * 20)) == "within noise"
