@@ -1,5 +1,6 @@
 """The two main jobs. Each starts its worker first, so that ORT and onnx load side by side."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Called while ORT creates the session, which is the last time that work disturbs no timed run.
 Meanwhile = Callable[[], None] | None
+_MANY_NODES = 10_000
 
 
 def report_model(
@@ -46,6 +48,8 @@ def report_model(
 
 def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
     """With the shapes that were measured. What prevents a plan becomes a note."""
+    if len(record.nodes) > _MANY_NODES:
+        gc.collect()  # the measurement's graphs are cycles, and the plan is about to make its own
     try:
         record.plan = _plan(options, lambda: model, _measured_shapes(record))
         add_measured_costs(record.plan, record)
