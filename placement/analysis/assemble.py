@@ -9,7 +9,7 @@ from placement.analysis.describe import describe_node, describe_value, size_in_b
 from placement.analysis.findings import Context, add_findings
 from placement.analysis.kernels.types import FinalGraph, FinalKernel
 from placement.analysis.observations import Observations
-from placement.analysis.origins import add_origins
+from placement.analysis.origins import add_origins, name_lines_in_advice
 from placement.analysis.timing import SteadyRuns, join_profile, operator_times, summarise_timing
 from placement.analysis.trip_counts import calls_per_run
 from placement.analysis.verdict import verdict
@@ -20,10 +20,19 @@ from placement.model.graph import Graph, Value
 Events = Mapping[FinalKernel, ProfiledKernel | None]
 
 
+def add_nodes(result: record.Record, file: Graph) -> None:
+    """What the file alone says of its nodes."""
+    result.nodes = [describe_node(node) for node in file.nodes]
+    add_origins(result, file)
+
+
 def assemble(
     result: record.Record, file: Graph | None, final: FinalGraph, observed: Observations
 ) -> record.Record:
-    """Fill in `result`, which comes with its model, environment, options and inputs."""
+    """Fill in `result`, which comes with its model, environment, options and inputs.
+
+    It may have been through `add_nodes` already.
+    """
     events: Events = join_profile(final.kernels, observed.profile) if observed.profile else {}
     ids = {kernel: f"k{number}" for number, kernel in enumerate(final.kernels)}
     tensors = _tensors(file, final, events)
@@ -31,7 +40,10 @@ def assemble(
     result.providers, result.runs = observed.providers, observed.runs
     result.tensors = list(tensors.values())
     result.kernels = [_kernel(kernel, ids) for kernel in final.kernels]
-    result.nodes = _nodes(file, final, result.kernels) if file else []
+    if file:
+        if not result.nodes:
+            add_nodes(result, file)
+        _place_nodes(result.nodes, file, final, result.kernels)
     if file and result.model:
         result.model.inputs = [value.id for value in file.root.inputs]
         result.model.outputs = [value.id for value in file.root.outputs]
@@ -51,10 +63,10 @@ def assemble(
     result.partitions = partition.find_partitions(result.kernels)
     result.boundaries = partition.find_boundaries(result.kernels, tensors, per_run, copied_bytes)
 
-    result.notes = [*observed.notes, *final.notes, *_gaps(result, observed)]
+    result.notes = [*observed.notes, *final.notes, *_gaps(result, observed), *result.notes]
     add_findings(Context(result, file, final, observed))
     if file:
-        add_origins(result, file)
+        name_lines_in_advice(result)
     result.verdict = verdict(result)
     return result
 
@@ -74,8 +86,10 @@ def _kernel(kernel: FinalKernel, ids: Mapping[FinalKernel, str]) -> record.Kerne
     )
 
 
-def _nodes(file: Graph, final: FinalGraph, kernels: list[record.Kernel]) -> list[record.Node]:
-    nodes = {node.id: describe_node(node) for node in file.nodes}
+def _place_nodes(
+    entries: list[record.Node], file: Graph, final: FinalGraph, kernels: list[record.Kernel]
+) -> None:
+    nodes = {entry.id: entry for entry in entries}
     providers: dict[str, set[str]] = defaultdict(set)
     for kernel in kernels:
         # A Constant that an engine took along in a body is still data, and not part of a kernel.
@@ -97,7 +111,6 @@ def _nodes(file: Graph, final: FinalGraph, kernels: list[record.Kernel]) -> list
         entry.provider = (next(iter(found)) or None) if len(found) == 1 else None
         if node.call and not (node.is_call and not providers[node.id]):
             providers[node.call.id] |= found
-    return list(nodes.values())
 
 
 def _tensors(file: Graph | None, final: FinalGraph, events: Events) -> dict[str, record.Tensor]:

@@ -23,7 +23,7 @@ _TORCH = re.compile(
 
 
 def add_origins(record: Record, file: Graph) -> None:
-    """Give the nodes their modules and frames, and let advice name a line for an operator."""
+    """Give the nodes their modules and frames."""
     origins = read_origins(file)
     for node, entry in zip(file.nodes, record.nodes, strict=True):
         modules, frames, _ = origins[node]
@@ -35,6 +35,9 @@ def add_origins(record: Record, file: Graph) -> None:
         record.notes.append(
             f"The exporter's metadata on {plural(damaged, 'node')} is unreadable, and was ignored."
         )
+
+
+def name_lines_in_advice(record: Record) -> None:
     nodes = {node.id: node for node in record.nodes}
     for finding in record.findings:
         _name_the_line(finding, causes_of(finding, nodes))

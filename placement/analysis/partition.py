@@ -1,7 +1,7 @@
 """The partition: connected regions on one provider, and the tensors that cross between them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from placement.providers import CPU
 from placement.record import Boundary, Kernel, Node, Partition, Record, Tensor
@@ -50,18 +50,27 @@ def find_partitions(kernels: Sequence[Kernel]) -> list[Partition]:
     members = {k.id: k for k in kernels if k.role != "copy" and (k.engine or k.outputs)}
     if not members:
         return []
+    producers, _ = _producers_and_readers(list(members.values()))
+    links = [
+        (other.id, kernel.id)
+        for kernel in members.values()
+        for other in (*map(producers.get, kernel.inputs), members.get(kernel.parent or ""))
+        if other and other.provider == kernel.provider and not (other.engine or kernel.engine)
+    ]
+    regions = ([members[key] for key in keys] for keys in _connected(list(members), links))
+    return [_partition(f"p{number}", region) for number, region in enumerate(regions)]
+
+
+def _connected(keys: list[str], links: list[tuple[str, str]]) -> Iterable[list[str]]:
+    position = {key: number for number, key in enumerate(keys)}
+    linked_to_later = {a if position[a] < position[b] else b for a, b in links if a != b}
+    if len(linked_to_later) == len(keys) - 1:
+        return [keys]  # all lead to the last, and networkx takes 0.1 s to import
     import networkx as nx
 
-    producers, _ = _producers_and_readers(list(members.values()))
-    graph = nx.empty_graph(members)
-    for kernel in members.values():
-        for other in (*map(producers.get, kernel.inputs), members.get(kernel.parent or "")):
-            if other and other.provider == kernel.provider and not (other.engine or kernel.engine):
-                graph.add_edge(kernel.id, other.id)
-    position = {key: number for number, key in enumerate(members)}
-    components = (sorted(keys, key=position.__getitem__) for keys in nx.connected_components(graph))
-    regions = ([members[key] for key in keys] for keys in components)
-    return [_partition(f"p{number}", region) for number, region in enumerate(regions)]
+    graph = nx.empty_graph(keys)
+    graph.add_edges_from(links)
+    return (sorted(part, key=position.__getitem__) for part in nx.connected_components(graph))
 
 
 def _partition(identifier: str, kernels: list[Kernel]) -> Partition:

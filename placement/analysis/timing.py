@@ -115,11 +115,12 @@ class SteadyRuns:
     def shares(self, providers: Sequence[str], synchronised: bool) -> list[TimeShare]:
         """From the profile itself, so that kernels that could not be joined still count."""
         totals: dict[tuple[str, str | None], float] = {("compute", name): 0.0 for name in providers}
-        outside = [run.us for run in self.profile.runs]
         for event in self.profile.kernels:
             row = ("copies", None) if event.op in COPIES else ("compute", event.provider)
             totals[row] = totals.get(row, 0.0) + self.median(event.own_us)
-            outside = [left - own for left, own in zip(outside, event.own_us, strict=True)]
+        runs = [run.us for run in self.profile.runs]
+        by_run = zip(runs, *(event.own_us for event in self.profile.kernels), strict=True)
+        outside = [times[0] - sum(times[1:]) for times in by_run]
         totals["outside", None] = max(self.median(outside), 0.0)
         whole = sum(totals.values()) or 1.0
         return [

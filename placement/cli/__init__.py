@@ -64,7 +64,7 @@ def main() -> None:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     # Graphs are many small objects that live to the end, and frequent collections only walk them.
     gc.set_threshold(200_000, 20, 100)
-    if sys.argv[1:2] == ["plan"]:  # other commands make graph after graph, and must free them
+    if sys.argv[1:2] in (["report"], ["plan"], ["import"]):  # the others make graph after graph
         gc.disable()
     progress.enable()
     try:

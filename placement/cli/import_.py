@@ -26,7 +26,10 @@ def import_(**flags: Any) -> None:
 
     Either file is enough. The other, and MODEL, each add detail.
     """
+    from placement.common.blas import import_numpy
     from placement.common.options import Capture
+
+    import_numpy()
     from placement.jobs.importing import STDIN, import_capture
 
     capture = Capture(**{name: flags[name] for name in Capture.__dataclass_fields__})

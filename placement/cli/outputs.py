@@ -87,7 +87,7 @@ class Outputs:
 
     def prepare(self) -> None:
         """Load what comes later, in time that would be spent waiting for ORT."""
-        for module in ("networkx", "placement.render.html", "placement.render.terminal"):
+        for module in ("placement.render.html", "placement.render.terminal"):
             importlib.import_module(module)
         importlib.import_module("placement.render.templates").compile_templates("report")
 

@@ -11,13 +11,14 @@ from placement import record
 from placement.common.files import Guard
 from placement.common.text import path_text
 from placement.jobs.command import command_line, describe_options
-from placement.model.edits import load_editable, seed_random_nodes
+from placement.model.edits import has_nameless_nodes, load_editable, seed_random_nodes
 from placement.model.graph import Graph
 from placement.model.graph_builder import build_graph
 from placement.model.initializers import apply_overrides, describe_overrides
 from placement.model.inputs.specs import input_specs
-from placement.model.load import check_external_files, external_files, read_model
+from placement.model.load import check_external_files, external_files, parse_model
 from placement.model.shapes import infer_shapes
+from placement.model.weightless import WeightlessFile, read_weightless
 from placement.providers.diagnosis import list_gpus
 from placement.runtime.ort import ModelFile, Ort
 from placement.runtime.values import encode_override
@@ -28,20 +29,21 @@ class LoadedModel:
 
     def __init__(
         self,
-        path: Path,
+        source: Path | WeightlessFile,
         initializers: Mapping[str, Path] | None = None,
         guard: Guard | None = None,
         needs_weights: bool = True,
     ) -> None:
-        self.path = path
-        self.proto = read_model(path)
+        file = read_weightless(source) if isinstance(source, Path) else source
+        self.path = path = file.path
+        self.proto = parse_model(file)
         self.external_files = external_files(self.proto, path)
         if guard:
             guard(self.external_files)
         overrides = describe_overrides(self.proto, initializers or {})
         apply_overrides(self.proto, overrides)
         self.file = ModelFile(path.absolute(), None, list(map(encode_override, overrides)))
-        if needs_weights:
+        if needs_weights and self.external_files:
             check_external_files(self.proto, path)
 
     def graph(
@@ -51,6 +53,9 @@ class LoadedModel:
     ) -> Graph:
         """A fresh graph, with the shapes that follow from these inputs."""
         return build_graph(infer_shapes(self.proto, input_shapes(inputs), measured or {}))
+
+    def has_nameless_nodes(self) -> bool:
+        return has_nameless_nodes(self.proto)
 
     def save_copy(self, proto: onnx.ModelProto, path: Path) -> ModelFile:
         """An altered copy, whose external weights stay where they are."""

@@ -9,13 +9,14 @@ from placement.analysis.observations import Observations
 from placement.common.errors import PlacementError
 from placement.common.options import Options
 from placement.common.text import join_words
+from placement.jobs.capture.begin import BegunSession, begin_session
 from placement.jobs.capture.branches import mark_untaken_branches
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.registry import own_registry
 from placement.jobs.capture.runs import take_runs
-from placement.jobs.capture.session import Session, create_session, save_evidence, with_blame
+from placement.jobs.capture.session import Session, finish_session, save_evidence, with_blame
 from placement.jobs.loaded_model import LoadedModel
-from placement.jobs.records import complete_record
+from placement.jobs.records import complete_record, prepare_record
 from placement.jobs.working_inputs import failed_on_inputs, find_working_inputs
 from placement.model.graph import Graph
 from placement.model.inputs import Feed, make_feed
@@ -25,18 +26,23 @@ from placement.runtime.ort import Ort, start_ort
 from placement.runtime.process import WorkerError
 
 
-def measure(ort: Ort, model: LoadedModel, meanwhile: Callable[[], None] | None = None) -> Record:
+def measure(ort: Ort, model: LoadedModel) -> Record:
+    loaded = load_providers(ort)
+    begun = begin_session(ort, model.file, loaded, model.has_nameless_nodes, profile=True)
+    return finish_measuring(ort, model, begun)
+
+
+def finish_measuring(
+    ort: Ort, model: LoadedModel, begun: BegunSession, meanwhile: Callable[[], None] | None = None
+) -> Record:
+    """All that needs only the file comes first, while ORT is still creating the session."""
     options = ort.options
     feed = make_feed(model.proto, options.inputs)
-
-    @cache
-    def describe() -> tuple[Graph, Record]:
-        if meanwhile:
-            meanwhile()
-        return model.graph(feed.inputs), model.new_record("measured", ort, feed.inputs)
-
-    session = create_session(ort, model, load_providers(ort), profile=True, meanwhile=describe)
-    graph, record = describe()
+    graph, record = model.graph(feed.inputs), model.new_record("measured", ort, feed.inputs)
+    prepare_record(record, graph, begun.requests)
+    if meanwhile:
+        meanwhile()
+    session = finish_session(ort, model, begun)
     # A saved graph needs neither the worker nor the profile, so it is traced while ORT is busy.
     trace_saved = cache(lambda: find_final_graph(ort, model, graph, session))
     while_saving = trace_saved if session.saved_graph else None
@@ -50,7 +56,7 @@ def measure(ort: Ort, model: LoadedModel, meanwhile: Callable[[], None] | None =
         final = find_final_graph(ort, model, graph, replace(session, log=runs.log), runs.profile)
     mark_untaken_branches(ort, model, graph, final, runs.profile, feed.values)
     failure = with_blame(runs.failure, ort, model, session.requests, feed)
-    ort.worker.stop()
+    ort.worker.kill()
     observed = replace(
         session.observations("measured"),
         log=runs.log,

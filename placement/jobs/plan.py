@@ -2,26 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import msgspec
 
 from placement import providers
 from placement.analysis.observations import MissingShape, active_names
 from placement.common.errors import PlacementError
+from placement.jobs.capture.begin import begin_session
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.registry import own_registry
 from placement.jobs.capture.session import (
     Session,
     create_session,
+    finish_session,
     save_evidence,
     with_blame,
     without,
 )
 from placement.jobs.loaded_model import LoadedModel, input_shapes
-from placement.jobs.records import complete_record
+from placement.jobs.records import complete_record, prepare_record
 from placement.model.edits import add_ranks, load_editable
-from placement.model.graph import Graph
 from placement.model.inputs import plan_inputs
 from placement.model.shapes import infer_shapes
 from placement.providers.loading import LoadedProviders, load_providers
@@ -43,15 +43,13 @@ def make_plan(
 ) -> Record:
     """`measured` has the shapes that a run on other providers saw, by tensor name."""
     inputs = plan_inputs(model.proto, ort.options.inputs)
-
-    @cache
-    def describe() -> tuple[Graph, Record]:
-        if meanwhile:
-            meanwhile()
-        return model.graph(inputs, measured), model.new_record("planned", ort, inputs)
-
-    session = create_session(ort, model, _with_basis(load_providers(ort), ort), meanwhile=describe)
-    graph, record = describe()
+    loaded = _with_basis(load_providers(ort), ort)
+    begun = begin_session(ort, model.file, loaded, model.has_nameless_nodes)
+    graph, record = model.graph(inputs, measured), model.new_record("planned", ort, inputs)
+    prepare_record(record, graph, begun.requests)
+    if meanwhile:
+        meanwhile()
+    session = finish_session(ort, model, begun)
     session, missing_shape = _retry_with_ranks(ort, model, session, inputs, measured or {})
     session = _retry_without_predicted(ort, model, session, missing_shape)
     save_evidence(ort.options, "ort.log" if measured is None else "plan.log", ort.worker.log_path)

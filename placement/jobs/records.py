@@ -1,6 +1,8 @@
 """Records as the jobs complete them, and as diff and check read them."""
 
+import importlib
 import os
+from collections.abc import Sized
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +34,16 @@ def plan_of(record: Record, name: str) -> Record:
             f"{name} holds no plan; make one with placement plan, or leave out --plan"
         )
     return record.plan
+
+
+def prepare_record(record: Record, graph: "Graph", requests: Sized) -> None:
+    """Do the part of `complete_record` that needs no evidence, ahead of it."""
+    from placement.analysis.assemble import add_nodes
+
+    add_nodes(record, graph)
+    importlib.import_module("placement.remedies.hints")
+    if len(requests) > 1 or len(graph.root.outputs) > 1:  # else there is only one partition
+        importlib.import_module("networkx")
 
 
 def complete_record(

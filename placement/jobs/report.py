@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from placement.analysis.measured_cost import add_measured_costs
+from placement.common.blas import import_numpy
 from placement.common.errors import PlacementError
 from placement.common.files import Guard
 from placement.common.options import Options
+from placement.jobs.capture.begin import begin_session
+from placement.model.weightless import WeightlessFile, read_weightless
 from placement.providers import DEFAULT_ORDER, get, plannable, stand_ins_for
+from placement.providers.loading import load_providers
 from placement.record import Record
-from placement.runtime.ort import start_ort
+from placement.runtime.ort import ModelFile, start_ort
 
 if TYPE_CHECKING:
     from placement.jobs.loaded_model import LoadedModel
@@ -33,11 +37,15 @@ def report_model(
 ) -> Record:
     """Measure, and add a plan if a provider that can be planned for does not load."""
     with start_ort(options) as ort:
-        from placement.jobs.loaded_model import LoadedModel
-        from placement.jobs.measure import measure, measure_on_other_inputs
+        file = read_weightless(path)
+        load = _loader(file, options, guard)
+        given = load().file if options.initializers else ModelFile(path.absolute())
+        loaded = load_providers(ort)
+        begun = begin_session(ort, given, loaded, lambda: load().has_nameless_nodes(), profile=True)
+        model = load()
+        from placement.jobs.measure import finish_measuring, measure_on_other_inputs
 
-        model = LoadedModel(path, options.initializers, guard)
-        record = measure(ort, model, meanwhile)
+        record = finish_measuring(ort, model, begun, meanwhile)
     if search_inputs:
         record, options = measure_on_other_inputs(record, model, options)
     missing = {provider.name for provider in record.providers if provider.status != "active"}
@@ -64,16 +72,26 @@ def plan_model(
     meanwhile: Meanwhile = None,
     second_opinion: bool = False,
 ) -> Record:
-    @cache
-    def load() -> "LoadedModel":
-        from placement.jobs.loaded_model import LoadedModel
-
-        return LoadedModel(path, options.initializers, guard)
-
+    load = _loader(path, options, guard)
     plan = _plan(options, load, None, meanwhile)
     for entry in plan.providers if second_opinion else ():
         get(entry.name).add_second_opinion(plan, lambda: load().graph(), options.timeout)
     return plan
+
+
+def _loader(
+    source: Path | WeightlessFile, options: Options, guard: Guard | None
+) -> Callable[[], "LoadedModel"]:
+    """Puts off importing onnx, and parsing the model, until the model is first needed."""
+
+    @cache
+    def load() -> "LoadedModel":
+        import_numpy()
+        from placement.jobs.loaded_model import LoadedModel
+
+        return LoadedModel(source, options.initializers, guard)
+
+    return load
 
 
 def _plan(
@@ -91,6 +109,7 @@ def _plan(
         obstacle = error
     if not (options.ort or obstacle):
         with start_ort(options, stand_ins) as ort:
+            import_numpy()
             from placement.jobs.plan import UnfitStandIns, make_plan
 
             try:

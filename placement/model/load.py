@@ -1,17 +1,14 @@
-"""Opens an ONNX file without its weights, or says in one line why it can't be used."""
+"""Parses a model without its weights, and checks its extent and its external files."""
 
-import os
 import stat
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, NodeProto
 
 from placement.common.errors import PlacementError
 from placement.model import limits, wire
-from placement.model.formats import HEAD_BYTES, describe_other_format
 from placement.model.protos import (
     FunctionKey,
     all_tensors,
@@ -22,6 +19,15 @@ from placement.model.protos import (
     subgraphs,
 )
 from placement.model.utf8 import parse_with_valid_text
+from placement.model.weightless import (
+    DAMAGED,
+    WeightlessFile,
+    describe_absence,
+    explaining_failures,
+    read_weightless,
+    refusal,
+    starts_as_model,
+)
 
 
 def load_model(path: Path) -> ModelProto:
@@ -38,25 +44,13 @@ def check_external_files(model: ModelProto, path: Path) -> None:
 
 def read_model(path: Path) -> ModelProto:
     """As `load_model`, with no look at external files."""
-    try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise PlacementError(f"{path} is a folder, not an ONNX file{_models_in(path)}")
-        if not stat.S_ISREG(status.st_mode):
-            raise PlacementError(f"{path} is a pipe or a device: save the model to a file first")
-        if status.st_size == 0:
-            raise PlacementError(f"{path} is empty (0 bytes)")
-        with path.open("rb") as file:
-            model = _parse(file, status.st_size, path)
+    return parse_model(read_weightless(path))
+
+
+def parse_model(file: WeightlessFile) -> ModelProto:
+    with explaining_failures(file.path):
+        model = _parse(file)
         _Extent(model).check()
-    except FileNotFoundError:
-        raise PlacementError(f"{path} {_absence(path)}") from None
-    except OSError as error:
-        raise PlacementError(f"cannot read {path}: {error.strerror}") from None
-    except wire.TooLarge as error:
-        raise PlacementError(f"{path} {error}") from None
-    except MemoryError:
-        raise PlacementError(f"there is not enough memory to read the graph of {path}") from None
     return model
 
 
@@ -65,50 +59,22 @@ def external_files(model: ModelProto, path: Path) -> list[Path]:
     return list(_external_sizes(model, path))
 
 
-def _parse(file: BinaryIO, size: int, path: Path) -> ModelProto:
-    head = file.read(HEAD_BYTES)
-    # Writers put ir_version first, and it is a small number.
-    starts_well = head[:1] == b"\x08" and head[1:2] < b"\x40"
-    unknown = "is not an ONNX model"
+def _parse(file: WeightlessFile) -> ModelProto:
     try:
-        if size > limits.MAX_FILE_BYTES:
-            problem = (
-                f"is {limits.format_size(size)} and an ONNX file can't pass 2 GiB: "
-                "save its weights as external data"
-            )
+        model = parse_with_valid_text(file.encoded)
+        if not model.HasField("graph"):
+            problem = "has no graph: it is truncated, or not an ONNX model"
+        elif not model.opset_import and model.ir_version >= 3:
+            problem = "names no opset: it is truncated, or was saved without opset_import"
         else:
-            model = parse_with_valid_text(wire.strip_weights(file, size))
-            if not model.HasField("graph"):
-                problem = "has no graph: it is truncated, or not an ONNX model"
-            elif not model.opset_import and model.ir_version >= 3:
-                problem = "names no opset: it is truncated, or was saved without opset_import"
-            else:
-                return model
-    except wire.Truncated as error:
-        problem = (
-            f"is truncated: it has {size:,} bytes and needs at least {error.needed:,}; "
-            "copy or download it again"
-        )
-    except (wire.Malformed, DecodeError) as error:
-        if starts_well and "depth" in str(error).lower():
+            return model
+    except DecodeError as error:
+        if starts_as_model(file.head) and "depth" in str(error).lower():
             raise wire.too_deep() from None
         if "memory" in str(error).lower() or "alloc" in str(error).lower():
             raise MemoryError from None
-        problem = "is damaged, or not an ONNX model: its protobuf encoding is invalid"
-    raise PlacementError(
-        f"{path} {describe_other_format(head) or (problem if starts_well else unknown)}"
-    )
-
-
-def _absence(path: Path) -> str:
-    if path.is_symlink():
-        return f"is a link to {os.readlink(path)}, which does not exist"
-    return "does not exist"
-
-
-def _models_in(folder: Path) -> str:
-    found = sorted(folder.glob("*.onnx")) or sorted(folder.glob("onnx/*.onnx"))
-    return f": try {found[0]}" if found else ""
+        problem = DAMAGED
+    raise refusal(file.path, file.head, problem)
 
 
 class _Extent:
@@ -180,7 +146,7 @@ def _check_external(file: Path, needed: int, path: Path) -> None:
             advice = f"link it beside the model, or give {path.resolve()}"
         elif path.parent.name == "blobs":
             advice = "give the model's path under snapshots/, not the blob that it links to"
-        raise PlacementError(f"{subject} {_absence(file)}: {advice}") from None
+        raise PlacementError(f"{subject} {describe_absence(file)}: {advice}") from None
     except OSError as error:
         raise PlacementError(f"{subject} can't be read: {error.strerror}") from None
     if head.startswith(b"version https://git-lfs"):

@@ -5,9 +5,15 @@ It seeks instead of mapping the file, because a mapping counts against `ulimit -
 
 from typing import BinaryIO
 
-from onnx import TensorProto
-
-from placement.common.protobuf import FIXED32, FIXED64, SIZED, VARINT, read_varint, sized_field
+from placement.common.protobuf import (
+    FIXED32,
+    FIXED64,
+    SIZED,
+    VARINT,
+    number_field,
+    read_varint,
+    sized_field,
+)
 from placement.model import limits
 
 # A tensor whose data was skipped is marked external, at this location. ONNX reserves "#".
@@ -33,12 +39,13 @@ _MODEL_NUMBERS = {1, 5}
 _MODEL_MESSAGES = {2, 3, 4, 6, 7, 8, 14, 20, 25, 26}
 _MAX_MODEL_FIELDS = 200_000
 _TENSOR_DATA = {4, 5, 6, 7, 9, 10, 11}
-_TENSOR_LOCATION = 14
+_TENSOR_EXTERNAL_DATA, _TENSOR_LOCATION = 13, 14
+_EXTERNAL = 1
 _ATTRIBUTE_STRING = 4
 _ATTRIBUTE_LISTS = {7, 8, 9}
-_SKIPPED_MARK = TensorProto(
-    data_location=TensorProto.EXTERNAL, external_data=[{"key": "location", "value": SKIPPED}]
-).SerializeToString()
+_SKIPPED_MARK = sized_field(
+    _TENSOR_EXTERNAL_DATA, sized_field(1, b"location") + sized_field(2, SKIPPED.encode())
+) + number_field(_TENSOR_LOCATION, _EXTERNAL)
 
 
 class Malformed(Exception):
@@ -201,7 +208,7 @@ class _Reader:
                 data_bytes += max(after - payload, 1)
             else:
                 parts.append(self.copy(at, after))
-                external |= number == _TENSOR_LOCATION and parts[-1][-1] == TensorProto.EXTERNAL
+                external |= number == _TENSOR_LOCATION and parts[-1][-1] == _EXTERNAL
             at = after
         if data_bytes <= KEPT_TENSOR_BYTES:
             return self.copy(start, end)

@@ -16,11 +16,14 @@ from typing import Any, Protocol
 from placement.common import shell
 from placement.common.options import Options, ProviderRequest
 from placement.evidence.assignment import Claim, ClaimedNode
+from placement.runtime.head_start import take_worker
 from placement.runtime.process import Worker
 
 Installation = Mapping[str, Any]  # what the worker's installation.describe gives
 # The worker runs in a temporary folder, where these would otherwise point.
 _PATH_OPTION = re.compile(r"(cache|file|folder|profiling)_?(path|dir|directory)$", re.IGNORECASE)
+# Where sizes depend on the data, every run logs this for hundreds of tensors.
+_PER_RUN_LINE = re.compile(rb"\n.{30}\[V:onnxruntime:, execution_frame\.cc:\d+ AllocateMLValue.*")
 
 
 class StandIns(Protocol):
@@ -66,8 +69,12 @@ class Ort:
         self._workers = workers
         self._set_up: list[tuple[str, dict[str, Any]]] = []
         self._log_start = 0
-        self._start_worker()
-        self.worker.send("installation.describe")
+        if not (options.python or self._env) and (started := take_worker()):
+            self.worker, started.timeout = started, options.timeout
+            workers.callback(started.stop)
+        else:
+            self._start_worker()
+            self.worker.send("installation.describe")
 
     def _start_worker(self) -> None:
         worker = Worker(self.options.python, self._env, self.options.timeout)
@@ -145,7 +152,7 @@ class Ort:
         part = self.worker.folder / "session.log"
         with self.worker.log_path.open("rb") as whole:
             whole.seek(self._log_start)
-            part.write_bytes(whole.read())
+            part.write_bytes(_PER_RUN_LINE.sub(b"", whole.read()))
         return part
 
 

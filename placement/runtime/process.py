@@ -50,7 +50,7 @@ class Worker:
     ) -> None:
         self._python = find_interpreter(python)
         self._env = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **(env or {})}
-        self._timeout = timeout
+        self.timeout = timeout
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def __enter__(self) -> "Worker":
@@ -125,15 +125,15 @@ class Worker:
         with Step(doing) as progress:
             while True:
                 left = float("inf")
-                if self._timeout is not None:
-                    left = self._started + self._timeout - time.monotonic()
+                if self.timeout is not None:
+                    left = self._started + self.timeout - time.monotonic()
                 try:
                     return self._replies.get(timeout=min(1.0, max(left, 0)))
                 except queue.Empty:
                     if left <= 0:
                         self.stop()
                         raise WorkerTimedOut(
-                            f"stopped by --timeout after {self._timeout:g} s while {doing}"
+                            f"stopped by --timeout after {self.timeout:g} s while {doing}"
                         ) from None
                     progress.tick()
 
@@ -147,15 +147,19 @@ class Worker:
             return f"ONNX Runtime's process died ({name}{cause})"
         return f"ONNX Runtime's process ({self._python}) ended with status {status}"
 
-    def stop(self) -> None:
-        """End the process and give its memory back. The folder stays until the block ends."""
+    def kill(self) -> None:
+        """As `stop`, without waiting while the system takes the process apart."""
         if self._process.returncode is None:
             with contextlib.suppress(OSError):
                 if sys.platform == "win32":
                     self._process.kill()
                 else:
                     os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+
+    def stop(self) -> None:
+        """End the process and give its memory back. The folder stays until the block ends."""
+        self.kill()
+        self._process.wait()
         assert self._process.stdin
         with contextlib.suppress(OSError):
             self._process.stdin.close()

@@ -159,7 +159,7 @@ def _kernels(
     def per_run(values: Ints | None = None) -> list[list[int]]:
         weights = None if values is None else values[in_run]
         sums = np.bincount(cells, weights, kernel_count * run_count)
-        return list(map(_as_list, sums.reshape(kernel_count, run_count)))
+        return _as_lists(sums.astype(np.int64).reshape(kernel_count, run_count))
 
     own_us = per_run(_own_us(calls))
     run_calls, call_counts, total_us = per_run(), total(), total(calls.us)
@@ -207,11 +207,11 @@ def _own_us(calls: Calls) -> Ints:
     return (calls.us - children_us.astype(np.int64)).clip(0)
 
 
-def _as_list(row: Ints) -> list[int]:
+def _as_lists(table: Ints) -> list[list[int]]:
     """Counts and sizes are mostly the same in every run, and then share one object."""
-    if len(row) and row.min() == row.max():
-        return [int(row[0])] * len(row)
-    return list(row.astype(np.int64).tolist())
+    varies = (table != table[:, :1]).any(axis=1).tolist()
+    firsts, width = table[:, :1].tolist(), table.shape[1]
+    return [table[at].tolist() if varies[at] else first * width for at, first in enumerate(firsts)]
 
 
 def _add_shapes(

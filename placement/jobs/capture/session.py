@@ -1,7 +1,7 @@
 """Creates the session that is reported on, and finds what is at fault if it fails."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +16,8 @@ from placement.common.text import join_words
 from placement.evidence.assignment import Claim
 from placement.evidence.log.types import SessionLog
 from placement.evidence.ort_errors import own_words
+from placement.jobs.capture.begin import BegunSession, begin_session
 from placement.jobs.loaded_model import LoadedModel
-from placement.model.edits import has_nameless_nodes
 from placement.model.inputs import Feed
 from placement.model.inputs.failed_run import suggest_flag
 from placement.providers import CPU, KERNEL_BASED
@@ -28,7 +28,6 @@ from placement.record import Provider
 from placement.runtime.ort import ModelFile, Ort
 from placement.runtime.process import CallFailed, WorkerError, WorkerTimedOut
 
-_FINAL_GRAPH = "final.onnx"
 _NOT_LOADED = re.compile(r"Load model from .*? failed:\s*", re.DOTALL)
 _TOO_NEW = (
     re.compile(r"(?P<what>Opset) (?P<has>\d+) is under development.*?till opset (?P<most>\d+)"),
@@ -70,45 +69,28 @@ def create_session(
     model: LoadedModel,
     loaded: LoadedProviders,
     file: ModelFile | None = None,
-    profile: bool = False,
-    meanwhile: Callable[[], object] | None = None,
     claims: bool = False,
 ) -> Session:
-    """`file` is a copy to load in the model's place. `meanwhile` runs while ORT works.
+    """`file` is a copy to load in the model's place."""
+    begun = begin_session(ort, file or model.file, loaded, model.has_nameless_nodes, claims=claims)
+    return finish_session(ort, model, begun)
 
-    Tracing needs the assignment record only for engines; `claims` asks for it in any case.
-    """
-    file, requests = file or model.file, loaded.requests
-    if not ort.installation["records_assignment"] or has_nameless_nodes(model.proto):
-        # Only a provider's dumps can then tell which nodes an engine holds.
-        requests = list(map(_dumping_engines, requests))
-    # Saving the final graph fails the session if a provider has compiled anything.
-    graph = _FINAL_GRAPH if KERNEL_BASED.issuperset(r.name for r in requests) else None
-    options = for_second_look(ort.options) if ort.stand_ins else ort.options
-    ort.begin_session(
-        file,
-        requests,
-        options,
-        observe=True,
-        assignment=claims or not graph,
-        profile=profile,
-        graph=graph,
-    )
-    if meanwhile:
-        meanwhile()
-    compiles = not KERNEL_BASED.issuperset(active_names(loaded.providers))
+
+def finish_session(ort: Ort, model: LoadedModel, begun: BegunSession) -> Session:
+    file, requests, graph = begun.file, begun.requests, begun.graph
+    compiles = not KERNEL_BASED.issuperset(active_names(begun.providers))
     try:
         reply = ort.await_session("creating the session" + " and building engines" * compiles)
     except WorkerError as error:
         refuse_bad_input(error, ort, model)
         failure = describe_failure("session_failed", error)
-        return Session(loaded.providers, loaded.requests, file, session_log(ort), failure)
+        return Session(begun.providers, requests, file, session_log(ort), failure)
 
     folder, left_out = ort.worker.folder, {r.name for r in requests} - {*reply.providers}
     dumped = [claim for r in requests for claim in providers.get(r.name).dumped_engines(folder)]
     return Session(
-        providers=[_left_out(p) if p.name in left_out else p for p in loaded.providers],
-        requests=without(loaded.requests, *left_out),
+        providers=[_left_out(p) if p.name in left_out else p for p in begun.providers],
+        requests=without(requests, *left_out),
         file=file,
         log=session_log(ort),
         us=reply.us,
@@ -127,11 +109,6 @@ def session_log(ort: Ort) -> SessionLog:
         )
     except PlacementError:  # it died before it logged anything
         return SessionLog()
-
-
-def _dumping_engines(request: ProviderRequest) -> ProviderRequest:
-    option = providers.get(request.name).dump_engines_option
-    return replace(request, options={**request.options, option: "True"}) if option else request
 
 
 def _left_out(provider: Provider) -> Provider:

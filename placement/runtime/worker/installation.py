@@ -1,15 +1,18 @@
 """Which interpreter and which build of ORT this is. ORT's import may fail, so it comes late."""
 
-import importlib.metadata
 import importlib.util
 import os
 import platform
+import re
 import sys
 from typing import Any
+
+from ...common.blas import import_numpy
 
 
 def describe() -> dict[str, Any]:
     try:
+        import_numpy()
         import onnxruntime as ort
 
         built_in = ort.get_available_providers()
@@ -29,15 +32,27 @@ def describe() -> dict[str, Any]:
 
 
 def _distributions(site_packages: str) -> dict[str, str]:
-    """Name and version of each distribution that put an `onnxruntime` package here."""
+    """Name and version of each distribution that put an `onnxruntime` package here.
+
+    Importing importlib.metadata for these two fields would hold the session up by 35 ms.
+    """
     found = {}
     for entry in sorted(os.listdir(site_packages)):
         if entry.endswith(".dist-info") and entry.lower().startswith(("onnxruntime", "ort_")):
-            distribution = importlib.metadata.Distribution.at(os.path.join(site_packages, entry))
-            files = distribution.read_text("RECORD") or ""
-            if any(line.startswith("onnxruntime/__init__.py") for line in files.splitlines()):
-                found[distribution.metadata["Name"]] = distribution.version
+            folder = os.path.join(site_packages, entry)
+            if re.search(r"^onnxruntime/__init__\.py", _text(folder, "RECORD"), re.MULTILINE):
+                headers = _text(folder, "METADATA").partition("\n\n")[0]
+                fields = dict(re.findall(r"^(Name|Version): *(\S+)", headers, re.MULTILINE))
+                found[fields.get("Name", entry)] = fields.get("Version", "")
     return found
+
+
+def _text(folder: str, name: str) -> str:
+    try:
+        with open(os.path.join(folder, name), encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
 
 
 def distributions() -> dict[str, str]:
