@@ -32,7 +32,7 @@ class Mismatch(NamedTuple):
 def signature_of(node: Node, containers: Mapping[Value, str] = {}) -> Signature | None:
     """`containers` has the types of sequences and the like."""
 
-    def types(values: list[Value | None]) -> tuple[str | None, ...]:
+    def types(values: tuple[Value | None, ...]) -> tuple[str | None, ...]:
         return tuple(value.dtype or containers.get(value) if value else _ABSENT for value in values)
 
     if node.version is None:

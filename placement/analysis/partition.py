@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from placement.common.grouping import group_by
 from placement.providers import CPU
 from placement.record import Boundary, Kernel, Node, Partition, Record, Tensor
 
@@ -66,11 +67,12 @@ def _connected(keys: list[str], links: list[tuple[str, str]]) -> Iterable[list[s
     linked_to_later = {a if position[a] < position[b] else b for a, b in links if a != b}
     if len(linked_to_later) == len(keys) - 1:
         return [keys]  # all lead to the last, and networkx takes 0.1 s to import
-    import networkx as nx
+    from networkx.utils import UnionFind
 
-    graph = nx.empty_graph(keys)
-    graph.add_edges_from(links)
-    return (sorted(part, key=position.__getitem__) for part in nx.connected_components(graph))
+    regions = UnionFind(keys)
+    for link in links:
+        regions.union(*link)
+    return group_by(keys, regions.__getitem__).values()
 
 
 def _partition(identifier: str, kernels: list[Kernel]) -> Partition:

@@ -52,7 +52,8 @@ class LoadedModel:
         measured: Mapping[str, tuple[str, Sequence[int]]] | None = None,
     ) -> Graph:
         """A fresh graph, with the shapes that follow from these inputs."""
-        return build_graph(infer_shapes(self.proto, input_shapes(inputs), measured or {}))
+        inferred = infer_shapes(self.proto, input_shapes(inputs), measured or {})
+        return build_graph(inferred, detach=True)
 
     def has_nameless_nodes(self) -> bool:
         return has_nameless_nodes(self.proto)

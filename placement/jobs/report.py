@@ -51,13 +51,13 @@ def report_model(
     missing = {provider.name for provider in record.providers if provider.status != "active"}
     if with_plan and plannable(missing):
         add_plan(record, model, options)
+    _free_graphs(record)
     return record
 
 
 def add_plan(record: Record, model: "LoadedModel", options: Options) -> None:
     """With the shapes that were measured. What prevents a plan becomes a note."""
-    if len(record.nodes) > _MANY_NODES:
-        gc.collect()  # the measurement's graphs are cycles, and the plan is about to make its own
+    _free_graphs(record)
     try:
         record.plan = _plan(options, lambda: model, _measured_shapes(record))
         add_measured_costs(record.plan, record)
@@ -76,7 +76,14 @@ def plan_model(
     plan = _plan(options, load, None, meanwhile)
     for entry in plan.providers if second_opinion else ():
         get(entry.name).add_second_opinion(plan, lambda: load().graph(), options.timeout)
+    _free_graphs(plan)
     return plan
+
+
+def _free_graphs(record: Record) -> None:
+    """They are cycles, and a plan or a page is about to need as much memory again."""
+    if len(record.nodes) > _MANY_NODES:
+        gc.collect()
 
 
 def _loader(

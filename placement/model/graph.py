@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onnx import AttributeProto, NodeProto, TensorProto
 
 Shape = list[int | str | None]
+# Most nodes have no attributes and no bodies, and an empty dict apiece adds up.
+NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -39,16 +42,16 @@ class Node:
     graph: str  # the record's path: "" or owner-id/attribute steps
     scope: Scope
     attributes: Mapping[str, AttributeProto]
-    inputs: list[Value | None]
-    outputs: list[Value | None]
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value | None, ...]
     call: Node | None = None  # the call whose function holds it
     is_call: bool = False
-    bodies: dict[str, Scope] = field(default_factory=dict)
-    captures: list[Value] = field(default_factory=list)  # outer values that its bodies read
+    bodies: Mapping[str, Scope] = field(default_factory=lambda: NOTHING)
+    captures: tuple[Value, ...] = ()  # outer values that its bodies read
     # Inputs and captures, and outputs, without those that are left out.
     reads: tuple[Value, ...] = ()
     writes: tuple[Value, ...] = ()
-    proto: NodeProto | None = None
+    proto: NodeProto | None = None  # if it has attributes, metadata or a doc string
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.name!r})"

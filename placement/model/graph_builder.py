@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import cast
 
 import onnx
 from onnx import AttributeProto, TensorProto
 
-from placement.model.graph import Graph, Node, Scope, Value
+from placement.model.graph import NOTHING, Graph, Node, Scope, Value
 from placement.model.protos import (
     call_key,
     find_schema,
@@ -22,8 +24,12 @@ from placement.model.protos import (
 )
 
 
-def build_graph(model: onnx.ModelProto, id_prefix: str = "") -> Graph:
-    return _Builder(model, id_prefix).graph
+def build_graph(model: onnx.ModelProto, id_prefix: str = "", detach: bool = False) -> Graph:
+    """Protobuf keeps a whole model for as long as any part of it is held.
+
+    With `detach`, for a model without weights, the graph holds copies of the few parts it needs.
+    """
+    return _Builder(model, id_prefix, detach).graph
 
 
 @cache
@@ -43,9 +49,13 @@ class _Context:
 
 
 class _Builder:
-    def __init__(self, model: onnx.ModelProto, id_prefix: str) -> None:
+    def __init__(self, model: onnx.ModelProto, id_prefix: str, detach: bool) -> None:
         self._prefix = id_prefix
+        # Of the main graph's parts; a body is copied with its owner.
+        self._copies = onnx.GraphProto() if detach else None
         self._functions = local_functions(model)
+        if detach:
+            self._functions = copy.deepcopy(self._functions)
         self.graph = Graph(Scope(None), [], [])
         context = _Context(self.graph.root, "", ChainMap(), opset_versions(model.opset_import))
         self._add_graph(model.graph, context)
@@ -60,6 +70,9 @@ class _Builder:
     def _add_graph(self, graph: onnx.GraphProto, context: _Context) -> None:
         scope, own = context.scope, context.names.maps[0]
         for tensor in graph.initializer:
+            if self._copies is not None and not context.path:
+                self._copies.initializer.append(tensor)
+                tensor = self._copies.initializer[-1]
             _set_constant(self._define(tensor.name, context), tensor)
         for sparse in graph.sparse_initializer:
             self._define(sparse.values.name, context, "constant")
@@ -81,6 +94,10 @@ class _Builder:
             self._add_node(proto, context)
 
     def _add_node(self, proto: onnx.NodeProto, context: _Context) -> None:
+        has_details = bool(proto.attribute or proto.metadata_props or proto.doc_string)
+        if has_details and self._copies is not None and not context.path:
+            self._copies.node.append(proto)
+            proto = self._copies.node[-1]
         # Protobuf makes a new string at each access, and a large graph has few operators.
         op, own = sys.intern(proto.op_type), context.names.maps[0]
         find = context.names.get if len(context.names.maps) > 1 else own.get
@@ -96,21 +113,20 @@ class _Builder:
             graph=context.path,
             scope=context.scope,
             attributes=_resolve_attributes(proto.attribute, context.arguments),
-            inputs=list(map(find, proto.input)),
-            outputs=[],
+            inputs=tuple(map(find, proto.input)),
+            outputs=(),
             call=context.call,
-            proto=proto,
+            proto=proto if has_details else None,
         )
         self.graph.nodes.append(node)
         function = self._functions.get(call_key(proto)) if self._functions else None
         if function is None and node.attributes:
             self._add_bodies(node, context)
-        node.outputs = [
+        node.outputs = tuple(
             (own.get(name) or self._define(name, context)) if name else None
             for name in proto.output
-        ]
-        node.reads = (*filter(None, node.inputs), *node.captures)
-        node.writes = tuple(filter(None, node.outputs))
+        )
+        node.reads, node.writes = _present(node.inputs) + node.captures, _present(node.outputs)
         if function is not None:
             self._expand(node, function, context)
             return
@@ -128,7 +144,8 @@ class _Builder:
         for key, attribute in node.attributes.items():
             if attribute.type != AttributeProto.GRAPH:
                 continue
-            body = node.bodies[key] = Scope(node)
+            body = Scope(node)
+            node.bodies = {**node.bodies, key: body}
             inner = _Context(
                 body,
                 _path(node, key),
@@ -140,7 +157,8 @@ class _Builder:
             self._add_graph(attribute.g, inner)
             local = set(body.values)
             read = [value for child in body.nodes for value in child.reads] + body.outputs
-            node.captures = list(dict.fromkeys(node.captures + [v for v in read if v not in local]))
+            outer = (value for value in read if value not in local)
+            node.captures = tuple(dict.fromkeys((*node.captures, *outer)))
 
     def _expand(self, call: Node, function: onnx.FunctionProto, context: _Context) -> None:
         call.is_call = True
@@ -162,20 +180,25 @@ class _Builder:
                 _set_type(value, info.type)
 
 
+def _present(values: tuple[Value | None, ...]) -> tuple[Value, ...]:
+    """The same tuple, if nothing is left out."""
+    return tuple(filter(None, values)) if None in values else cast("tuple[Value, ...]", values)
+
+
 def _path(owner: Node, attribute: str) -> str:
     return f"{owner.graph}/{owner.id}/{attribute}".lstrip("/")
 
 
 def _resolve_attributes(
     attributes: Iterable[AttributeProto], arguments: Mapping[str, AttributeProto]
-) -> dict[str, AttributeProto]:
+) -> Mapping[str, AttributeProto]:
     resolved = {}
     for attribute in attributes:
         if not attribute.ref_attr_name:
             resolved[attribute.name] = attribute
         elif attribute.ref_attr_name in arguments:
             resolved[attribute.name] = arguments[attribute.ref_attr_name]
-    return resolved
+    return resolved or NOTHING
 
 
 def _set_constant(value: Value, tensor: TensorProto) -> None:

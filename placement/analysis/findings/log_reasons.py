@@ -120,5 +120,5 @@ def _as_fused(offered: OfferedNode, line: PassedOver) -> OfferedNode:
     op = line.op or offered.op
     node = offered.node
     if node and op != node.op:
-        node = replace(node, op=op, inputs=node.inputs[:1], outputs=[])
+        node = replace(node, op=op, inputs=node.inputs[:1], outputs=())
     return OfferedNode(op, offered.names, node)

@@ -46,7 +46,7 @@ def find_final_graph(
     listed = list_kernels(session.log, profile)
     try:
         if session.saved_graph:
-            saved = build_graph(read_model(session.saved_graph), "f")
+            saved = build_graph(read_model(session.saved_graph), "f", detach=True)
             return from_saved_graph(graph, saved, session.log)
         ort.restart_if_dead()
         return _GraphWithEngines(ort, model, graph, session, listed).trace()
@@ -150,7 +150,7 @@ class _GraphWithEngines:
                 f"Kernels outside the engines were matched by name alone: {own_words(str(error))}"
             )
             return Reloaded(cut, cut)
-        optimised = build_graph(read_model(ort.worker.folder / "around.onnx"), "o")
+        optimised = build_graph(read_model(ort.worker.folder / "around.onnx"), "o", detach=True)
         return Reloaded(cut, optimised, session_log(ort))
 
     def _nothing_changed_outside(self, basic: Graph, engines: Sequence[Engine]) -> bool:

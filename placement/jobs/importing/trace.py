@@ -172,7 +172,7 @@ class TracedModel:
                 at_level = replace(options, opt_level=name)
                 ort.begin_session(self._model.file, requests, at_level, observe=True, graph=saved)
                 ort.await_session(_STEP)
-                graph = build_graph(read_model(ort.worker.folder / saved), name[0])
+                graph = build_graph(read_model(ort.worker.folder / saved), name[0], detach=True)
                 yield from_saved_graph(self.file, graph, session_log(ort))
 
     def _graph_with_engines(self, ort: Ort) -> FinalGraph | None:
