@@ -12,3 +12,5 @@ MAX_LINE_BYTES = 16 * MIB
 MAX_EVENTS = 5_000_000
 MAX_KERNELS_TIMES_RUNS = 20_000_000
 MAX_BODY_DEPTH = 200
+# A file whose start points to this share of a limit is measured before any more of it is parsed.
+NEAR = 0.5

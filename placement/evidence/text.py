@@ -2,19 +2,25 @@
 
 import codecs
 import re
-import zlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from placement.common.errors import PlacementError
 from placement.evidence import limits, utf16
 
+# zlib-ng unpacks three times as fast, but an install with --no-deps may lack it.
+zlib: Any = import_module("zlib_ng.zlib_ng" if find_spec("zlib_ng") else "zlib")
+
 BLOCK_BYTES = 1 << 16
+_SKIMMED_BYTES = 1 << 19  # at a time, in a pass that parses nothing
 _HEAD_BYTES = 4096
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
@@ -88,10 +94,11 @@ class TextFile:
         return next(matches, "plain text" if self.head else "blank space")
 
     def count(self, text: bytes, most: int) -> int:
-        """How often `text` occurs at least, by a pass of its own that stops beyond `most`."""
-        found = 0
-        for block in TextFile(self.path)._unpacked():
-            found += block.count(text)
+        """How often `text` occurs, by a pass of its own that stops beyond `most`. 0 in a pipe."""
+        found, edge, before = 0, len(text) - 1, b""
+        for block in TextFile(self.path)._unpacked(_SKIMMED_BYTES) if self._size() else ():
+            found += block.count(text) + (before + block[:edge]).count(text)
+            before = (before + block[-edge:])[-edge:]
             if found > most:
                 break
         return found
@@ -100,23 +107,25 @@ class TextFile:
         """A gzip file that is heading for a limit is first only unpacked, which is far quicker."""
         total, size, looked = 0, self._size(), False
         most = min(limits.MAX_UNPACKED_BYTES, limits.MAX_GZIP_RATIO * size)
-        for block in self._unpacked():
+        for block in self._unpacked(BLOCK_BYTES):
             total += len(block)
-            too_fast = size and total > max(most * self.share_read, limits.MIB)
+            too_fast = size and total > max(most * limits.NEAR * self.share_read, limits.MIB)
             # One endless line soon meets its own limit, whose message says more.
             if too_fast and not looked and b"\n" in block:
-                deque(TextFile(self.path)._unpacked(), maxlen=0)
+                deque(TextFile(self.path)._unpacked(_SKIMMED_BYTES), maxlen=0)
                 looked = True
             yield block
 
-    def _unpacked(self) -> Iterator[bytes]:
+    def _unpacked(self, block_bytes: int) -> Iterator[bytes]:
         size = self._size()
         self._check_size(size)
         with self.path.open("rb") as file:
             first = file.read(max(BLOCK_BYTES, _HEAD_BYTES))
-            blocks = chain([first], iter(lambda: file.read(BLOCK_BYTES), b""))
+            blocks: Iterator[bytes] = chain([first], iter(lambda: file.read(BLOCK_BYTES), b""))
             total = 0
-            for block in self._gunzipped(blocks) if first.startswith(_GZIP_MAGIC) else blocks:
+            if first.startswith(_GZIP_MAGIC):
+                blocks = self._gunzipped(blocks, block_bytes)
+            for block in blocks:
                 if not total:
                     self._refuse_archive(block)
                 total += len(block)
@@ -124,7 +133,7 @@ class TextFile:
                 self.share_read = (file.tell() - self._unused) / size if size else 1.0
                 yield block
 
-    def _gunzipped(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    def _gunzipped(self, blocks: Iterator[bytes], block_bytes: int) -> Iterator[bytes]:
         """The gzip module would lose the last block of a file that was cut short."""
         stream = zlib.decompressobj(_GZIP_WINDOW)
         packed = unpacked = 0
@@ -135,7 +144,7 @@ class TextFile:
                     if not _GZIP_MAGIC.startswith(data[:2]):
                         return  # padding
                     stream = zlib.decompressobj(_GZIP_WINDOW)
-                block = stream.decompress(data, BLOCK_BYTES)
+                block = stream.decompress(data, block_bytes)
                 data = stream.unused_data if stream.eof else stream.unconsumed_tail
                 unpacked, self._unused = unpacked + len(block), len(data)
                 allowed = limits.MAX_GZIP_RATIO * (packed - len(data))

@@ -20,8 +20,9 @@ TEXT = profile_text(
 EVENTS = TEXT.count("\n{")
 
 
+@pytest.mark.parametrize("limit", [EVENTS * 3 // 5, EVENTS - 1])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_too_many_events_are_counted_and_not_parsed(saved, monkeypatch, pack):
+def test_too_many_events_are_counted_and_not_parsed(saved, monkeypatch, pack, limit):
     path, parsed, batches = saved(pack(TEXT.encode())), [], EventReader.batches
 
     def counting(reader):
@@ -30,7 +31,7 @@ def test_too_many_events_are_counted_and_not_parsed(saved, monkeypatch, pack):
             yield batch
 
     monkeypatch.setattr(EventReader, "batches", counting)
-    monkeypatch.setattr(limits, "MAX_EVENTS", EVENTS * 3 // 5)
+    monkeypatch.setattr(limits, "MAX_EVENTS", limit)
     with pytest.raises(PlacementError, match="more than the limit"):
         read_profile(path)
     assert sum(parsed) < EVENTS // 2

@@ -111,11 +111,11 @@ def _numbered(texts: list[Raw], numbers: defaultdict[bytes, int]) -> list[int]:
 
 
 def _within_limit(reader: EventReader) -> Iterator[list[Event]]:
-    """If the events so far point to too many, the rest are counted before any more are read."""
+    """If the events so far point to about too many, the rest are counted before any more are read."""
     total, counted = 0, 0
     for batch in reader.batches():
         total += len(batch)
-        expected = max(limits.MAX_EVENTS * reader.file.share_read, _SAMPLE)
+        expected = max(limits.MAX_EVENTS * limits.NEAR * reader.file.share_read, _SAMPLE)
         if not counted and expected < total <= limits.MAX_EVENTS:
             counted = max(reader.file.count(b'"ph"', limits.MAX_EVENTS), 1)
         if max(total, counted) > limits.MAX_EVENTS:
