@@ -60,7 +60,7 @@ class Dataflow:
     def _number_outputs(self, node: Node) -> None:
         if node.op in RANDOM or node.bodies or any(v.data is not None for v in node.writes):
             return
-        if node.op in (*NO_OPS, "Cast") and is_no_op(node) and node.reads and node.writes:
+        if _passes_through(node):
             self._numbers[node.writes[0]] = self.number(node.reads[0])
             return
         if source := _before_inverse_transposes(node):
@@ -77,9 +77,13 @@ class Dataflow:
                 self._numbers[value] = self._intern((expression, index))
 
 
+def _passes_through(node: Node) -> bool:
+    return node.op in (*NO_OPS, "Cast") and is_no_op(node) and bool(node.reads and node.writes)
+
+
 def _before_inverse_transposes(node: Node) -> Value | None:
     first = node.reads[0].producer if node.op == "Transpose" and node.reads else None
-    while first and first.op in NO_OPS and first.reads:
+    while first and _passes_through(first):
         first = first.reads[0].producer
     if not first or any(n.op != "Transpose" or "perm" not in n.attributes for n in (first, node)):
         return None

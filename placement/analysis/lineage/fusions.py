@@ -37,7 +37,7 @@ def nodes_between(
                     fed.append(node)
             elif producer is None or producer in visited:
                 continue
-            elif value in live:
+            elif value in live and not _may_be_bypassed(producer, node):
                 still_running.append(producer)
             elif value in flow.constant:
                 # ORT never folds a DequantizeLinear, so that a quantised kernel can take it in.
@@ -55,6 +55,11 @@ def nodes_between(
             visited[producer] = None
             fed.append(producer)
     return _descendants(fed, visited, writers, flow)
+
+
+def _may_be_bypassed(producer: Node, reader: Node) -> bool:
+    """ORT can keep such a node for one consumer, and feed another from before it."""
+    return is_no_op(producer) or (producer.op, reader.op) == ("Transpose", "Pad")
 
 
 def _is_weight(value: Value) -> bool:

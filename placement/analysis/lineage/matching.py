@@ -5,6 +5,7 @@ none of these identifies waits until a consumer shows what its output holds.
 """
 
 from collections import Counter
+from functools import partial
 
 from placement.analysis.lineage import operators, renamed_outputs
 from placement.analysis.lineage.dataflow import Dataflow
@@ -55,8 +56,10 @@ class Matcher:
         }
         for kernel in later.nodes:
             self._reserve(kernel, namesakes[kernel])
+        # The name that a new Transpose after it carries is as good as a kernel's own.
+        reserved = {kernel: node for node, kernel in self._reserved.items() if kernel.op == node.op}
         for kernel in later.nodes:
-            self._match(kernel, namesakes[kernel])
+            self._match(kernel, namesakes[kernel] or reserved.get(kernel))
             self._match_bodies(kernel)
         for kernel in later.nodes:
             if kernel in self._waiting or not (kernel in self.members or kernel.op in ADAPTERS):
@@ -90,10 +93,7 @@ class Matcher:
         if _always_inserted(kernel):
             self._insert(kernel)
             return
-
-        def is_free(node: Node) -> bool:
-            return node not in self._claimed and self._reserved.get(node, kernel) is kernel
-
+        is_free = partial(self._is_free, kernel=kernel)
         if chain := renamed_outputs.identify(
             kernel, namesake, self._inputs(kernel), is_free, self.flow
         ):
@@ -103,6 +103,7 @@ class Matcher:
 
     def _match_by_outputs(self, kernel: Node, writers: list[Node]) -> None:
         self._waiting.discard(kernel)
+        writers = self._before_undone_transposes(writers, kernel)
         writer = writers[0]
         is_itself = kernel.op == writer.op
         main = writer if is_itself else self._behind_dropped(writer, kernel)
@@ -124,6 +125,17 @@ class Matcher:
         else:
             self._claim(kernel, writers)
 
+    def _before_undone_transposes(self, writers: list[Node], kernel: Node) -> list[Node]:
+        """ORT drops a Transpose that undoes another, and the node before both gets its name."""
+        if [writer.op for writer in writers] != ["Transpose"] or kernel.op == "Transpose":
+            return writers
+        makers = (value.producer for value in self.flow.equals(writers[0].writes[0]))
+        free = (node for node in makers if node and self._is_free(node, kernel))
+        return [node for node in free if node.op == kernel.op][:1] or writers
+
+    def _is_free(self, node: Node, kernel: Node) -> bool:
+        return node not in self._claimed and self._reserved.get(node, kernel) is kernel
+
     def _behind_dropped(self, node: Node, kernel: Node) -> Node:
         """A kernel takes over the output of a no-op or a Transpose that ORT drops after it."""
         while kernel.op not in ADAPTERS and (node.op == "Transpose" or operators.is_no_op(node)):
@@ -134,11 +146,10 @@ class Matcher:
         return node
 
     def _is_unchanged(self, kernel: Node, writer: Node) -> bool:
-        """Most nodes are, and need no search."""
-        return (
-            writer not in self._claimed
-            and tuple(map(self.values.get, kernel.reads)) == writer.reads
-        )
+        """Most nodes are, and need no search. One that a fusion took in may still run too."""
+        if writer in self._claimed and writer.op in ADAPTERS:
+            return False
+        return tuple(map(self.values.get, kernel.reads)) == writer.reads
 
     def _only_adapts(self, kernel: Node, writers: list[Node]) -> bool:
         """Does it carry the name of a result that a kernel before it computes?"""
@@ -157,6 +168,9 @@ class Matcher:
         between = nodes_between(writers, self._inputs(kernel), self._live, self.flow)
         if all(operators.is_no_op(node) and node.op != kernel.op for node in between):
             return True
+        given = {self.flow.number(value) for value in self._inputs(kernel)}
+        if writer.op == "Transpose" and self.flow.number(writer.writes[0]) in given:
+            return True  # it undoes another, and ORT dropped both
         left = [node for node in between if not operators.was_dropped(node, kernel, True)]
         return not could_be_it and [node.op for node in left] != [kernel.op]
 

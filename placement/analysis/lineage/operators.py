@@ -74,6 +74,8 @@ def was_dropped(node: Node, kernel: Node, kernel_is_plain: bool) -> bool:
     if op == "Transpose":
         flags = [flag.i for name, flag in kernel.attributes.items() if name.startswith("trans")]
         return not (any(flags) or _TAKES_TRANSPOSES.search(kernel_op))
+    if op == "Dropout" and kernel_op.endswith(op):
+        return False
     if op in NO_OPS or (is_no_op(node) and (op == "Cast" or "Attention" not in kernel_op)):
         return True
     absorbs_arithmetic = kernel_op in ("Conv", "ConvTranspose", "Gemm", "Div")

@@ -20,8 +20,9 @@ from placement.providers.nvidia import standins
 
 # Each of these has a rare rewrite, such as a Transpose that the file and ORT both use.
 RARE = [21, 87, 105, 207, 482, 566, 633, 768, 846, 860, 908, 922, 932, 1203, 1832, 2041, 2120, 2422]
-# ORT merges Add(x, x) with Add(T(x), T(x)) after moving T, which leaves nodes unknown.
-UNKNOWN = {869}
+RARE += [1744, 10062, 20589, 20792, 21557, 21826, 30849, 31463, 41111]
+# ORT moves a Transpose, then merges the nodes that this makes equal or adjacent.
+UNKNOWN = {869, 40403}
 OPTIMISE = """
 import glob, onnxruntime as ort
 for path in glob.glob("*.onnx"):
@@ -51,10 +52,12 @@ def test_every_kernel_has_the_nodes_whose_weights_it_reads(tmp_path):
         for kernel in final.nodes:
             nodes = lineage.members.get(kernel, [])
             if kernel in lineage.inserted:
-                assert kernel.op in ADAPTERS, path.name
+                assert kernel.op in {*ADAPTERS, "Identity"}, path.name
             elif kernel.op == "Conv":
                 (weights,) = (node.reads[1].name for node in nodes if node.op == "Conv")
                 assert weights in kernel.reads[1].name, path.name
+            elif kernel.op == "BiasDropout":
+                assert {node.op for node in nodes} == {"Add", "Dropout"}, path.name
             elif kernel.op in ("Gelu", "QuickGelu", "Gemm", "FusedMatMul", "Identity"):
                 assert nodes, path.name
             else:
