@@ -36,8 +36,14 @@ def join_profile(
             never_ran(children[kernel])
 
     def join_level(ours: list[FinalKernel], theirs: list[ProfiledKernel]) -> None:
+        bodies, branches = group_by(ours, lambda k: k.body), group_by(theirs, lambda e: e.branch)
+        if len(bodies) > 1 and branches and "" not in branches:
+            if all(_has_all_events(bodies[name], each) for name, each in branches.items()):
+                for name, body in bodies.items():
+                    join_level(body, branches[name])
+            return
         seen = group_by(theirs, _key)
-        untaken = _untaken_branches(ours, seen) or {k.body for k in ours if k.untaken}
+        untaken = _untaken_branches(ours, seen)
         never_ran([kernel for kernel in ours if kernel.body in untaken])
         for key, group in group_by((k for k in ours if k.body not in untaken), _key).items():
             if not seen[key] and group[0].parent and not profile.truncated:
@@ -52,6 +58,10 @@ def join_profile(
     _join_the_rest(kernels, profile, joined)
     joined.update(rematch_reorders(joined))
     return joined
+
+
+def _has_all_events(kernels: Sequence[FinalKernel], events: Sequence[ProfiledKernel]) -> bool:
+    return Counter(map(_key, kernels)) == Counter(map(_key, events))
 
 
 def _untaken_branches(

@@ -9,11 +9,12 @@ from placement.analysis.observations import Observations
 from placement.common.errors import PlacementError
 from placement.common.options import Options
 from placement.common.text import join_words
+from placement.evidence.profile.branches import FindBranches
 from placement.jobs.capture.begin import BegunSession, begin_session
-from placement.jobs.capture.branches import mark_untaken_branches
+from placement.jobs.capture.branches import branch_finder
 from placement.jobs.capture.final_graph import find_final_graph
 from placement.jobs.capture.registry import own_registry
-from placement.jobs.capture.runs import take_runs
+from placement.jobs.capture.runs import take_runs, with_branches
 from placement.jobs.capture.session import Session, finish_session, save_evidence, with_blame
 from placement.jobs.loaded_model import LoadedModel
 from placement.jobs.records import complete_record, prepare_record
@@ -54,7 +55,8 @@ def finish_measuring(
         final = trace_saved()
     else:
         final = find_final_graph(ort, model, graph, replace(session, log=runs.log), runs.profile)
-    mark_untaken_branches(ort, model, graph, final, runs.profile, feed.values)
+    branches = branch_finder(ort, model, graph, final, runs.profile, feed.values)
+    runs = with_branches(runs, session, graph, branches)
     failure = with_blame(runs.failure, ort, model, session.requests, feed)
     ort.worker.kill()
     observed = replace(
@@ -69,7 +71,7 @@ def finish_measuring(
         notes=[*session.notes, *runs.notes],
     )
     if options.sync and failure is None:
-        observed = _with_synchronised_profile(observed, options, session, graph, feed)
+        observed = _with_synchronised_profile(observed, options, session, graph, feed, branches)
     return complete_record(record, graph, final, observed)
 
 
@@ -89,7 +91,12 @@ def measure_on_other_inputs(
 
 
 def _with_synchronised_profile(
-    observed: Observations, options: Options, session: Session, graph: Graph, feed: Feed
+    observed: Observations,
+    options: Options,
+    session: Session,
+    graph: Graph,
+    feed: Feed,
+    branches: FindBranches | None,
 ) -> Observations:
     """Profile again with each launch waited for. Latency stays that of the first process."""
 
@@ -116,5 +123,6 @@ def _with_synchronised_profile(
         if runs.failure:
             return noting(f"The profile for --sync failed: {runs.failure.message}")
         save_evidence(options, "profile.json", runs.profile_file)
+        runs = with_branches(runs, session, graph, branches)
     times = [*runs.times, *(run for run in observed.runs if not run.profiled)]
     return replace(observed, profile=runs.profile, synchronised=True, runs=times)

@@ -21,7 +21,6 @@ class FinalKernel:
     engine: bool = False
     parent: FinalKernel | None = None
     body: str = ""  # the parent's attribute that holds it
-    untaken: bool = False  # in a branch that is known not to have run
     # A value is the file's own where the name survived, else ORT's.
     inputs: list[Value] = field(default_factory=list)
     captures: list[Value] = field(default_factory=list)

@@ -111,7 +111,7 @@ def _numbered(texts: list[Raw], numbers: defaultdict[bytes, int]) -> list[int]:
 
 
 def _within_limit(reader: EventReader) -> Iterator[list[Event]]:
-    """If the events so far point to about too many, the rest are counted before any more are read."""
+    """If the events so far point near the limit, all are counted before any more are read."""
     total, counted = 0, 0
     for batch in reader.batches():
         total += len(batch)

@@ -9,6 +9,7 @@ import numpy as np
 
 from placement.common.errors import PlacementError
 from placement.evidence import limits
+from placement.evidence.profile.branches import BRANCHES, FindBranches, label_branches
 from placement.evidence.profile.calls import (
     KERNEL_SUFFIX,
     NONE,
@@ -33,14 +34,23 @@ _CAPTURE_AGAIN = "run the model, then call end_profiling() (EndProfiling in C++ 
 _decode_shapes = msgspec.json.Decoder(list[dict[str, tuple[int, ...]]], strict=False).decode
 
 
-def read_profile(path: Path, warmup: int | None = None) -> Profile:
+def read_profile(
+    path: Path, warmup: int | None = None, find_branches: FindBranches | None = None
+) -> Profile:
     """`warmup` is how many leading runs are warm-up. With None their times decide."""
     with explaining_failures(path):
         reader = EventReader(TextFile(path))
         events = read_events(reader)
         is_call = events.of([one.name.endswith(KERNEL_SUFFIX) for one in events.identities])
         _check_is_one_profile(reader, events, is_call)
-        return _summarize(reader, events, is_call, warmup)
+        profile, calls, kernels = _summarize(reader, events, is_call, warmup)
+        labels = np.zeros(len(calls.run), np.int8)
+        while find_branches and (taken := find_branches(profile)):
+            owners = (pair for pair in enumerate(kernels) if pair[1] in taken)
+            if not sum(label_branches(calls, at, taken[owner], labels) for at, owner in owners):
+                break
+            profile, calls, kernels = _summarize(reader, events, is_call, warmup, labels)
+        return profile
 
 
 def _check_is_one_profile(reader: EventReader, events: Events, is_call: Mask) -> None:
@@ -66,7 +76,14 @@ def _check_is_one_profile(reader: EventReader, events: Events, is_call: Mask) ->
         )
 
 
-def _summarize(reader: EventReader, events: Events, is_call: Mask, warmup: int | None) -> Profile:
+def _summarize(
+    reader: EventReader,
+    events: Events,
+    is_call: Mask,
+    warmup: int | None,
+    branches: Ints | None = None,
+) -> tuple[Profile, Calls, list[ProfiledKernel]]:
+    """With the kernels in the order of their numbers. `branches` has a label for each call."""
     is_timed = (events.start != UNKNOWN) & (events.us != UNKNOWN)
     is_run = events.named("model_run")
     runs = np.flatnonzero(is_run & is_timed)
@@ -94,6 +111,8 @@ def _summarize(reader: EventReader, events: Events, is_call: Mask, warmup: int |
     if turn is None:
         turn = np.zeros_like(calls.run)
         warn("Unnamed nodes run in varying order, so those of one operator count as one kernel.")
+    if branches is not None:
+        turn = turn * len(BRANCHES) + branches
     identified = assign_kernels(calls, events, turn)
     if len(identified) * len(runs) > limits.MAX_KERNELS_TIMES_RUNS:
         raise PlacementError(
@@ -107,12 +126,15 @@ def _summarize(reader: EventReader, events: Events, is_call: Mask, warmup: int |
     profile.warmup = count_warmup(profile.runs) if warmup is None else min(warmup, len(runs))
     profile.typical_run = typical_run(profile.runs, profile.warmup)
     kernels = _kernels(profile, calls, events, identified)
+    if branches is not None:
+        for number, label in np.unique([calls.kernel, branches], axis=1).T.tolist():
+            kernels[number].branch = BRANCHES[label]
     by_start = np.lexsort((calls.depth, calls.start))
     profile.kernels = [kernels[number] for number in _in_first_order(calls.kernel[by_start])]
     _add_shapes(profile, kernels, calls, events)
     _add_typical_calls(profile, kernels, calls, by_start)
     _note_gaps(profile, reader, events, calls)
-    return profile
+    return profile, calls, kernels
 
 
 def _duration(events: Events, *names: str) -> int | None:

@@ -30,6 +30,7 @@ class ProfiledKernel:
     # Where the file doesn't show whether ORT escaped the name's backslashes: the less likely
     # reading. The model or the log can settle it.
     alternative_name: str | None = None
+    branch: str = ""  # of its parent If, where other evidence told the calls apart
 
 
 class ProfiledRun(NamedTuple):

@@ -1,8 +1,8 @@
-"""Which branch of an If ran, where the kernels of both look the same in the profile."""
+"""Which branch of an If ran when, where the kernels of both look the same in the profile."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from placement.analysis.lineage.operators import RANDOM
 from placement.analysis.timing import join_profile
 from placement.common.errors import PlacementError
 from placement.common.options import ProviderRequest
+from placement.evidence.profile.branches import BRANCHES, FindBranches
 from placement.evidence.profile.reader import read_profile
-from placement.evidence.profile.types import Profile
+from placement.evidence.profile.types import Profile, ProfiledKernel
 from placement.jobs.loaded_model import LoadedModel
 from placement.model.edits import load_editable
-from placement.model.graph import Graph, Scope
+from placement.model.graph import Graph, Node
 from placement.model.graph_builder import build_graph
 from placement.model.protos import all_nodes
 from placement.providers import CPU
@@ -25,35 +26,47 @@ from placement.runtime.ort import Ort
 _STEP = "finding which branch ran"
 
 
-def mark_untaken_branches(
+def branch_finder(
     ort: Ort,
     model: LoadedModel,
     graph: Graph,
     final: FinalGraph,
     profile: Profile | None,
     feed: Mapping[str, Any],
-) -> None:
+) -> FindBranches | None:
     """A copy with a name for every node runs once on CPU. The same inputs take the same way."""
-    in_branches = [k for k in final.kernels if k.parent and k.parent.op == "If" and k.members]
-    if not (profile and in_branches) or any(node.op in RANDOM for node in graph.nodes):
-        return
-    if join_profile(final.kernels, profile).keys() >= set(in_branches):
-        return
+    if not (profile and _ifs_in_doubt(final, profile)) or any(n.op in RANDOM for n in graph.nodes):
+        return None
     try:
-        untaken = _untaken_branches(ort, model, graph, feed)
+        taken = _branches_taken(*_profile_named_copy(ort, model, graph, feed))
     except PlacementError:  # the kernels stay without times, which the record's notes say
-        return
-    for kernel in in_branches:
-        kernel.untaken = kernel.members[0].scope in untaken
+        return None
+    return lambda read: {
+        event: taken[node] for node, event in _ifs_in_doubt(final, read).items() if node in taken
+    }
 
 
-def _untaken_branches(
+def _ifs_in_doubt(final: FinalGraph, profile: Profile) -> dict[Node, ProfiledKernel]:
+    inside = [(k, k.parent) for k in final.kernels if k.parent and k.parent.op == "If"]
+    joined = join_profile(final.kernels, profile) if inside else {}
+    return {
+        node: event
+        for kernel, owner in inside
+        if kernel not in joined and (event := joined.get(owner))
+        for node in owner.members
+        if node.op == "If"
+    }
+
+
+def _profile_named_copy(
     ort: Ort, model: LoadedModel, graph: Graph, feed: Mapping[str, Any]
-) -> set[Scope]:
+) -> tuple[Profile, dict[str, Node]]:
+    """Also the nodes by their names in it. Those that ORT inlines or expands lose theirs."""
     proto = load_editable(model.file.path)
     for number, node in enumerate(all_nodes(proto.graph.node)):
         node.name = f"node {number}"
-    names = dict(zip(graph.nodes, (node.name for node in build_graph(proto).nodes), strict=True))
+    pairs = zip(build_graph(proto).nodes, graph.nodes, strict=True)
+    nodes = {named.name: node for named, node in pairs if not node.call}
     copy = model.save_copy(proto, ort.worker.folder / "branches.onnx")
     options = replace(for_second_look(ort.options), opt_level="disable", session_options={})
     ort.restart_if_dead()
@@ -61,14 +74,28 @@ def _untaken_branches(
     ort.await_session(_STEP)
     ort.set_feed(feed)
     ort.run(1, _STEP)
-    profile = read_profile(Path(ort.worker.call("session.end_profiling", step=_STEP)))
-    calls = {kernel.label: kernel.calls for kernel in profile.kernels}
-    # Nodes that ORT inlines or expands lose their names, so the calls are counted: a branch was
-    # never taken if the other one ran as often as their If did.
-    untaken: set[Scope] = set()
-    for owner in (node for node in graph.nodes if node.op == "If" and not node.call):
-        for branch, other in permutations(owner.bodies.values()):
-            counts = (calls.get(names[node]) for node in other.nodes if not node.call)
-            if names[owner] in calls and calls[names[owner]] in counts:
-                untaken.add(branch)
-    return set() if profile.truncated else untaken
+    return read_profile(Path(ort.worker.call("session.end_profiling", step=_STEP))), nodes
+
+
+def _branches_taken(profile: Profile, nodes: Mapping[str, Node]) -> dict[Node, list[str]]:
+    if profile.truncated:
+        return {}
+    branch_of = {
+        kernel: node.graph.rpartition("/")[2]
+        for kernel in profile.kernels
+        if kernel.parent and kernel.parent.op == "If" and (node := nodes.get(kernel.label))
+    }
+    taken: dict[ProfiledKernel | None, list[str]] = defaultdict(list)
+    for call in profile.typical_calls:
+        if call.kernel.op == "If":
+            taken[call.kernel].append("")
+        if call.kernel in branch_of and (so_far := taken[call.kernel.parent]):
+            so_far[-1] = branch_of[call.kernel]
+    taken = {owner: way for owner, way in taken.items() if owner and len(way) == owner.calls}
+    # The timeline has a cap, but a branch that ran as often as its If needs only the counts.
+    taken |= {k.parent: [b] for k, b in branch_of.items() if k.parent and k.calls == k.parent.calls}
+    return {
+        nodes[owner.label]: way
+        for owner, way in taken.items()
+        if owner and owner.label in nodes and {*way} <= {*BRANCHES[1:]}
+    }

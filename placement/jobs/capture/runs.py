@@ -1,7 +1,7 @@
 """The runs of a measurement: warm-up and N runs under the profiler, then N without it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ from placement import providers
 from placement.analysis.observations import Failure
 from placement.common.text import plural
 from placement.evidence.log.types import SessionLog
+from placement.evidence.profile.branches import FindBranches
 from placement.evidence.profile.names import settle_names
 from placement.evidence.profile.reader import read_profile
-from placement.evidence.profile.types import Profile
+from placement.evidence.profile.types import Profile, ProfiledKernel
 from placement.jobs.capture.session import Session, describe_failure, session_log
 from placement.model.graph import Graph
 from placement.record import Run
@@ -62,10 +63,27 @@ def take_runs(
     # The events of a run that broke off would pass for a quick run.
     if runner.profile_file and not failure:
         profile = read_profile(runner.profile_file, runner.profiled_warmup)
-        settle_names(profile, {n.name for n in graph.nodes} | {k.name for k in session.log.placed})
+        settle_names(profile, _known_names(graph, session))
     memory = ort.worker.call("session.peak_memory") if ort.worker.alive else None
     first, file = runner.first_run_us, runner.profile_file
     return Runs(log, failure, runner.times, first, file, profile, memory, runner.notes)
+
+
+def with_branches(runs: Runs, session: Session, graph: Graph, find: FindBranches | None) -> Runs:
+    """Read the profile again, with the calls inside each If sorted by branch."""
+    if not (find and runs.profile and runs.profile_file):
+        return runs
+
+    def find_when_named(profile: Profile) -> Mapping[ProfiledKernel, Sequence[str]]:
+        settle_names(profile, _known_names(graph, session))
+        return find(profile)
+
+    profile = read_profile(runs.profile_file, runs.profile.warmup, find_when_named)
+    return replace(runs, profile=profile)
+
+
+def _known_names(graph: Graph, session: Session) -> set[str]:
+    return {node.name for node in graph.nodes} | {kernel.name for kernel in session.log.placed}
 
 
 class _Runner:

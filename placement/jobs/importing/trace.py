@@ -1,5 +1,6 @@
 """Trace the kernels of an imported capture to a model's nodes, with the local ORT's help."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -143,10 +144,17 @@ class TracedModel:
         local = f"the local ONNX Runtime {self._release}"
         if not captured.kernels:
             return f"Only the nodes that {local} drops before any provider's turn are traced."
-        if untraced := len(untraced_kernels(final)):
+        untraced = untraced_kernels(final)
+        unnamed = Counter(n.op for n in self.file.nodes if not (n.name or n in final.fates))
+        if untraced and all(not kernel.name and unnamed[kernel.op] > 1 for kernel in untraced):
             return (
-                f"The capture has {plural(untraced, 'kernel')} that {local} does not make of this "
-                "model, so not all their nodes are known. --python PATH traces with another."
+                f"The capture has {plural(len(untraced), 'unnamed kernel')} that could each be "
+                "of several nodes. placement report runs the model, and can tell them apart."
+            )
+        if untraced:
+            return (
+                f"The capture has {plural(len(untraced), 'kernel')} that {local} does not make of "
+                "this model, so not all their nodes are known. --python PATH traces with another."
             )
         engines = " Engines hold the nodes that ran nowhere else." * any(
             k.engine for k in final.kernels
