@@ -23,6 +23,7 @@ from placement.model.load import load_model
 from placement.providers.nvidia import standins
 
 REPEATS = 7
+REPORT_REPEATS = 21  # the gap is a fifth, and single runs vary by a third
 MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 BARE_RUNS = """
@@ -114,6 +115,7 @@ def report(title, model, dims, target):
     ours, bare = in_turns(
         lambda: whole("-m", "placement", "report", model, "--providers", "cpu", *flags),
         lambda: whole("-c", BARE_RUNS, model, "feed.npz"),
+        repeats=REPORT_REPEATS,
     )
     show(f"report on {title} / a bare script", ours, bare, target, 2)
 

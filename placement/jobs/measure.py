@@ -71,6 +71,7 @@ def finish_measuring(
         notes=[*session.notes, *runs.notes],
     )
     if options.sync and failure is None:
+        ort.worker.stop()  # the next process needs its memory on the device
         observed = _with_synchronised_profile(observed, options, session, graph, feed, branches)
     return complete_record(record, graph, final, observed)
 

@@ -22,6 +22,10 @@ def doubling_calls(folder):
     return ["plan", save_model(folder, text, imports='"local" : 1')]
 
 
+def doubling_calls_that_ort_has_begun_on(folder):
+    return ["report", *doubling_calls(folder)[1:], "--providers", "cpu"]
+
+
 def large_input(folder):
     return ["report", save_model(folder, MODEL), "--providers", "cpu", "--dim", f"N={2**31}"]
 
@@ -41,6 +45,7 @@ def large_profile(folder):
     ("make", "limit"),
     [
         (doubling_calls, "1,000,000 nodes"),
+        (doubling_calls_that_ort_has_begun_on, "1,000,000 nodes"),
         (large_input, "limit of 4 GiB"),
         (endless_line, "limit of 16 MiB"),
         (large_profile, "limit of 8,192 MiB"),

@@ -5,11 +5,15 @@ import statistics
 
 import numpy as np
 import pytest
-from records import QUICK, assert_fully_traced, kernel_of, node
-from support import other_python, parse_model
+from records import CPU, QUICK, assert_fully_traced, kernel_of, node
+from support import other_python, parse_model, save_model
 
 import placement
 from placement.analysis.why import Explainer
+from placement.common.options import Options, ProviderRequest
+from placement.jobs.loaded_model import LoadedModel
+from placement.jobs.measure import measure
+from placement.runtime.ort import start_ort
 
 LOOP = """g (float[64,64] x) => (float[64,64] y) <int64 n = {%d}, bool go = {1}> {
     [before] a = Sigmoid(x)
@@ -124,3 +128,16 @@ def test_an_old_ort_with_names_that_it_does_not_escape():
     assert_fully_traced(record)
     assert record.environment.ort_version.startswith("1.20")
     assert [kernel.calls for kernel in record.kernels] == [3, 3, 3]
+
+
+def test_lines_that_every_run_logs_are_saved_but_not_read(tmp_path):
+    """The size of NonZero's result changes with the random numbers, so ORT can't plan for it."""
+    text = """g (float[999] x) => (float y) {
+        r = RandomUniformLike(x)  k = Round(r)  n = NonZero(k)  f = Cast<to=1>(n)
+        y = ReduceSum<keepdims=0>(f) }"""
+    with start_ort(Options(providers=[ProviderRequest(CPU)], save_evidence=tmp_path)) as ort:
+        record = measure(ort, LoadedModel(save_model(tmp_path, text)))
+        read = ort.session_log_file().read_text().splitlines()
+    saved = (tmp_path / "ort.log").read_text().splitlines()
+    assert record.outcome == "ok"
+    assert read == [line for line in saved if "block in memory pattern" not in line] != saved
