@@ -46,7 +46,7 @@ print(json.dumps(dict(seconds=time.process_time(), mb=peak)))
 """
 IMPORT = MEASURE.format(
     call="""
-from placement.cli import main
+from placement.__main__ import main
 sys.argv[1:] = ["import", "--profile", str(path), "-o", str(path.with_suffix(".html"))]
 try:
     main()

@@ -56,7 +56,7 @@ print(usage.ru_maxrss / 1000)
 """
 OWN_SHARE = """
 import resource, sys
-from placement.cli import main
+from placement.__main__ import main
 try:
     main()
 finally:

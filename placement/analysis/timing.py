@@ -52,7 +52,8 @@ def join_profile(
             elif len(group) == len(seen[key]) and len({kernel.body for kernel in group}) == 1:
                 for kernel, event in zip(group, seen[key], strict=True):
                     joined[kernel] = event
-                    join_level(children[kernel], events[event])
+                    if kernel in children:
+                        join_level(children[kernel], events[event])
 
     join_level(children[None], events[None])
     _join_the_rest(kernels, profile, joined)

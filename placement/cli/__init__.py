@@ -64,8 +64,6 @@ def main() -> None:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     # Graphs are many small objects that live to the end, and frequent collections only walk them.
     gc.set_threshold(200_000, 20, 100)
-    if sys.argv[1:2] in (["report"], ["plan"], ["import"]):  # the others make graph after graph
-        gc.disable()
     progress.enable()
     try:
         sys.exit(placement.main(prog_name="placement", standalone_mode=False))

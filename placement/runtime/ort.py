@@ -22,7 +22,7 @@ from placement.runtime.process import Worker
 Installation = Mapping[str, Any]  # what the worker's installation.describe gives
 # The worker runs in a temporary folder, where these would otherwise point.
 _PATH_OPTION = re.compile(r"(cache|file|folder|profiling)_?(path|dir|directory)$", re.IGNORECASE)
-# Where sizes depend on the data, every run logs this for hundreds of tensors.
+# Where sizes change between runs, each run logs this for hundreds of tensors.
 _PER_RUN_LINE = re.compile(rb"\n.{30}\[V:onnxruntime:, execution_frame\.cc:\d+ AllocateMLValue.*")
 
 

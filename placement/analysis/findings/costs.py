@@ -13,6 +13,8 @@ from placement.record import Cost
 
 
 def charge(context: Context, groups: Groups, owners: Mapping[FinalKernel, Group]) -> None:
+    if not (owners or any(kernel.role == "copy" for kernel in context.final.kernels)):
+        return
     owners_of = _CostOwners(context, groups, owners)
     for kernel in context.final.kernels:
         if kernel.role == "copy":

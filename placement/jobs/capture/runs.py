@@ -1,5 +1,6 @@
 """The runs of a measurement: warm-up and N runs under the profiler, then N without it."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,8 +54,7 @@ def take_runs(
     try:
         runner.run_profiled(graph)
         if plain:
-            runner.run(ort.options.warmup - runner.profiled_warmup, True, False, "warming up")
-            runner.run(ort.options.iterations, False, False, "timing runs")
+            runner.run_plain()
     except WorkerError as error:
         failure = describe_failure("run_failed", error)
         if isinstance(error, CallFailed) and runner.profile_file is None:
@@ -131,6 +131,20 @@ class _Runner:
         self.run(count - len(self.times), False, True, "profiling runs")
         if self.profile_file is None:
             self.end_profiling()
+
+    def run_plain(self) -> None:
+        options = self._ort.options
+        self.run(options.warmup - self.profiled_warmup, True, False, "warming up")
+        with self._ort.worker.log_path.open("rb") as log:
+            log.seek(0, os.SEEK_END)
+            self.run(options.iterations, False, False, "timing runs")
+            lines = log.read().replace(b"\0", b"").count(b"[V:") // options.iterations
+        # A session's logger can't be turned down once it is made.
+        if lines:
+            self.notes.append(
+                f"ONNX Runtime logged {plural(lines, 'line')} a run, as it does when sizes change "
+                "between runs. That adds to the latency; placement compare times without the log."
+            )
 
     def _run_first(self) -> float:
         self._ort.set_feed(self._feed)

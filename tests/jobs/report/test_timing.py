@@ -130,14 +130,14 @@ def test_an_old_ort_with_names_that_it_does_not_escape():
     assert [kernel.calls for kernel in record.kernels] == [3, 3, 3]
 
 
-def test_lines_that_every_run_logs_are_saved_but_not_read(tmp_path):
+def test_lines_that_every_run_logs_are_noted_and_saved_but_not_read(tmp_path):
     """The size of NonZero's result changes with the random numbers, so ORT can't plan for it."""
-    text = """g (float[999] x) => (float y) {
+    text = """g (float[99999] x) => (float y) {
         r = RandomUniformLike(x)  k = Round(r)  n = NonZero(k)  f = Cast<to=1>(n)
-        y = ReduceSum<keepdims=0>(f) }"""
+        a = Sin(f)  b = Cos(f)  c = Sub(a, b)  y = ReduceSum<keepdims=0>(c) }"""
     with start_ort(Options(providers=[ProviderRequest(CPU)], save_evidence=tmp_path)) as ort:
         record = measure(ort, LoadedModel(save_model(tmp_path, text)))
         read = ort.session_log_file().read_text().splitlines()
     saved = (tmp_path / "ort.log").read_text().splitlines()
-    assert record.outcome == "ok"
+    assert any("a run, as it does when sizes change" in note for note in record.notes)
     assert read == [line for line in saved if "block in memory pattern" not in line] != saved
