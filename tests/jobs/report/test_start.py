@@ -104,3 +104,22 @@ def test_regions_are_the_same_with_one_last_kernel_or_several(tmp_path, body, re
     record = placement.inspect(model, "cpu", warmup=0, iterations=1)
     ops = {kernel.id: kernel.op for kernel in record.kernels}
     assert sorted(sorted(map(ops.get, each.kernels)) for each in record.partitions) == regions
+
+
+@pytest.mark.skipif(os.name != "posix", reason="closes a descriptor")
+@pytest.mark.parametrize("closed", [1, 2])
+def test_a_closed_stream_still_gets_the_page_written(tmp_path, closed):
+    model = save_model(tmp_path, CHAIN)
+    arguments = "report", model, "--providers", "cpu"
+    assert run_cli(*arguments, cwd=tmp_path, preexec_fn=lambda: os.close(closed)).returncode == 0
+    assert (tmp_path / "model.placement.html").stat().st_size > 0
+
+
+def test_the_quick_exit_still_removes_a_cache_that_was_only_temporary(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    (tmp_path / "file").touch()
+    env = os.environ | {"TMPDIR": str(scratch), "XDG_CACHE_HOME": str(tmp_path / "file/cache")}
+    env.pop("PLACEMENT_CACHE", None)
+    result = run_cli("plan", save_model(tmp_path, CHAIN), "--providers=cuda", cwd=tmp_path, env=env)
+    assert "All 2 nodes would run on CUDA" in result.stdout
+    assert list(scratch.iterdir()) == []
