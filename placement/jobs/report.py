@@ -1,6 +1,7 @@
 """The two main jobs. Each starts its worker first, so that ORT and onnx load side by side."""
 
 import gc
+import importlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 # Called while ORT creates the session, which is the last time that work disturbs no timed run.
 Meanwhile = Callable[[], None] | None
 _MANY_NODES = 10_000
+# About as much as fits before the worker is ready. numpy and onnx would keep it waiting.
+_WHILE_ORT_LOADS = ("placement.analysis.assemble", "importlib.metadata")
 
 
 def report_model(
@@ -40,6 +43,8 @@ def report_model(
         file = read_weightless(path)
         load = _loader(file, options, guard)
         given = load().file if options.initializers else ModelFile(path.absolute())
+        for module in _WHILE_ORT_LOADS:
+            importlib.import_module(module)
         loaded = load_providers(ort)
         begun = begin_session(ort, given, loaded, lambda: load().has_nameless_nodes(), profile=True)
         model = load()
