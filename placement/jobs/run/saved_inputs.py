@@ -2,12 +2,12 @@
 
 import itertools
 import os
-import shlex
 import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+from placement.common import shell
 from placement.common.errors import PlacementError
 from placement.common.options import InputOptions, Options
 from placement.jobs.command import command_line
@@ -59,5 +59,5 @@ def commands_for(model: Path, inputs: Path, options: Options) -> list[str]:
         compare = command_line("compare", model, fixing)
     fix = command_line("fix", model, fixing)
     # An application has several models, and one's result must not replace another's.
-    fix += f" --output-model {shlex.quote(inputs.stem + '.fixed.onnx')}"
+    fix += f" --output-model {shell.quote(inputs.stem + '.fixed.onnx')}"
     return [command_line("report", model, options), compare, fix]
