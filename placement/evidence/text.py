@@ -59,6 +59,7 @@ class TextFile:
         self.head = b""
         self.cut_short = False  # known only for gzip, once every block has been read
         self.share_read = 1.0  # of the file on disk; all of it for a pipe, whose size is unknown
+        self._is_packed = False
         self._unused = 0  # bytes read from a gzip file and not yet unpacked
 
     def blocks(self) -> Iterator[bytes]:
@@ -111,7 +112,7 @@ class TextFile:
             total += len(block)
             too_fast = size and total > max(most * limits.NEAR * self.share_read, limits.MIB)
             # One endless line soon meets its own limit, whose message says more.
-            if too_fast and not looked and b"\n" in block:
+            if self._is_packed and too_fast and not looked and b"\n" in block:
                 deque(TextFile(self.path)._unpacked(_SKIMMED_BYTES), maxlen=0)
                 looked = True
             yield block
@@ -123,7 +124,8 @@ class TextFile:
             first = file.read(max(BLOCK_BYTES, _HEAD_BYTES))
             blocks: Iterator[bytes] = chain([first], iter(lambda: file.read(BLOCK_BYTES), b""))
             total = 0
-            if first.startswith(_GZIP_MAGIC):
+            self._is_packed = first.startswith(_GZIP_MAGIC)
+            if self._is_packed:
                 blocks = self._gunzipped(blocks, block_bytes)
             for block in blocks:
                 if not total:

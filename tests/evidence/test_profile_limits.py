@@ -48,6 +48,15 @@ def test_a_gzip_file_that_unpacks_too_far_is_refused_early(saved):
     assert given <= 2 * limits.MIB
 
 
+@pytest.mark.parametrize(("pack", "passes"), [(bytes, 1), (gzip.compress, 2)])
+def test_only_a_packed_file_near_the_limit_is_read_twice(saved, monkeypatch, pack, passes):
+    path, opened, unpacked = saved(pack(TEXT.encode())), [], TextFile._unpacked
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", len(TEXT) + 1)
+    monkeypatch.setattr(TextFile, "_unpacked", lambda *given: opened.append(1) or unpacked(*given))
+    assert b"".join(TextFile(path).blocks()) == TEXT.encode()
+    assert len(opened) == passes
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
 def test_a_pipe_is_read_only_once(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_EVENTS", EVENTS)
